@@ -11,9 +11,9 @@ from scipy.special import ndtr, ndtri
 
 import statefit as sf
 from statefit import systems, theory
-from statefit.core.files import atomic_write
-from statefit.core.problem import Record
-from statefit.core.threads import one_thread
+from statefit.basics.files import atomic_write
+from statefit.data.record import Record
+from statefit.numerics.threads import one_thread
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "figures"
 METHODS = ("auto", "subspace", "pem", "em", "moments", "prefiltered", "regression", "sgd")

@@ -3,8 +3,8 @@
 import numpy as np
 
 import statefit as sf
-from statefit.core.chart import Chart, Uncertainty
-from statefit.core.info import Lazy
+from statefit.data.info import Lazy
+from statefit.model.chart import Chart, Uncertainty
 
 
 def random_model(rng, n=4, m=2, p=2, kind=float, **options):

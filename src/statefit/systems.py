@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import scipy.linalg as sla
 
-from statefit.core import response
-from statefit.core.arrays import Array
-from statefit.core.data import Data
-from statefit.core.errors import whole_number
-from statefit.core.kalman import root_of
-from statefit.core.realisation import canonical
-from statefit.core.system import System
-from statefit.model import Model
+from statefit.basics.arrays import Array
+from statefit.basics.errors import whole_number
+from statefit.data.data import Data
+from statefit.model.model import Model
+from statefit.model.system import System
+from statefit.numerics import response
+from statefit.numerics.kalman import root_of
+from statefit.numerics.realisation import canonical
 
 Seed = int | np.random.Generator
 

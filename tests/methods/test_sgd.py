@@ -4,9 +4,9 @@ from scipy.optimize import approx_fprime
 
 import statefit as sf
 from statefit import systems, theory
-from statefit.core.kernels.backward import BATCH
-from statefit.core.realisation import canonical
 from statefit.methods.sgd import gradient
+from statefit.numerics.kernels.backward import BATCH
+from statefit.numerics.realisation import canonical
 
 DAMPED = sf.Model([[0.7, 0.3], [-0.3, 0.7]], [1, 0.5], [1, 0], 0.2)
 

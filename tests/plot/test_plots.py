@@ -9,7 +9,7 @@ from uncertain import random_model, uncertain
 
 import statefit as sf
 from statefit import plot
-from statefit.core.info import Info, OrderRow
+from statefit.data.info import Info, OrderRow
 
 
 def record(model, rng, samples=400):

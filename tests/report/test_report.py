@@ -7,7 +7,7 @@ from browser import CHROMIUM, browser
 from uncertain import random_model, uncertain
 
 import statefit as sf
-from statefit.core.info import Info, Note
+from statefit.data.info import Info, Note
 from statefit.report.verdict import CARE, NO, YES, judge
 
 PLANT = sf.Model([[1.5, -0.7], [1, 0]], [1, 0], [1, 0.5], dt=0.1, delay=2)

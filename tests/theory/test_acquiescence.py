@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 
 import statefit as sf
 from statefit import systems, theory
-from statefit.core.realisation import canonical
+from statefit.numerics.realisation import canonical
 
 REGION = theory.Acquiescent(0.9)
 seeds = st.integers(0, 999)

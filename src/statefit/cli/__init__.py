@@ -13,13 +13,13 @@ from typing import Any
 import click
 
 from statefit import __version__
+from statefit.basics.errors import DataError
 from statefit.cli.compare import compare
 from statefit.cli.demo import demo
 from statefit.cli.fit import fit
 from statefit.cli.inspect import inspect
 from statefit.cli.simulate import simulate
 from statefit.cli.terminal import printable, say
-from statefit.core.errors import DataError
 
 
 def _failure(error: Exception) -> click.ClickException:

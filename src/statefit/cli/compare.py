@@ -22,15 +22,15 @@ from statefit.cli.terminal import emit, progress, say, say_notes, score_fields
 from statefit.cli.writing import check_csv, check_targets, write_signals
 
 if TYPE_CHECKING:
-    from statefit.analysis.compare import Comparison
-    from statefit.core.info import Note
+    from statefit.data.info import Note
+    from statefit.model.scores.compare import Comparison
 
 
 def _spike_notes(model: sf.Model, score: Comparison) -> list[Note]:
     """A note if a few wild readings, such as codes of -9999, decide the score."""
-    from statefit.analysis.compare import SPIKE
-    from statefit.analysis.tables import counted
-    from statefit.core.info import Note
+    from statefit.basics.tables import counted
+    from statefit.data.info import Note
+    from statefit.model.scores.compare import SPIKE
 
     if score.rejected or not model.innovation_covariance.any():
         return []
@@ -86,8 +86,8 @@ def compare(
     """
     check_targets([model_file, *files], out=out, report=report)
     check_csv(out)
-    from statefit.analysis.compare import fair_horizon, spike_limit
-    from statefit.analysis.tables import labelled
+    from statefit.basics.tables import labelled
+    from statefit.model.scores.compare import fair_horizon, spike_limit
 
     model = sf.load(model_file)
     units = [model.units.get(name, "") for name in (*model.outputs, *model.inputs)]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import statefit as sf
+from statefit.basics.errors import choices
 from statefit.cli.options import (
     SOURCE,
     TARGET,
@@ -26,7 +27,6 @@ from statefit.cli.options import (
 )
 from statefit.cli.terminal import emit, progress, say, score_fields
 from statefit.cli.writing import check_targets
-from statefit.core.errors import choices
 
 if TYPE_CHECKING:
     from statefit.cli.scoring import Scored
@@ -48,7 +48,7 @@ def _method(name: str, settings: Sequence[str]) -> Any:
     """The method's name, or its settings object if any are changed."""
     if not settings:
         return name
-    from statefit.fitting.registry import METHODS
+    from statefit.methods.registry import METHODS
 
     if name not in METHODS:
         raise ValueError(f"--set changes the settings of a --method, not of {name!r}. {choices(name, METHODS)}")

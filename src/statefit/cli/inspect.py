@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from statefit.basics.errors import DataError
 from statefit.cli.options import SOURCE, Reading, columns_option, described, json_option, reading_options
 from statefit.cli.terminal import emit, say, say_notes
-from statefit.core.errors import DataError
 
 if TYPE_CHECKING:
-    from statefit.core.data import Data
+    from statefit.data.data import Data
     from statefit.io.log import Log
 
 
@@ -33,8 +33,8 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
     """
     import numpy as np
 
-    from statefit.analysis.survey import survey
-    from statefit.core.arrays import runs
+    from statefit.basics.arrays import runs
+    from statefit.cleaning.survey import survey
     from statefit.io.cells import Kind
     from statefit.io.clock import find_clock
 
@@ -90,7 +90,7 @@ def _read(file: Path, reading: Reading, columns: list[dict[str, Any]]) -> tuple[
 
 
 def _tabulated(columns: list[dict[str, Any]]) -> str:
-    from statefit.analysis.tables import as_text, number
+    from statefit.basics.tables import as_text, number
 
     rows = [["", "column", "unit", "missing", "from", "to", "as an input"]]
     for column in columns:

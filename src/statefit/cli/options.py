@@ -14,7 +14,7 @@ import click
 from statefit.cli.terminal import progress
 
 if TYPE_CHECKING:
-    from statefit.core.data import Data
+    from statefit.data.data import Data
     from statefit.io.log import Log
     from statefit.io.table import Table
 
@@ -75,7 +75,7 @@ class Reading:
         self, paths: Sequence[Path], outputs: Columns, inputs: Columns = (), units: Sequence[str] = ()
     ) -> tuple[Data, list[Log]]:
         """The files as one Data, each a separate experiment, and their logs."""
-        from statefit.core.data import Data
+        from statefit.data.data import Data
 
         logs, parts = self.open(paths, outputs, inputs, units), []
         for log in logs:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 import statefit as sf
-from statefit.analysis.compare import Comparison, compare, fair_horizon, spike_limit
-from statefit.analysis.plants import spread
+from statefit.basics.errors import DataError
 from statefit.cli.terminal import progress
-from statefit.core.data import Data
-from statefit.core.errors import DataError
-from statefit.model import Model
+from statefit.data.data import Data
+from statefit.model.filters.setup import spread
+from statefit.model.model import Model
+from statefit.model.scores.compare import Comparison, compare, fair_horizon, spike_limit
 
 Fitter = Callable[[Any], Model]
 _LEAST_ROWS = 25

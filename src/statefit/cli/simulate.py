@@ -33,7 +33,7 @@ def simulate(
     check_csv(out)
     import numpy as np
 
-    from statefit.analysis.tables import labelled
+    from statefit.basics.tables import labelled
 
     model = sf.load(model_file)
     if not model.inputs:

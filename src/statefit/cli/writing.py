@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from statefit.basics.files import atomic_write
 from statefit.cli.terminal import printable
-from statefit.core.files import atomic_write
 
 if TYPE_CHECKING:
-    from statefit.core.arrays import Array
-    from statefit.core.data import Data
+    from statefit.basics.arrays import Array
+    from statefit.data.data import Data
 
 
 def check_targets(sources: Sequence[Path], **targets: Path | None) -> None:

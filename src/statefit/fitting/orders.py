@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from statefit.core.data import Data
-from statefit.core.errors import DataError
-from statefit.core.info import Info
-from statefit.estimation.arx import Arx
-from statefit.estimation.study import study
-from statefit.estimation.subspace import predictor_states
-from statefit.fitting.channels import prepare
-from statefit.fitting.options import check_channels, check_size
-from statefit.fitting.restore import as_model
-from statefit.model import Model
+from statefit.basics.errors import DataError
+from statefit.cleaning.study import study
+from statefit.data.data import Data
+from statefit.data.info import Info
+from statefit.data.options import check_channels, check_size
+from statefit.model.model import Model
+from statefit.starts.subspace import predictor_states
+from statefit.summary.arx import Arx
+from statefit.transforms.channels import prepare
+from statefit.transforms.restore import as_model
 
 
 def models_by_order(data: Data, orders: Iterable[int]) -> dict[int, Model]:

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from statefit.analysis.modes import Mode, Modes
-from statefit.analysis.peaks import spectra, weighed
-from statefit.analysis.plants import spread
-from statefit.analysis.tables import as_html, as_text, counted
-from statefit.core.arrays import Array
-from statefit.core.data import Data, sample_time
-from statefit.core.errors import whole_number
-from statefit.core.threads import one_thread
-from statefit.estimation.likelihood import parameters
-from statefit.fitting.fit import as_data
+from statefit.basics.arrays import Array
+from statefit.basics.errors import whole_number
+from statefit.basics.tables import as_html, as_text, counted
+from statefit.data.data import Data, sample_time
+from statefit.fitting.front import as_data
 from statefit.fitting.orders import models_by_order
-from statefit.model import Model
+from statefit.model.filters.setup import spread
+from statefit.model.model import Model
+from statefit.model.responses.modes import Mode, Modes
+from statefit.model.responses.peaks import spectra, weighed
+from statefit.numerics.threads import one_thread
+from statefit.structures.statespace.maximum import parameters
 
 _STABLE = 0.01  # how far a pole may move, for its size, from one order to the next
 _STRAY = 0.03  # and how far from the middle of its column

@@ -1,1 +1,1 @@
-"""Files and frames in, models out."""
+"""Logs and frames in, as Data."""

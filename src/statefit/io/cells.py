@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from statefit.core.arrays import Array
+from statefit.basics.arrays import Array
 from statefit.io.units import is_unit
 
 

@@ -8,8 +8,8 @@ from bisect import bisect
 import numpy as np
 import pandas as pd
 
-from statefit.core.arrays import Array
-from statefit.core.errors import DataError
+from statefit.basics.arrays import Array
+from statefit.basics.errors import DataError
 from statefit.io.cells import Kind, Unreadable, numbers, tidy
 from statefit.io.stamps import DATE_ORDERS, is_clock, packing, stamp_times, unpacked
 from statefit.io.table import Column, Table

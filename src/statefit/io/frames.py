@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statefit.core.arrays import Array
-from statefit.core.errors import DataError
+from statefit.basics.arrays import Array
+from statefit.basics.errors import DataError
 from statefit.io.cells import Kind, decimal_mark, kind_of
 from statefit.io.table import Column, Table, folded
 from statefit.io.units import split_unit

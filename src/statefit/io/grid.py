@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from statefit.core.arrays import Array, runs
+from statefit.basics.arrays import Array, runs
 
 LONG_BREAK = 100
 """A pause of more steps than this starts a new experiment."""

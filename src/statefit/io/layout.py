@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statefit.core.errors import DataError
+from statefit.basics.errors import DataError
 from statefit.io.cells import Kind, decimal_mark, kind_of, plain_numbers, spelled, tidy
 from statefit.io.table import Column, Table, folded
 from statefit.io.units import is_unit, split_unit

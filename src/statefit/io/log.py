@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statefit.core.arrays import Array
-from statefit.core.data import Data, sample_time
-from statefit.core.errors import DataError, whole_number
+from statefit.basics.arrays import Array
+from statefit.basics.errors import DataError, whole_number
+from statefit.data.data import Data, sample_time
 from statefit.io import grid
 from statefit.io.clock import find_clock
 from statefit.io.stamps import DATE_ORDERS

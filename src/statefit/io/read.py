@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from statefit.core.data import Data
-from statefit.core.errors import DataError
+from statefit.basics.errors import DataError
+from statefit.data.data import Data
 from statefit.io.frames import frame_table, mat_table, numpy_table, parquet_table
 from statefit.io.log import Log, listed
 from statefit.io.sheets import workbook_table

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from statefit.core.errors import DataError, choices
+from statefit.basics.errors import DataError, choices
 from statefit.io.layout import HEAD_ROWS, Layout
 from statefit.io.table import Table
 

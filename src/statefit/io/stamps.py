@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from statefit.core.arrays import Array
+from statefit.basics.arrays import Array
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _PACKED = {6: "%H%M%S", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}

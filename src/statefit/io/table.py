@@ -9,9 +9,9 @@ from numbers import Integral
 
 import pandas as pd
 
-from statefit.core.arrays import Array
-from statefit.core.errors import DataError, choices
-from statefit.core.info import Note
+from statefit.basics.arrays import Array
+from statefit.basics.errors import DataError, choices
+from statefit.data.info import Note
 from statefit.io.cells import Kind, Unreadable, numbers, tidy
 from statefit.io.units import split_unit
 

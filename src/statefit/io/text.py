@@ -15,7 +15,7 @@ from typing import IO, Any
 import charset_normalizer
 import pandas as pd
 
-from statefit.core.errors import DataError
+from statefit.basics.errors import DataError
 from statefit.io.cells import Kind, kind_of
 from statefit.io.layout import COMMENT, HEAD_ROWS, Layout, typical
 from statefit.io.table import Table

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from statefit.core.problem import Estimate, Problem
+from statefit.data.record import Estimate, Problem
 
 
 @dataclass(frozen=True)

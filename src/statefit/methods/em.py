@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from statefit.analysis.covariances import separate
-from statefit.analysis.plants import separate_noise, spread
-from statefit.core.arrays import Array
-from statefit.core.errors import whole_number
-from statefit.core.info import Info, Note
-from statefit.core.kalman import Belief, Block, Filter, Plant, Signals, guessed
-from statefit.core.linalg import triangle, triangular
-from statefit.core.problem import Estimate, Problem, Record
-from statefit.core.system import System
+from statefit.basics.arrays import Array
+from statefit.basics.errors import whole_number
+from statefit.data.info import Info, Note
+from statefit.data.record import Estimate, Problem, Record
+from statefit.model.filters.covariances import separate
+from statefit.model.filters.setup import separate_noise, spread
+from statefit.model.system import System
+from statefit.numerics.kalman import Belief, Block, Filter, Plant, Signals, guessed
+from statefit.numerics.linalg import triangle, triangular
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from statefit.core.arrays import Array
-from statefit.core.errors import DataError
-from statefit.core.info import Note
-from statefit.core.problem import Estimate, Problem
-from statefit.core.response import spectral_radius
-from statefit.estimation.lagged import Lagged, least_squares
+from statefit.basics.arrays import Array
+from statefit.basics.errors import DataError
+from statefit.data.info import Note
+from statefit.data.record import Estimate, Problem
+from statefit.methods.lagged import Lagged, least_squares
+from statefit.numerics.response import spectral_radius
 
 
 @dataclass(frozen=True)

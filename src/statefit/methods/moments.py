@@ -12,14 +12,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from statefit.core.arrays import Array, as_signal
-from statefit.core.data import Data
-from statefit.core.errors import DataError, choices, whole_number
-from statefit.core.info import Note
-from statefit.core.problem import Estimate, Problem, Record
-from statefit.core.realisation import hankel_order
-from statefit.estimation.impulse import checked_horizon, realise, require_inputs, whitener
-from statefit.estimation.lagged import Lagged, least_squares
+from statefit.basics.arrays import Array, as_signal
+from statefit.basics.errors import DataError, choices, whole_number
+from statefit.data.data import Data
+from statefit.data.info import Note
+from statefit.data.record import Estimate, Problem, Record
+from statefit.methods.impulse import checked_horizon, realise, require_inputs, whitener
+from statefit.methods.lagged import Lagged, least_squares
+from statefit.numerics.realisation import hankel_order
 
 STABILISERS = ("convex", "least-squares", "none")
 LEEWAY = 0.1  # how far the convex program may move from least squares, in units of the residual

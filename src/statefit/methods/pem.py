@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from statefit.core.errors import whole_number
-from statefit.core.problem import Estimate, Problem
-from statefit.core.system import System
+from statefit.basics.errors import whole_number
+from statefit.data.record import Estimate, Problem
+from statefit.model.system import System
 
 
 @dataclass(frozen=True)

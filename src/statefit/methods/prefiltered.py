@@ -8,10 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from statefit.core.errors import whole_number
-from statefit.core.problem import Estimate, Problem
-from statefit.estimation.impulse import checked_horizon, realise, require_inputs
-from statefit.estimation.lagged import Lagged, least_squares
+from statefit.basics.errors import whole_number
+from statefit.data.record import Estimate, Problem
+from statefit.methods.impulse import checked_horizon, realise, require_inputs
+from statefit.methods.lagged import Lagged, least_squares
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from statefit.core.arrays import Array
-from statefit.core.errors import whole_number
-from statefit.core.problem import Estimate, Problem, Record
-from statefit.core.realisation import least_horizon
-from statefit.estimation.impulse import drift_note, realise, require_inputs, typical_length
-from statefit.estimation.lagged import Lagged
+from statefit.basics.arrays import Array
+from statefit.basics.errors import whole_number
+from statefit.data.record import Estimate, Problem, Record
+from statefit.methods.impulse import drift_note, realise, require_inputs, typical_length
+from statefit.methods.lagged import Lagged
+from statefit.numerics.realisation import least_horizon
 
 _COLUMNS = 400  # the most lagged inputs that the choice of lags considers
 _PILOT = 10_000  # rows that the choice is made on

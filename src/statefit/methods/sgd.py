@@ -8,13 +8,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from statefit.core.arrays import Array
-from statefit.core.errors import DataError, whole_number
-from statefit.core.problem import Estimate, Problem, Record
-from statefit.core.realisation import canonical
-from statefit.core.summary import whole_windows
-from statefit.estimation.impulse import drift_note, drifts, memory, require_inputs, typical_length
-from statefit.model import Model
+from statefit.basics.arrays import Array
+from statefit.basics.errors import DataError, whole_number
+from statefit.data.record import Estimate, Problem, Record
+from statefit.methods.impulse import drift_note, drifts, memory, require_inputs, typical_length
+from statefit.model.model import Model
+from statefit.numerics.realisation import canonical
+from statefit.summary.windows import whole_windows
 
 _MOST_EXTRA = 100
 _LADDER = 3.0 ** -np.arange(5)  # the step sizes tried
@@ -84,7 +84,7 @@ class SGD:
 
     def descend(self, record: Record, states: int, feedthrough: bool = True) -> Descent:
         """Run from zero with this many states. After a blow-up the losses are infinite."""
-        from statefit.core.kernels.backward import BATCH
+        from statefit.numerics.kernels.backward import BATCH
         from statefit.theory import Acquiescent  # loads scipy.optimize, which other methods do without
 
         length = min(_PIECE * states, max(typical_length(record), 2 * states))
@@ -128,7 +128,7 @@ def gradient(a: Array, numerator: Array, offset: Array, pieces: Array) -> tuple[
 
     `pieces` is (time, BATCH, inputs + outputs); `offset` is added to the model's outputs.
     """
-    from statefit.core.kernels.backward import backpropagate
+    from statefit.numerics.kernels.backward import backpropagate
 
     signals, skip = pieces.reshape(-1, pieces.shape[2]).T.copy(), len(pieces) // 4
     u, errors = signals[: -len(offset)], offset[:, None] - signals[-len(offset) :]

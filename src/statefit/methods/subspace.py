@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from statefit.core.errors import whole_number
-from statefit.core.problem import Estimate, Problem
+from statefit.basics.errors import whole_number
+from statefit.data.record import Estimate, Problem
 
 
 @dataclass(frozen=True)

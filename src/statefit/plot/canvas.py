@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from statefit.core.arrays import Array
-from statefit.core.errors import choices
+from statefit.basics.arrays import Array
+from statefit.basics.errors import choices
 
 Channels = Sequence[str | int] | str | int | None
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from statefit.analysis.compare import Comparison, fair_horizon
-from statefit.analysis.compare import compare as score
-from statefit.analysis.residuals import Validation, validate
-from statefit.analysis.tables import labelled, number
-from statefit.core.arrays import Array
-from statefit.core.data import Data
-from statefit.model import Model
+from statefit.basics.arrays import Array
+from statefit.basics.tables import labelled, number
+from statefit.data.data import Data
+from statefit.model.model import Model
+from statefit.model.scores.compare import Comparison, fair_horizon
+from statefit.model.scores.compare import compare as score
+from statefit.model.scores.residuals import Validation, validate
 from statefit.plot import canvas
 from statefit.plot.canvas import BAND, BLUE, GREEN, GREY, INK, ORANGE, Channels, heading, panels, text
 

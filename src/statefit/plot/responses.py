@@ -7,13 +7,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
-from statefit.analysis.modes import frequency_unit
-from statefit.analysis.tables import labelled
-from statefit.analysis.uncertainty import Z95, channels
-from statefit.core.arrays import Array
-from statefit.core.errors import whole_number
-from statefit.core.kalman import root_of
-from statefit.model import Model
+from statefit.basics.arrays import Array
+from statefit.basics.errors import whole_number
+from statefit.basics.tables import labelled
+from statefit.model.model import Model
+from statefit.model.responses.modes import frequency_unit
+from statefit.model.responses.uncertainty import Z95, channels
+from statefit.numerics.kalman import root_of
 from statefit.plot import canvas
 from statefit.plot.canvas import BAND, BLUE, COLOURS, GREY, ORANGE, Channels, heading, panels, text
 

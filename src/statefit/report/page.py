@@ -17,16 +17,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from statefit import __version__, plot
-from statefit.analysis import overview
-from statefit.analysis.compare import Comparison
-from statefit.analysis.plants import spread
-from statefit.analysis.residuals import Validation, validate
-from statefit.analysis.tables import labelled, number
-from statefit.core.data import Data
-from statefit.core.files import atomic_write
-from statefit.core.threads import one_thread
-from statefit.io.document import PathLike
-from statefit.model import Model
+from statefit.basics.document import PathLike
+from statefit.basics.files import atomic_write
+from statefit.basics.tables import labelled, number
+from statefit.data.data import Data
+from statefit.model import overview
+from statefit.model.filters.setup import spread
+from statefit.model.model import Model
+from statefit.model.scores.compare import Comparison
+from statefit.model.scores.residuals import Validation, validate
+from statefit.numerics.threads import one_thread
 from statefit.plot.canvas import chosen
 from statefit.report.verdict import judge
 

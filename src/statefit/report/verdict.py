@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statefit.analysis.compare import Comparison
-from statefit.analysis.modes import Modes
-from statefit.analysis.overview import duration, listed
-from statefit.analysis.plants import spread
-from statefit.analysis.residuals import Validation
-from statefit.analysis.steady import integrators
-from statefit.analysis.tables import counted, number
-from statefit.analysis.uncertainty import Z95
-from statefit.core.arrays import Array
-from statefit.model import Model
+from statefit.basics.arrays import Array
+from statefit.basics.tables import counted, number
+from statefit.model.filters.setup import spread
+from statefit.model.model import Model
+from statefit.model.overview import duration, listed
+from statefit.model.responses.modes import Modes
+from statefit.model.responses.steady import integrators
+from statefit.model.responses.uncertainty import Z95
+from statefit.model.scores.compare import Comparison
+from statefit.model.scores.residuals import Validation
 from statefit.plot.responses import step_length
 
 NO, CARE, YES = range(3)

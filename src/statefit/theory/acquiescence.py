@@ -12,10 +12,10 @@ import numpy as np
 import scipy.linalg as sla
 from scipy.optimize import nnls
 
-from statefit.analysis.reduction import gramian_root
-from statefit.core import response
-from statefit.core.arrays import Array
-from statefit.core.system import System
+from statefit.basics.arrays import Array
+from statefit.model.conversions.reduction import gramian_root
+from statefit.model.system import System
+from statefit.numerics import response
 
 _DENSITY = 32  # points on the circle per coefficient
 

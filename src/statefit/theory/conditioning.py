@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statefit.core import response
-from statefit.core.arrays import Array, as_signal
-from statefit.core.errors import DataError, whole_number
-from statefit.core.system import System
+from statefit.basics.arrays import Array, as_signal
+from statefit.basics.errors import DataError, whole_number
+from statefit.model.system import System
+from statefit.numerics import response
 
 
 def observability_matrix(model: System, horizon: int) -> Array:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from statefit.core.arrays import Array
-from statefit.core.errors import whole_number
-from statefit.core.realisation import Realisation, hankel, least_horizon
-from statefit.core.system import System
+from statefit.basics.arrays import Array
+from statefit.basics.errors import whole_number
+from statefit.model.system import System
+from statefit.numerics.realisation import Realisation, hankel, least_horizon
 from statefit.theory.conditioning import controllability_matrix, observability_matrix
 
 

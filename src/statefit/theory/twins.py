@@ -13,11 +13,11 @@ import scipy.linalg as sla
 from scipy.optimize import brentq, minimize
 from scipy.special import ndtri
 
-from statefit.core import response
-from statefit.core.arrays import Array
-from statefit.core.errors import choices, whole_number
-from statefit.core.realisation import Realisation
-from statefit.model import Model
+from statefit.basics.arrays import Array
+from statefit.basics.errors import choices, whole_number
+from statefit.model.model import Model
+from statefit.numerics import response
+from statefit.numerics.realisation import Realisation
 from statefit.systems import noise_gains
 
 KINDS = ("unobservable", "uncontrollable")

@@ -1,1 +1,0 @@
-"""What a model says: scores, modes, error bars, filters and controllers."""

@@ -1,0 +1,210 @@
+"""Everything about a record that does not depend on the model's order: its summary, spikes, gaps and feedback."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from statefit.basics.arrays import Array, any_in_row, runs
+from statefit.basics.errors import DataError
+from statefit.cleaning import spikes
+from statefit.cleaning.mending import Mending
+from statefit.data.record import Record
+from statefit.numerics.response import spectral_radius
+from statefit.numerics.tails import heavy_tailed
+from statefit.starts.plant import Plant
+from statefit.starts.subspace import States, classical_states, predictor_states
+from statefit.summary.arx import Arx, best_lags, has_feedback
+from statefit.summary.whitening import Whitening, whitening_of
+from statefit.summary.windows import Windows, summarise
+
+USUAL_LAGS = 24
+_MOST_ENTRIES = 1300  # of a window, unless the order needs more: the summary's algebra is cubic in this
+
+
+@dataclass(frozen=True)
+class Study:
+    """windows: the summary. order: the one asked for, if any.
+
+    record: the samples, where they are at hand. Spikes are now missing readings, inputs have no gaps, and long
+        outages are breaks. filled: the same with stand-ins for all that is missing; `windows` summarises it.
+    set_aside: (row, output) of each spike, by the rows of the record that was studied.
+    missing: the share of the outputs' readings that are stand-ins.
+    guessed: whether those are so many that the summary is good for starts only, and judges nothing.
+    heavy: whether what is left of the noise has heavy tails.
+    calm: then, the summary without the windows that hold its very largest values.
+    """
+
+    windows: Windows
+    order: int | None
+    feedback: bool
+    feedthrough: bool
+    record: Record | None = None
+    filled: Record | None = None
+    set_aside: Array = field(default_factory=lambda: np.empty((0, 2), int))
+    missing: float = 0.0
+    guessed: bool = False
+    heavy: bool = False
+    calm: Windows | None = None
+
+    @classmethod
+    def of(cls, windows: Windows, order: int | None, feedthrough: bool | None) -> Study:
+        """From a summary alone. With `feedthrough` None, D is estimated unless there is feedback."""
+        feedback = has_feedback(windows)
+        return cls(windows, order, feedback, not feedback if feedthrough is None else feedthrough)
+
+    @cached_property
+    def arx(self) -> Arx:
+        least = -(-2 * (self.order or 2) // self.windows.outputs)
+        return Arx(self.windows.shortened(best_lags(self.windows, least, self.inflation)), self.feedthrough)
+
+    @cached_property
+    def states(self) -> States:
+        return self.states_for(self.order)
+
+    def states_for(self, order: int | None) -> States:
+        arx, m = self.arx, self.windows.outputs
+        if order and order > arx.lags * m:
+            arx = Arx(self.windows.shortened(min(self.windows.lags, -(-2 * order // m))), self.feedthrough)
+        return predictor_states(arx, min(arx.lags, max(10, -(-2 * (order or 30) // m))))
+
+    def starts(self, order: int) -> Iterator[Plant]:
+        """Subspace fits of both kinds; the classical ones with short and long horizons."""
+        windows = self.windows
+        yield self.states_for(order).plant(order)
+        least, most = -(-order // windows.outputs), (windows.lags + 1) // 2
+        for future in sorted({min(max(future, least + 1), most) for future in (3, 7, 15, 36, 2 * least)}):
+            if future >= least:
+                states = classical_states(windows.shortened(2 * future - 1), future, self.feedthrough)
+                yield states.plant(order)
+
+    @cached_property
+    def slowest(self) -> float:
+        """The size of the largest pole of a regression with few lags. Surplus lags add poles near the circle."""
+        arx = Arx(self.windows.shortened(best_lags(self.windows, 2, penalty=3)), self.feedthrough)
+        p, d, m = arx.windows.inputs, arx.windows.width, arx.windows.outputs
+        companion = np.eye(arx.lags * m, k=m)
+        companion[-m:] = arx.coefficients[1 : 1 + arx.lags * d].reshape(-1, d, m)[:, p:].reshape(-1, m).T
+        return spectral_radius(companion)
+
+    @cached_property
+    def coarse(self) -> bool:
+        """Whether a sensor's steps dwarf its noise. Its errors are then mostly zero, and fit no law of noise."""
+        if self.record is None or not self.heavy:
+            return False
+        step = spikes.resolution(self.record.excerpt(20_000).y)
+        return bool((step > 2.5 * np.linalg.norm(self.arx.root, axis=1)).any())
+
+    @cached_property
+    def narrow_band(self) -> bool:
+        """Whether an input's past all but foretells it. Subspace starts of low order are then often poor."""
+        sizes = abs(self.windows.R.diagonal()[1:]).reshape(-1, self.windows.width)[:, : self.windows.inputs]
+        return bool((sizes[-1] < 0.01 * sizes[0]).any())
+
+    @property
+    def inflation(self) -> float:
+        """How much the stand-ins inflate a chi-squared statistic from the summary."""
+        return (1 + self.missing) / (1 - self.missing)
+
+
+def samples_needed(order: int, inputs: int, outputs: int) -> int:
+    """The fewest rows from which one experiment gives a model of this order."""
+    lags = -(-order // outputs)
+    return lags + (lags + 1) * (inputs + outputs) + 3
+
+
+def usable_lags(record: Record, order: int | None, wanted: int) -> int:
+    """As many of the `wanted` lags as leave enough windows."""
+    lengths, d = np.diff(record.edges), record.z.shape[1]
+    least = -(-(order or 1) // record.outputs)
+    lags = np.arange(least, max(least, min(wanted, max(_MOST_ENTRIES // d - 1, 2 * least))) + 1)
+    counts, entries = np.maximum(lengths[:, None] - lags, 0).sum(axis=0), 1 + (lags + 1) * d
+    if counts[0] < entries[0] + 2:
+        several = f" in {len(lengths)} pieces, the longest of {lengths.max()}" if len(lengths) > 1 else ""
+        raise DataError(
+            f"There are {len(record)} usable samples{several}, but order {order or 1} with {record.inputs} "
+            f"inputs and {record.outputs} outputs needs at least "
+            f"{samples_needed(order or 1, record.inputs, record.outputs)} in a row, and a good model many more. "
+            "Record for longer, or lower the order. Signals are (time, channel): check that none is transposed."
+        )
+    roomy = (counts >= 4 * entries) & (2 * counts >= counts[0])
+    possible = (counts >= 1.5 * entries) & (lags <= 2 * least)
+    return int(lags[roomy | possible].max(initial=least))
+
+
+def study(record: Record, order: int | None, feedthrough: bool | None, lags: int | None = None) -> Study:
+    """Summarise a record, after mending whatever is wrong with it. Clean data is read twice, and no more."""
+    wanted = lags or max(USUAL_LAGS, -(-3 * (order or 1) // record.outputs))
+    kept = _without_outages(record, wanted)
+    record = record.keep(kept)
+    length = usable_lags(record, order, wanted)
+    if not (record.gappy or len(spikes.wild_at_the_start(record, length)[0])):
+        found = Study.of(_summary(record, length, order, grow=lags is None), order, feedthrough)
+        # Where D is held at zero, it may yet be what makes the errors Gaussian.
+        for arx in (found.arx, *[Arx(found.arx.windows, True)] * (not found.feedthrough)):
+            whitening = Whitening(arx.whitener, found.windows.width)
+            if arx.exact or not spikes.unruly(spikes.squared_sizes(whitening, record), record.outputs):
+                return _with(found, record=record, filled=record)
+
+    mending = Mending(record, length, feedthrough)
+    mending.run()
+    filled, bad = mending.filled, mending.bad
+    z = filled.z.copy()
+    z[:, record.inputs :][bad | np.isnan(record.y)] = np.nan
+    set_aside = np.argwhere(bad)
+    set_aside[:, 0] = np.flatnonzero(kept)[set_aside[:, 0]]
+    found = Study.of(_summary(filled, length, order, grow=lags is None), order, feedthrough)
+    found = replace(
+        found,
+        record=record.with_samples(z),
+        filled=filled,
+        set_aside=set_aside,
+        guessed=mending.guessed,
+        missing=float(np.isnan(z[:, record.inputs :]).mean()),
+    )
+    return found if found.arx.exact or found.guessed else _with_tails(found, filled)
+
+
+def _with_tails(found: Study, filled: Record) -> Study:
+    whitening = whitening_of(found.windows, found.feedthrough or not found.feedback)
+    errors, whole = whitening.errors(filled)
+    sizes = np.square(errors).sum(axis=1)
+    if not heavy_tailed(sizes[whole], filled.outputs):
+        return found
+    # At most a fifth of the windows go.
+    huge = max(np.quantile(sizes[whole], 1 - 0.2 / (found.windows.lags + 1)), 25 * np.median(sizes[whole]))
+    z = filled.z.copy()
+    z[whitening.lags :][sizes > huge] = np.nan
+    calm = summarise(filled.with_samples(z), found.windows.lags)
+    return replace(found, heavy=True, calm=calm if calm.count > 2 * len(calm.R) else None)
+
+
+def _with(found: Study, record: Record, filled: Record) -> Study:
+    """The study with its samples, keeping the regression that it has already worked out."""
+    whole = replace(found, record=record, filled=filled)
+    vars(whole)["arx"] = found.arx
+    return whole
+
+
+def _summary(record: Record, lags: int, order: int | None, grow: bool) -> Windows:
+    """The summary, with more lags if the regression wants all that it was given."""
+    windows = summarise(record, lags)
+    if grow and best_lags(windows, penalty=2) >= 0.9 * lags and (more := usable_lags(record, order, 3 * lags)) > lags:
+        return summarise(record, more)
+    return windows
+
+
+def _without_outages(record: Record, lags: int) -> Array:
+    """A mask of the rows to keep. A long gap in an input, or in all outputs, is better made a break."""
+    kept = np.ones(len(record), bool)
+    if record.gappy:
+        for lost, long in (any_in_row(np.isnan(record.u)), 10), (~any_in_row(~np.isnan(record.y)), 2 * lags):
+            gaps = runs(lost)
+            gaps = gaps[gaps[:, 1] - gaps[:, 0] > long]
+            if len(gaps) <= max(2, (~lost).sum() / lags):  # else they are a slow sensor's rhythm
+                for start, stop in gaps:
+                    kept[start:stop] = False
+    return kept

@@ -1,0 +1,90 @@
+"""A first look at one channel: is it frozen or saturated, and would it do as an input?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from statefit.basics.arrays import Array, runs
+from statefit.basics.tables import counted, number
+
+_WINDOW = 20
+
+
+@dataclass(frozen=True)
+class Survey:
+    """frozen, saturated: (start, stop) of each such stretch of samples. findings: the same, in words."""
+
+    missing: int
+    least: float
+    most: float
+    frozen: Array
+    saturated: Array
+    excitation: str | None
+    findings: tuple[str, ...]
+
+
+def survey(values: Array, dt: float | None, as_input: bool) -> Survey:
+    """Look over a 1-D signal that has some readings. Of a complex one, the real part is looked at."""
+    rows = np.flatnonzero(~np.isnan(values))
+    x = values.real[rows]
+    limited = _at_limits(x)
+    stuck = np.array([run for run in _stuck(x) if not limited[run[0]]], int).reshape(-1, 2)
+    frozen, saturated = (rows[spans - [0, 1]] + [0, 1] for spans in (stuck, runs(limited)))
+    findings = []
+    if len(frozen):
+        start, stop = frozen[np.diff(frozen).argmax()]
+        findings.append(
+            f"frozen at {number(values.real[start], 4)} in samples {start} to {stop - 1}"
+            + (f", and {counted(len(frozen) - 1, 'more time')}" if len(frozen) > 1 else "")
+            + ". If the sensor or the logger stuck, empty those cells."
+        )
+    if len(saturated):
+        limits = " and ".join(number(limit, 4) for limit in np.unique(x[limited]))
+        findings.append(
+            f"saturated at {limits} in {limited.mean():.0%} of the samples, first in sample "
+            f"{saturated[0, 0]}. A linear model cannot follow an output at its limit."
+        )
+    verdict = _excitation(x, dt) if as_input else None
+    return Survey(len(values) - len(x), x.min(), x.max(), frozen, saturated, verdict, tuple(findings))
+
+
+def _at_limits(x: Array) -> Array:
+    """The samples at an extreme that is far more common than the levels next to it."""
+    levels, counts = np.unique(x, return_counts=True)
+    if len(levels) < 12:
+        return np.zeros(len(x), bool)
+    ends = ((levels[0], counts[0], counts[1:6]), (levels[-1], counts[-1], counts[-6:-1]))
+    limited = np.isin(x, [end for end, count, near in ends if count >= max(5 * near.max(), len(x) / 200)])
+    # A signal that starts from rest, or that is held between steps, is not at a limit.
+    limited[: np.argmax(x != x[0])] = False
+    return limited & (np.mean(np.diff(x[~limited]) != 0) > 0.3)
+
+
+def _stuck(x: Array) -> Array:
+    """(start, stop) of each run of one value that is too long to be chance, in a signal that moves."""
+    held = runs(np.diff(x) == 0) + np.array([0, 1])
+    lengths = held[:, 1] - held[:, 0]
+    usual = (lengths[lengths < 10] - 1).sum() / max(len(x) - lengths[lengths >= 10].sum(), 1)
+    moves = len(x) - 1 - (lengths - 1).sum()
+    if usual > 0.7 or moves < 0.3 * len(x):
+        return held[:0]
+    return held[(lengths >= 10) & (len(x) * usual ** (lengths - 1.0) < 1e-4) & (held[:, 0] > 0)]
+
+
+def _excitation(x: Array, dt: float | None) -> str:
+    """How much the signal could reveal of a plant that it drives."""
+    changes = int(np.count_nonzero(np.diff(x)))
+    if changes < 5:
+        return f"weak: {counted(changes, 'change')}" if changes else "none: constant"
+    x = x - x.mean()
+    if len(x) > 3 * _WINDOW:
+        # The rank of its windows is its order of persistent excitation: two for each sinusoid.
+        windows = np.lib.stride_tricks.sliding_window_view(x, _WINDOW)
+        sizes = np.linalg.svd(windows[:: 1 + len(x) // 50_000], compute_uv=False)
+        if (rank := np.count_nonzero(sizes > 1e-4 * sizes[0])) < _WINDOW / 2:
+            return f"weak: smooth or a few tones (order {rank})"
+    power = np.cumsum(abs(np.fft.rfft(x)) ** 2)
+    edge = np.searchsorted(power, 0.95 * power[-1]) / len(x) / (dt or 1)
+    return f"{counted(changes, 'change')}; 95% of power below {number(edge, 2)} {'Hz' if dt else 'per sample'}"

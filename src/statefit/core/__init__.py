@@ -1,1 +1,0 @@
-"""Data, systems, summaries and the compiled recursions that everything else stands on."""

@@ -1,0 +1,194 @@
+"""A record of outputs and inputs, with its sample time and names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from statefit.basics.arrays import as_signal, frozen
+from statefit.basics.errors import DataError, whole_number
+from statefit.data.info import Note
+
+
+def sample_time(dt: object) -> float | None:
+    """`dt` as a plain float, or None where it is unknown."""
+    if dt is None:
+        return None
+    if isinstance(dt, bool) or not isinstance(dt, Real) or not 0 < float(dt) < np.inf:
+        raise ValueError(f"dt must be a positive number of seconds, or None where it is unknown, not {dt!r}.")
+    return float(dt)
+
+
+def channel_names(given: Sequence[str] | str | None, count: int, letter: str) -> tuple[str, ...]:
+    """`count` distinct names: those given, or y1, y2, ..."""
+    if given is None:
+        return tuple(f"{letter}{i + 1}" for i in range(count))
+    names = (given,) if isinstance(given, str) else tuple(str(name) for name in given)
+    if len(names) != count or len(set(names)) != count:
+        raise DataError(f"{letter} has {count} channels but its names are {list(names)}. Name each one once.")
+    return names
+
+
+def _own_names(values: Any) -> list[str] | None:
+    """The column names of a pandas or polars frame or series, where they are usable."""
+    names: list[Any] = list(values.columns) if hasattr(values, "columns") else [getattr(values, "name", None)]
+    return names if all(isinstance(name, str) and name for name in names) else None
+
+
+class Data:
+    """Outputs `y` and inputs `u` as (time, channel). NaN is a missing reading.
+
+    dt: seconds between samples, if known.
+    outputs, inputs: channel names.
+    breaks: rows where a new experiment starts. No model runs across a break.
+    units: the unit of each named channel that has one.
+    notes: what reading the file had to decide; `fit` passes them on.
+    """
+
+    def __init__(
+        self,
+        y: Any,
+        u: Any = None,
+        *,
+        dt: float | None = None,
+        outputs: Sequence[str] | str | None = None,
+        inputs: Sequence[str] | str | None = None,
+        breaks: Sequence[int] = (),
+        units: Mapping[str, str] | None = None,
+        notes: Sequence[Note] = (),
+    ) -> None:
+        self.y = frozen(as_signal(y, "y"))
+        self.u = frozen(np.empty((len(self.y), 0)) if u is None else as_signal(u, "u"))
+        if self.y.shape[1] == 0:
+            raise DataError("y has no channels. Give at least one output.")
+        if len(self.u) != len(self.y):
+            turned = self.y.shape[1] in self.u.shape or self.u.shape[1] == len(self.y)
+            remedy = "Signals are (time, channel): transpose one that is (channel, time)."
+            raise DataError(
+                f"y has {len(self.y)} rows and u has {len(self.u)} (shapes {self.y.shape} and {self.u.shape}). "
+                + (remedy if turned and max(self.y.shape[1], self.u.shape[1]) > 1 else "Cut both to one length.")
+            )
+        self.dt = sample_time(dt)
+        self.outputs = channel_names(_own_names(y) if outputs is None else outputs, self.y.shape[1], "y")
+        self.inputs = channel_names(_own_names(u) if inputs is None else inputs, self.u.shape[1], "u")
+        self.breaks = tuple(sorted({whole_number("A break", row, 0) for row in breaks} - {0}))
+        if self.breaks and self.breaks[-1] >= len(self):
+            raise DataError(f"A break at row {self.breaks[-1]} lies past the {len(self)} rows. Remove it.")
+        self.units = dict(units or {})
+        self.notes = tuple(notes)
+
+    @classmethod
+    def from_frame(
+        cls, frame: Any, *, outputs: Any, inputs: Any = (), time: str | int | None = None, dt: float | None = None
+    ) -> Data:
+        """From a pandas or polars frame. The arguments are those of `statefit.read`."""
+        from statefit.io.read import read_frame  # the one import that points up: users look for it here
+
+        return read_frame(frame, outputs=outputs, inputs=inputs, time=time, dt=dt)
+
+    @classmethod
+    def join(cls, parts: Sequence[Data]) -> Data:
+        """Several experiments as one Data, with a break between each and the next."""
+        if not any(len(part) for part in parts):
+            raise DataError("There are no samples. Give at least one experiment with rows in it.")
+        first = parts[0]
+        steps = [part.dt for part in parts if part.dt is not None]
+        if steps and max(steps) > 1.01 * min(steps):
+            raise DataError(
+                f"The experiments have sample times from {min(steps):g} to {max(steps):g} s. Resample them to one rate."
+            )
+        parts = [part._aligned(first, number) for number, part in enumerate(parts) if len(part)]
+        starts = np.cumsum([0, *map(len, parts)])
+        return cls(
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.u for part in parts]),
+            dt=float(np.median(steps)) if steps else None,
+            outputs=first.outputs,
+            inputs=first.inputs,
+            breaks=[start + row for start, part in zip(starts, parts, strict=False) for row in (0, *part.breaks)],
+            units=first.units,
+            notes=_joint_notes(parts),
+        )
+
+    def _aligned(self, first: Data, number: int) -> Data:
+        if (self.y.shape[1], self.u.shape[1]) != (first.y.shape[1], first.u.shape[1]):
+            raise DataError(
+                f"Experiment {number} has {self.y.shape[1]} outputs and {self.u.shape[1]} inputs; the first has "
+                f"{first.y.shape[1]} and {first.u.shape[1]}. Give every experiment the same channels."
+            )
+        return self.ordered_as(first.outputs, first.inputs)
+
+    def ordered_as(self, outputs: Sequence[str], inputs: Sequence[str]) -> Data:
+        """The channels in the order of these names, where they are the same names; else as they stand."""
+
+        def places(own: tuple[str, ...], wanted: Sequence[str]) -> list[int]:
+            return [own.index(name) for name in (wanted if set(own) == set(wanted) else own)]
+
+        y, u = places(self.outputs, outputs), places(self.inputs, inputs)
+        if y == sorted(y) and u == sorted(u):
+            return self
+        return self.replace(
+            y=self.y[:, y], u=self.u[:, u], outputs=[self.outputs[i] for i in y], inputs=[self.inputs[i] for i in u]
+        )
+
+    def replace(self, **changes: Any) -> Data:
+        """A copy with some of the constructor's arguments changed."""
+        return Data(**(vars(self) | changes))
+
+    def without(self, readings: Iterable[tuple[int, str]]) -> Data:
+        """A copy in which these (row, channel name) readings are missing, such as `model.info.outliers`."""
+        z, p = np.hstack([self.u, self.y]), len(self.inputs)
+        places = {name: j for j, name in enumerate((*self.inputs, *self.outputs))}
+        for row, name in readings:
+            z[row, places[name]] = np.nan
+        return self.replace(u=z[:, :p], y=z[:, p:])
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: slice) -> Data:
+        if not isinstance(rows, slice):
+            raise TypeError("Data takes a slice of rows, such as data[100:200]. Its arrays are .y and .u.")
+        start, stop, step = rows.indices(len(self))
+        if step < 1:
+            raise ValueError("A slice of Data must run forward in time.")
+        breaks = (-((start - row) // step) for row in self.breaks if start < row)
+        return self.replace(
+            y=self.y[rows],
+            u=self.u[rows],
+            dt=self.dt and self.dt * step,
+            breaks=[row for row in breaks if row < len(range(start, stop, step))],
+        )
+
+    def split(self, fraction: float) -> tuple[Data, Data]:
+        """The first `fraction` of the rows, and the rest."""
+        if not 0 < fraction < 1:
+            raise ValueError(f"The fraction to split at must lie between 0 and 1, not {fraction!r}.")
+        cut = round(fraction * len(self))
+        return self[:cut], self[cut:]
+
+    @property
+    def spans(self) -> list[slice]:
+        """The rows of each experiment."""
+        return [slice(start, stop) for start, stop in pairwise((0, *self.breaks, len(self)))]
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self)} samples", f"outputs {list(self.outputs)}", f"inputs {list(self.inputs)}"]
+        parts += [f"dt {self.dt:g} s"] if self.dt else []
+        parts += [f"{len(self.breaks) + 1} experiments"] if self.breaks else []
+        return f"<Data: {', '.join(parts)}>"
+
+
+def _joint_notes(parts: Sequence[Data]) -> list[Note]:
+    """The experiments' notes, and one more if they give a channel in different units."""
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    for name in parts[0].units:
+        units = sorted({part.units[name] for part in parts if part.units.get(name)})
+        if len(units) > 1 and all(note.code != "units" for note in notes):
+            message = f"The experiments give {name!r} in {' and '.join(units)}. If those differ, convert it."
+            notes.append(Note("units", message, misleading=True))
+    return notes

@@ -1,0 +1,95 @@
+"""How a model was found, and what the data could not tell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from statefit.numerics.threads import fitting
+
+T = TypeVar("T")
+
+
+class Lazy(Generic[T]):
+    """A value worked out on first use. Whatever the work needed is then let go."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work: Callable[[], T] | None = work
+
+    @classmethod
+    def of(cls, value: T) -> Lazy[T]:
+        return cls(lambda: value)
+
+    def get(self) -> T:
+        if (work := self._work) is not None:
+            with fitting():
+                self._value, self._work = work(), None
+        return self._value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lazy.of, (self.get(),)
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something the user should know, with its remedy. `misleading` notes also raise a FitWarning."""
+
+    code: str
+    message: str
+    misleading: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Score:
+    """Fit in percent per output: of the free run if `horizon` is None, else of that many steps' prediction."""
+
+    fit: tuple[float, ...]
+    horizon: int | None
+
+
+@dataclass(frozen=True)
+class OrderRow:
+    """One candidate in the choice of order. `score` is the criterion above its least value: lower is better."""
+
+    order: int
+    singular_value: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Info:
+    """How a model was found.
+
+    method: the estimator, or "given" for a model built by hand.
+    samples: the rows it was fitted to.
+    focus: the error that was minimised: "prediction", "simulation", or None for a method with no such choice.
+    horizon: the length of the pieces that were simulated, where that was not the whole record.
+    lags: the length of the summary's window.
+    lack_of_fit: likelihood ratio against a long regression, per degree of freedom; near 1 if the order suffices.
+    tails: Student-t degrees of freedom of the errors; None where they look Gaussian.
+    outliers: (row, channel name) of each reading that was set aside; rows count on through the experiments.
+    orders: the table behind the choice of order; empty where the order was given.
+    history: the objective after each iteration, for the methods that iterate.
+    """
+
+    method: str = "given"
+    notes: tuple[Note, ...] = ()
+    samples: int = 0
+    focus: str | None = None
+    horizon: int | None = None
+    lags: int | None = None
+    lack_of_fit: float | None = None
+    tails: float | None = None
+    outliers: tuple[tuple[int, str], ...] = field(default=(), repr=False)
+    orders: tuple[OrderRow, ...] = field(default=(), repr=False)
+    history: tuple[float, ...] = field(default=(), repr=False)
+    scoring: Lazy[Score] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def score(self) -> Score | None:
+        """The fit to the training data, worked out on first use."""
+        return self.scoring.get() if self.scoring else None

@@ -1,0 +1,143 @@
+"""What `fit` says about the data, each with its remedy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from statefit.basics.tables import counted
+from statefit.data.info import Note
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = [repr(name) for name in dict.fromkeys(names)]
+    return ", ".join(shown[:5]) + (f" and {len(shown) - 5} more" if len(shown) > 5 else "")
+
+
+def constant(name: str, is_input: bool) -> Note:
+    if is_input:
+        message = (
+            f"Input {name!r} never changes, so its effect is unknown and is given as zero. Record while it moves; "
+            "for a step test, include samples from before the step."
+        )
+    else:
+        message = f"Output {name!r} never changes, and is modelled as that constant. Check its sensor."
+    return Note("constant-channel", message, misleading=is_input)
+
+
+def copy(name: str, source: str, is_input: bool, source_is_input: bool) -> Note:
+    if is_input:
+        remedy = f"Their effects cannot be told apart, so all is put on {source!r}. Move them separately."
+    elif source_is_input:
+        remedy = "It shows no dynamics. Check the columns; under feedback, add a signal to the controller's."
+    else:
+        remedy = "It was left out of the fit and is modelled as that copy. Check the wiring."
+    message = f"{'Input' if is_input else 'Output'} {name!r} is a copy of {source!r}. {remedy}"
+    return Note("duplicate-channel", message, misleading=source_is_input)
+
+
+def held(name: str, rows: int) -> Note:
+    message = (
+        f"Output {name!r} has a new reading only every {rows} rows; the repeats were taken as missing. The model "
+        f"cannot be trusted on faster changes. Log at the sensor's rate, or keep one row in {rows}."
+    )
+    return Note("held-samples", message, misleading=True)
+
+
+def _readings(count: int, names: Sequence[str]) -> str:
+    return f"{counted(count, 'reading')} of {listed(names)}"
+
+
+def missing(count: int, names: Sequence[str]) -> Note:
+    return Note("missing", f"Missing: {_readings(count, names)}. The fit uses the others; nothing need be done.")
+
+
+def sparse_input(name: str) -> Note:
+    message = (
+        f"Input {name!r} is read so seldom that its course between readings is a guess, and so is the model. "
+        "If it is held between readings, fill it so; else log it at the outputs' rate."
+    )
+    return Note("missing", message, misleading=True)
+
+
+def outliers(count: int, names: Sequence[str]) -> Note:
+    message = (
+        f"Set aside as spikes, error codes or far tails of the noise: {_readings(count, names)}. "
+        "If they are many, check the sensor."
+    )
+    return Note("outliers", message)
+
+
+def outliers_kept(count: int, method: str, heavy: bool) -> Note:
+    message = f"Method {method!r} uses {count:,} readings that look like spikes. method='auto' sets them aside."
+    return Note("outliers", message, misleading=not heavy)
+
+
+def feedback(held_at_zero: bool, biased_method: str | None) -> Note:
+    message = "The inputs answer to the outputs, as under a controller. "
+    if biased_method:
+        return Note("feedback", message + f"Method {biased_method!r} is then biased. Use method='auto'.", True)
+    if held_at_zero:
+        message += "D is held at 0. If the plant does respond within the same sample, pass feedthrough=True."
+    else:
+        message += "D is right only if the controller does not act on the same sample; else pass feedthrough=False."
+    return Note("feedback", message)
+
+
+def weak_excitation(name: str, directions: int, order: int) -> Note:
+    message = (
+        f"Input {name!r} holds only about {max(directions // 2, 1)} frequencies, too few to pin down {order} "
+        "states: other models fit as well. Record with steps, a sweep or a random signal."
+    )
+    return Note("weak-excitation", message, misleading=True)
+
+
+def tied_inputs(names: Sequence[str]) -> Note:
+    message = (
+        f"Inputs {listed(names)} always move together, so their effects cannot be told apart. Move them separately."
+    )
+    return Note("weak-excitation", message, misleading=True)
+
+
+def mirrored(name: str) -> Note:
+    message = (
+        f"Input {name!r} and an output move in step, as under a PID controller at one setpoint. If so, this model is "
+        "that controller's inverse; if not, the input is too slow to show the plant's dynamics. Record with steps of "
+        "the setpoint, or a random signal added to the input."
+    )
+    return Note("weak-excitation", message, misleading=True)
+
+
+def no_input_effect(names: Sequence[str], all_inputs: bool) -> Note:
+    message = (
+        f"No effect of {listed(names)} on the outputs can be told from chance, so the model's response to it is "
+        "noise. Move the input further or for longer, or leave it out."
+    )
+    return Note("no-input-effect", message, misleading=all_inputs)
+
+
+def surplus_order(order: int, enough: int) -> Note:
+    message = f"Order {enough} explains the data as well as {order}; the other poles mean nothing. Use order={enough}."
+    return Note("surplus-order", message)
+
+
+def lack_of_fit(order: int, for_simulation: bool, misfits: tuple[float, float] | None) -> Note:
+    """`misfits` are the simulation errors of this model and of one of higher order, where they are known."""
+    message = (
+        f"Order {order} leaves a pattern in the errors: the plant is of higher order "
+        "or not linear, or its disturbances drift. " + "The model was fitted for simulation. " * for_simulation
+    )
+    if misfits and misfits[0] > 1.5 * misfits[1] + 0.02:
+        own, higher = (100 * (1 - misfit) for misfit in misfits)
+        message += f"It simulates with a fit of {own:.0f}%, and a higher order with {higher:.0f}%. Raise the order."
+        return Note("lack-of-fit", message, misleading=True)
+    return Note("lack-of-fit", message + "Check it on other data, and use it near the conditions of this record.")
+
+
+def unstable(method: str) -> Note:
+    message = f"The plant is plainly stable, but the model from method {method!r} is not. Use method='auto'."
+    return Note("lack-of-fit", message, misleading=True)
+
+
+def second_pass(gain: str) -> Note:
+    message = f"A second pass over the samples would {gain}. Pass the samples, or Dask arrays of them, to fit."
+    return Note("second-pass", message)

@@ -1,0 +1,97 @@
+"""The options of `fit`, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statefit.basics.errors import DataError, choices, whole_number
+from statefit.data.record import Method
+from statefit.methods.registry import resolve
+
+MAX_ORDER, MAX_INPUTS, MAX_OUTPUTS, MAX_LAGS = 100, 50, 1000, 500
+MAX_ENTRIES = 6000  # of a window: (lags + 1) times channels
+MAX_PARAMETERS = 8000
+_FOCUSES = ("auto", "prediction", "simulation")
+
+
+@dataclass(frozen=True)
+class Options:
+    """`feedthrough` is None for "auto"; `delay` is as given, until the number of inputs is known."""
+
+    order: int | None
+    method: Method
+    focus: str
+    feedthrough: bool | None
+    integrators: int
+    stable: bool
+    delay: Any
+
+    @classmethod
+    def checked(
+        cls, order: Any, method: Any, focus: Any, feedthrough: Any, integrators: Any, stable: Any, delay: Any
+    ) -> Options:
+        method = resolve(method)
+        order = None if order is None else whole_number("order", order)
+        if (start := getattr(method, "start", None)) is not None:
+            if order not in (None, start.order):
+                raise ValueError(f"The start has order {start.order}, not {order}. Leave the order out.")
+            order, delay = start.order, start.delay if delay is None else delay
+        if order and order > MAX_ORDER:
+            raise ValueError(f"order is {order}, and the limit is {MAX_ORDER}. Dead time needs no states: see delay=.")
+        if focus not in _FOCUSES:
+            raise ValueError(f"There is no focus {focus!r}. {choices(focus, _FOCUSES)}")
+        if not isinstance(feedthrough, bool | np.bool_) and feedthrough != "auto":
+            raise ValueError(f"feedthrough must be True, False or 'auto', not {feedthrough!r}.")
+        if not isinstance(stable, bool | np.bool_):
+            raise ValueError(f"stable must be True or False, not {stable!r}.")
+        integrators = whole_number("integrators", integrators, 0)
+        if integrators > (order or MAX_ORDER):
+            raise ValueError(f"{integrators} integrators need an order of at least {integrators}. Raise the order.")
+        if integrators and stable:
+            raise ValueError("An integrator is not stable. Give either integrators or stable=True.")
+        if (integrators or stable or focus != "auto") and method.name not in ("auto", "pem"):
+            raise ValueError(
+                f"Method {method.name!r} cannot honour integrators, stable or focus. Use method='auto' or 'pem'."
+            )
+        through = None if isinstance(feedthrough, str) else bool(feedthrough)
+        return cls(order, method, focus, through, integrators, bool(stable), delay)
+
+    @property
+    def lags(self) -> int | None:
+        """The summary's length, where the method's settings give it."""
+        return getattr(self.method, "lags", None) if self.mends else None
+
+    @property
+    def mends(self) -> bool:
+        """Whether the method works from the study, with spikes set aside and dead time found."""
+        return self.method.name in ("auto", "pem", "subspace", "em")
+
+
+def check_channels(rows: float, outputs: int, inputs: int) -> None:
+    if max(outputs, inputs) > max(rows, 2):
+        raise DataError(
+            f"There are {outputs} outputs and {inputs} inputs but only {rows} samples. Signals are "
+            "(time, channel): transpose an array that is (channel, time)."
+        )
+    if outputs > MAX_OUTPUTS or inputs > MAX_INPUTS:
+        raise DataError(
+            f"There are {outputs} outputs and {inputs} inputs; the limits are {MAX_OUTPUTS} and {MAX_INPUTS}. "
+            "Choose fewer channels, or reduce them to their principal components first."
+        )
+
+
+def check_size(order: int, outputs: int, inputs: int, lags: int) -> None:
+    """Refuse a job whose matrices would take more than a few gigabytes."""
+    if lags > MAX_LAGS or (lags + 1) * (outputs + inputs) > MAX_ENTRIES:
+        raise DataError(
+            f"A window of {lags} lags and {outputs + inputs} channels is too large: the limits are {MAX_LAGS} lags "
+            f"and {MAX_ENTRIES} numbers in all. Use fewer lags or channels, or a lower order."
+        )
+    if (count := (order + outputs) * (2 * outputs + inputs + 2)) > MAX_PARAMETERS:
+        raise DataError(
+            f"Order {order} with {outputs} outputs and {inputs} inputs has {count} parameters, and the limit is "
+            f"{MAX_PARAMETERS}. Lower the order, or fit fewer channels."
+        )

@@ -1,0 +1,1 @@
+"""The objectives, the one refinement loop, and error bars."""

@@ -1,0 +1,1 @@
+"""`Model`, and all that can be done with one."""

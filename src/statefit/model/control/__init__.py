@@ -1,0 +1,1 @@
+"""Controllers designed on a model."""

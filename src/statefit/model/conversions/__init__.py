@@ -1,0 +1,1 @@
+"""The same model in other forms, and as objects of other libraries."""

@@ -1,0 +1,104 @@
+"""A model as a .mat file, for `ss(A, B, C, D, Ts)` in MATLAB or Octave."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.basics.document import PathLike
+from statefit.basics.errors import DataError
+from statefit.basics.files import atomic_write
+from statefit.model.system import System
+
+S = TypeVar("S", bound=System)
+
+
+class Named(Protocol):
+    """What a discrete and a continuous model have in common, besides their matrices."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def units(self) -> Mapping[str, str]: ...
+
+
+def save_mat(model: Named, path: PathLike, **timing: Any) -> None:
+    """Write the matrices, noise, operating point and names, under MATLAB's names where it has them."""
+    from scipy.io import savemat
+
+    def cells(texts: Sequence[str]) -> Array:
+        # Octave reads as many bytes as there are characters, so blanks make up the difference for "°C".
+        return np.array([text.ljust(len(text.encode())) for text in texts], dtype=object).reshape(-1, 1)
+
+    variables = {name: getattr(model, name) for name in ("A", "B", "C", "D", "K", "u0", "y0", "drift")}
+    for side, names in (("Input", model.inputs), ("Output", model.outputs)):
+        variables[f"{side}Name"] = cells(names)
+        variables[f"{side}Unit"] = cells([model.units.get(name, "") for name in names])
+    with atomic_write(path) as file:
+        savemat(file, variables | timing, oned_as="column", do_compression=True)
+
+
+def load_mat(kind: type[S], path: PathLike) -> S:
+    """A discrete model from the variables A, B, C, D and Ts, with whatever else `save_mat` writes."""
+    from scipy.io import loadmat
+
+    content = io.BytesIO(Path(path).read_bytes())
+    try:
+        saved = loadmat(content)
+    except Exception as error:  # SciPy's reader raises whatever a damaged file happens to lead to
+        raise DataError(f"{path} is not a .mat file that can be read ({error}). Save it with -v7.") from None
+    if absent := [name for name in ("A", "B", "C", "D", "Ts") if name not in saved]:
+        raise DataError(f"{path} has no variable {', '.join(absent)}. A model needs A, B, C, D and Ts.")
+    try:
+        return _built(kind, saved)
+    except (ValueError, TypeError, IndexError) as error:
+        raise DataError(f"{path} does not hold a model that can be loaded: {error}") from None
+
+
+def _built(kind: type[S], saved: dict[str, Any]) -> S:
+    def texts(name: str) -> list[str]:
+        return ["".join(cell).rstrip() for cell in saved[name].ravel()] if name in saved else []
+
+    step = saved["Ts"].item()
+    if step == 0:
+        raise ValueError("Ts is 0, so it is in continuous time. Sample it with c2d first.")
+    outputs, inputs = texts("OutputName"), texts("InputName")
+    units = zip(outputs + inputs, texts("OutputUnit") + texts("InputUnit"), strict=False)
+    whole = kind(
+        *(saved[name] for name in "ABCD"),
+        dt=None if step == -1 else step,
+        K=saved.get("K"),
+        innovation_covariance=saved.get("NoiseVariance"),
+        outputs=outputs or None,
+        inputs=inputs or None,
+        units={name: unit for name, unit in units if unit},
+        **{name: saved[name].ravel() for name in ("u0", "y0", "drift") if name in saved},
+    )
+    return _with_dead_time(whole, np.ravel(saved.get("DelayStates", 0)).astype(int))
+
+
+def _with_dead_time(whole: S, delay: Array) -> S:
+    """`whole` with its last states taken as dead time again, unless they were changed since it was saved."""
+    n = whole.order - delay.sum()
+    if not 0 <= n < whole.order:
+        return whole
+    oldest = n + np.cumsum(delay) - 1
+    model = whole.replace(
+        A=whole.A[:n, :n],
+        B=np.where(delay > 0, whole.A[:n, oldest], whole.B[:n]),
+        C=whole.C[:, :n],
+        D=np.where(delay > 0, whole.C[:, oldest], whole.D),
+        K=whole.K[:n],
+        drift=whole.drift[:n],
+        delay=delay,
+    )
+    return model if all(np.array_equal(getattr(model, M), getattr(whole, M)) for M in "ABCDK") else whole

@@ -1,0 +1,1 @@
+"""A model run beside a record: predictions and Kalman estimates."""

@@ -1,0 +1,201 @@
+"""Kalman estimates of the state over a record: filtered, smoothed, or forecast past its end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from statefit.basics.arrays import Array, as_signal, frozen
+from statefit.basics.errors import DataError, whole_number
+from statefit.data.data import Data
+from statefit.model.filters.setup import Field, acting_inputs, error_size, gate, separate_noise
+from statefit.model.system import System, checked_covariance, checked_matrix
+from statefit.numerics.kalman import Belief, Block, Filter, Signals, last_known, root_of
+from statefit.numerics.linalg import triangular
+from statefit.numerics.response import delayed
+from statefit.numerics.threads import one_thread
+
+
+class Setting:
+    """A system with separate noise Q and R, its initial state and its spike threshold, ready for the filter.
+
+    Dead time is moved into the inputs, and delay states are filled in afterwards. A given initial state may
+    say things about them too, so then they are filtered like the others.
+    """
+
+    def __init__(
+        self, system: System, noise: tuple[Array, Array], field: Field, x0: Any, P0: Any, reject: float | None
+    ) -> None:
+        (Q, R), parts = noise, system.parts
+        if parts.innovation_covariance is None and parts.sensor_covariance is None:
+            raise ValueError(
+                "The model says nothing about its noise, which a filter needs. Add it with "
+                "model.replace(process_covariance=..., sensor_covariance=...)."
+            )
+        self.field, self.gate, self.sensor_variance = field, gate(reject), abs(R.diagonal())
+        size = error_size(system)
+        given = x0 is not None or P0 is not None
+        if given:
+            x0 = _whole(system, checked_matrix("x0", x0, (_states(system, x0),)))
+            P0 = _whole(system, checked_covariance("P0", 0 if P0 is None else P0, _states(system, P0)))
+            Q, whole = system.padded(Q, 0, 1), {name: getattr(system, name) for name in ("drift", *"ABCD")}
+            system = System(**whole, u0=system.u0, y0=system.y0)
+        self.system, self.plant = system, field.plant(system, separate_noise(Q, R), size)
+        self.start = self.plant.diffuse
+        if given:
+            self.start = Belief(field.signal(x0), triangular(field.root(root_of(P0))))
+
+    def spreads(self, roots: Array) -> tuple[Array, Array]:
+        """The state's covariance and the outputs' standard deviations, from a stack of `Block.roots`."""
+        n, W = self.plant.order, self.plant.W
+        state = self.field.restored(roots[:, :, n : 2 * n])
+        output = self.field.restored(roots[:, :, n:] @ W[: roots.shape[2] - n, : W.shape[1] - n])
+        covariance = state.mT @ state.conj()
+        return (covariance + covariance.conj().mT) / 2, np.linalg.norm(output, axis=1)
+
+    def with_delay_states(self, covariance: Array, unknown: Array) -> Array:
+        """The whole system's covariance. `unknown` marks the delay states whose input was not recorded."""
+        system = self.system
+        whole = system.padded(covariance, covariance.ndim - 2, covariance.ndim - 1)
+        at = np.arange(system.order, whole.shape[-1])
+        whole[..., at, at] = unknown * self.plant.unknown[:: 1 + self.field.complex].repeat(system.delay) ** 2
+        return whole
+
+
+def _states(system: System, value: Any) -> int:
+    """How many states an argument speaks of: it may leave out those of the dead time."""
+    return len(value) if np.ndim(value) and len(value) == system.order + system.delay.sum() else system.order
+
+
+def _whole(system: System, array: Any) -> Array:
+    return system.padded(array, *range(array.ndim)) if len(array) == system.order else array
+
+
+class Estimates:
+    """Estimates for each row. States are those of the whole system: `model.A`, with its delay states.
+
+    output: the noise-free outputs, (time, outputs).
+    rejected: (time, outputs), True for readings that were set aside as spikes.
+    log_likelihood: of the readings. With an unknown initial state it has an arbitrary constant in it.
+
+    Rows share covariances once the filter has settled; the full arrays are made only when asked for.
+    """
+
+    output: Array
+    rejected: Array
+    log_likelihood: float
+
+    def __init__(self, setting: Setting, data: Data, kind: str, first: int = 0) -> None:
+        self._setting, self._data, self._kind, self._first = setting, data, kind, first
+        plant, field = setting.plant, setting.field
+        missing = np.isnan(field.signal(acting_inputs(setting.system, data)))
+        doubt = missing * plant.unknown if missing.any() else np.empty((len(data), 0))
+        u = self._inputs(setting.system.delay)
+        signals = Signals(field.signal(data.y), field.signal(u + setting.system.u0), doubt)
+        means = np.empty((len(data) - first, plant.order + doubt.shape[1]))
+        self._entry, self.log_likelihood = np.empty(len(means), int), 0.0
+        spreads, count = [setting.spreads(np.empty((0, 0, plant.order + means.shape[1])))], 0
+        for span in data.spans:
+            run = Filter(plant, setting.start, doubt.shape[1], setting.gate)
+            for block in self._blocks(run, signals.rows(span)):
+                means[span][block.rows], self._entry[span][block.rows] = block.mean, block.entry + count
+                spreads.append(setting.spreads(block.roots))
+                count += len(block.roots)
+            self.log_likelihood += run.likelihood
+        self._covariances, self._stds = (np.concatenate(tables) for tables in zip(*spreads, strict=True))
+        self._means = field.restored(means[:, : plant.order])
+        self.output = field.restored(plant.outputs(means, signals.u[first:]))
+        self.rejected = (np.isnan(field.restored(signals.y)) & ~np.isnan(data.y))[first:]
+
+    def _blocks(self, run: Filter, signals: Signals) -> Iterable[Block]:
+        if self._kind == "smoothed":
+            return run.smoothed(signals)
+        run.skip(signals.rows(slice(self._first)))
+        return run.filtered(signals.rows(slice(self._first, None)))
+
+    def _inputs(self, delay: Array) -> Array:
+        """u - u0 after dead time. The guess for a missing input is its last known value, or u0."""
+        u = self._data.u - self._setting.system.u0
+        return np.concatenate([delayed(_held(u[span]), delay) for span in self._data.spans])
+
+    def _past(self, u: Array, fill: float) -> Array:
+        """Each row's delay states, from a signal shaped as the inputs."""
+        delay = self._setting.system.delay
+        lags = np.concatenate([np.arange(1, lag + 1) for lag in delay])
+        pasts = [delayed(u[span].repeat(delay, axis=1), lags, fill) for span in self._data.spans]
+        return np.concatenate(pasts)[self._first :]
+
+    @cached_property
+    def mean(self) -> Array:
+        """The state, (time, states)."""
+        delay = self._setting.system.delay
+        return np.hstack([self._means, self._past(self._inputs(0 * delay), 0)]) if delay.any() else self._means
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The state's covariance, (time, states, states)."""
+        covariance = self._covariances.take(self._entry, axis=0)
+        if not self._setting.system.delay.any():
+            return covariance
+        return self._setting.with_delay_states(covariance, self._past(np.isnan(self._data.u), True))
+
+    @cached_property
+    def output_std(self) -> Array:
+        """The standard deviation of the error in `output`."""
+        return frozen(self._stds.take(self._entry, axis=0))
+
+    @property
+    def reading_std(self) -> Array:
+        """The standard deviation of a new reading about `output`: the sensor's noise is added."""
+        return np.sqrt(self.output_std**2 + self._setting.sensor_variance)
+
+    def interval(self, level: float = 0.95, *, readings: bool = False) -> tuple[Array, Array]:
+        """Lower and upper bounds on the noise-free output, or on new `readings`, each (time, outputs)."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        width = NormalDist().inv_cdf((1 + level) / 2) * (self.reading_std if readings else self.output_std)
+        return self.output - width, self.output + width
+
+    def __repr__(self) -> str:
+        states = self._setting.system.order + self._setting.system.delay.sum()
+        return (
+            f"<Estimates, {self._kind}: {len(self.output)} samples, {states} states; "
+            "see .mean, .covariance, .output, .output_std and .interval()>"
+        )
+
+
+def _held(u: Array) -> Array:
+    missing = np.isnan(u)
+    if not missing.any():
+        return u
+    last = last_known(missing)
+    return np.where(last < 0, 0.0, np.take_along_axis(u, last, axis=0))
+
+
+@one_thread()
+def estimate(
+    system: System, noise: tuple[Array, Array], data: Data | Sequence[Data], kind: str, *options: Any
+) -> Estimates:
+    """`kind` is "filtered" or "smoothed"; `options` are x0, P0 and reject."""
+    data = system.matched(data)
+    return Estimates(Setting(system, noise, Field(system, data), *options), data, kind)
+
+
+@one_thread()
+def forecast(system: System, noise: tuple[Array, Array], data: Data, future: Any, *options: Any) -> Estimates:
+    """Estimates for the rows after the last experiment. `future` is their inputs, or just their number."""
+    data = system.matched(data)
+    past = data[data.spans[-1]]
+    if np.ndim(future) == 0:
+        last = _held(past.u - system.u0)[-1:].sum(axis=0) + system.u0
+        future = np.tile(last, (whole_number("The number of samples to forecast", future), 1))
+    u = as_signal(future, "u")
+    if u.shape[1] != len(system.inputs):
+        raise DataError(f"The future inputs have shape {u.shape}; the model takes (time, {len(system.inputs)}).")
+    blank = np.full((len(u), len(system.outputs)), np.nan)
+    whole = past.replace(y=np.vstack([past.y, blank]), u=np.vstack([past.u, u]))
+    return Estimates(Setting(system, noise, Field(system, whole), *options), whole, "forecast", len(past))

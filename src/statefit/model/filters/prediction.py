@@ -1,0 +1,177 @@
+"""Outputs from a model and a record: predicted some steps ahead, or simulated from the best start."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from statefit.basics.arrays import Array, runs
+from statefit.basics.errors import DataError, whole_number
+from statefit.data.data import Data
+from statefit.model.filters.setup import (
+    Field,
+    acting_inputs,
+    error_size,
+    gate,
+    innovations_noise,
+    separate_noise,
+    spread,
+)
+from statefit.model.system import System
+from statefit.numerics.kalman import DIFFUSE, Belief, Filter, Plant, Signals, guessed
+from statefit.numerics.response import simulate, spectral_radius
+from statefit.numerics.threads import one_thread
+
+_HUGE = 1e100
+
+
+@one_thread()
+def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Array:
+    """Each sample from the outputs up to `horizon` steps before it and all inputs, as (time, outputs)."""
+    horizon, data = whole_number("horizon", horizon), system.matched(data)
+    if not len(data):
+        raise DataError("The data has no rows to predict. Give a record that has some.")
+    field = Field(system, data)
+    plant = _predictor(system, data, field)
+    u = field.signal(acting_inputs(system, data))
+    whole = Signals(field.signal(data.y), *guessed(u))
+    output = np.empty_like(whole.y)
+    lead = np.repeat(system.delay, 1 + field.complex)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for span in _pieces(system, data):
+            signals = whole.rows(span)
+            start = _settle_start(plant, signals, lead)
+            output[span] = _ahead(plant, signals, start, min(horizon, len(signals.y)) - 1)
+    return field.restored(output)
+
+
+@one_thread()
+def free_run(system: System, data: Data) -> Array:
+    """The noise-free response closest to the outputs, each weighted by its spread, as (time, outputs).
+
+    The unknowns are each experiment's first state and the inputs that are missing or came before it. The
+    smoother of a system with no process noise solves that least squares problem without overflow.
+    """
+    field, size = Field(system, data), _own_size(data)
+    plant = field.plant(system, np.eye(len(size), len(size) + system.order) * size[:, None], size)
+    u = field.signal(acting_inputs(system, data))
+    missing = np.isnan(u)
+    doubt = missing * plant.unknown if missing.any() else np.empty((len(u), 0))
+    whole = Signals(field.signal(data.y), guessed(u)[0], doubt)
+    output, n = np.empty_like(whole.y), plant.order
+    growth = np.log(max(spectral_radius(system.parts.A), 1.0))
+    for span in _pieces(system, data):
+        signals = whole.rows(span)
+        for block in Filter(plant, plant.diffuse, doubt.shape[1]).smoothed(signals, roots=False):
+            output[span][block.rows] = plant.outputs(block.mean, signals.u[block.rows])
+            signals.u[block.rows, : doubt.shape[1]] = block.mean[:, n:]
+        # The smoother would tame any instability, by a start more exact than floating point can hold.
+        if growth * len(signals.y) > np.log(1 / np.finfo(float).eps):
+            output[span] = _run_away(plant, signals.u, block.mean[0, :n])
+    return field.restored(output)
+
+
+def _run_away(plant: Plant, u: Array, start: Array) -> Array:
+    """A plain simulation, held at a huge value where it overflows."""
+    n, m = plant.order, len(plant.noise) - plant.order
+    sensing, dynamics = plant.W.T[:m], plant.W.T[m:]
+    driven = np.column_stack([u, np.ones(len(u))])
+    output = simulate(dynamics[:, :n], dynamics[:, n:], sensing[:, :n], sensing[:, n:], driven, start)
+    return np.clip(np.nan_to_num(output, nan=_HUGE), -_HUGE, _HUGE)
+
+
+@one_thread()
+def spikes(system: System, data: Data, reject: float) -> Array:
+    """A mask of the readings more than `reject` standard deviations from their one-step prediction."""
+    if not error_size(system).any():
+        raise ValueError("The model says nothing about its noise, so it cannot tell spikes. Leave out reject.")
+    field = Field(system, data)
+    plant = _predictor(system, data, field)
+    whole = Signals(field.signal(data.y), *guessed(field.signal(acting_inputs(system, data))))
+    for span in _pieces(system, data):
+        Filter(plant, plant.diffuse, whole.doubt.shape[1], gate(reject)).skip(whole.rows(span))
+    return np.isnan(field.restored(whole.y)) & ~np.isnan(data.y)
+
+
+def _own_size(data: Data) -> Array:
+    size = spread(data.y)
+    return np.where(size > 0, size, 1.0)
+
+
+def _predictor(system: System, data: Data, field: Field) -> Plant:
+    """The system with the noise it was given. With none, it has a little on the sensors only."""
+    parts, size, S = system.parts, error_size(system), system.innovation_covariance
+    if not size.any():
+        size = 1e-3 * _own_size(data)
+        S = np.diag(size**2)
+    elif parts.K is None and parts.process_covariance is not None and parts.sensor_covariance is not None:
+        return field.plant(system, separate_noise(parts.process_covariance, parts.sensor_covariance), size)
+    return field.plant(system, innovations_noise(system.K[: system.order], S), size)
+
+
+def _pieces(system: System, data: Data) -> list[slice]:
+    """The experiments, cut again wherever an outage is so long that an unstable state is lost in it."""
+    radius = spectral_radius(system.parts.A)
+    if radius <= 1:
+        return data.spans
+    longest = int(np.log(DIFFUSE) / np.log(radius)) + 1
+    outages = runs(np.asarray(np.isnan(data.y).all(axis=1)))
+    outages = outages[outages[:, 1] - outages[:, 0] > longest]
+    cuts = [row for start, stop in outages for row in (*range(start + longest, stop, longest), stop)]
+    return data.replace(breaks=[*data.breaks, *(row for row in cuts if row < len(data))]).spans
+
+
+def _settle_start(plant: Plant, signals: Signals, lead: Array) -> Belief:
+    """The first state, smoothed over the first few readings. A blind start's errors would spoil a score.
+
+    Estimates of the `lead` inputs from before the experiment are written into `signals`.
+    """
+    n = plant.order
+    wanted = lead.max(initial=0) + 4 * n + 10
+    head = signals.rows(slice(wanted))
+    if np.isnan(head.y).any():
+        read = np.flatnonzero(~np.isnan(signals.y).all(axis=1))[:wanted]
+        head = signals.rows(slice(read.max(initial=0) + 1))
+    blocks = list(Filter(plant, plant.diffuse, head.doubt.shape[1]).smoothed(head))[::-1]
+    means = np.concatenate([block.mean for block in blocks])
+    for channel in np.flatnonzero(lead):
+        before = slice(lead[channel])
+        head.u[before, channel], head.doubt[before, channel] = means[before, n + channel], 0.0
+    return blocks[0].first(n)
+
+
+def _ahead(plant: Plant, signals: Signals, start: Belief, extra: int) -> Array:
+    """One-step predictions, less what the last `extra` readings before each had added to the state."""
+    n, output = plant.order, np.empty_like(signals.y)
+    dynamics = plant.W[:, output.shape[1] :]
+    run = Filter(plant, start, signals.doubt.shape[1])
+    added, waiting, done = [np.zeros((extra, n))], [], 0
+    for rows, states in run.predicted(signals):
+        waiting.append(states)
+        if extra:
+            following = np.vstack([states[1:], run.belief.mean])
+            added.append(following - states @ dynamics[:n] - signals.u[rows] @ dynamics[n:-1] - dynamics[-1])
+        # Blocks are gathered until they outgrow the horizon, or the overlap would be most of the work.
+        if rows.stop - done >= extra or rows.stop == len(output):
+            states = np.concatenate(waiting)
+            if extra:
+                pushes = np.concatenate(added)
+                states -= _window_response(dynamics[:n], pushes[:-1], extra)
+                added = [pushes[-extra:]]
+            output[done : rows.stop] = plant.outputs(states, signals.u[done : rows.stop])
+            waiting, done = [], rows.stop
+    return output
+
+
+def _window_response(transition: Array, pushes: Array, width: int) -> Array:
+    """The state that each run of `width` pushes leaves behind from rest, by doubling."""
+    total = np.zeros((len(pushes) - width + 1, pushes.shape[1]))
+    at = 0
+    for span in (2**bit for bit in range(width.bit_length())):
+        if width & span:
+            total = total @ transition + pushes[at : at + len(total)]
+            at += span
+        if at < width:
+            pushes, transition = pushes[:-span] @ transition + pushes[span:], transition @ transition
+    return total

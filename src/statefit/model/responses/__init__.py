@@ -1,0 +1,1 @@
+"""What a model is like: responses, poles, zeros and modes, with their errors."""

@@ -1,0 +1,104 @@
+"""Modes of vibration: frequency, damping and shape, with standard errors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.basics.tables import as_html, as_text, measured
+from statefit.model.responses.poles import eigenvectors, pole_changes, pushes
+from statefit.model.responses.steady import integrators
+from statefit.model.system import System
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """One oscillation, whose continuous-time pole is s = log(pole) / dt.
+
+    frequency: the natural frequency |s| / 2 pi, in hertz, or in cycles per sample where `dt` is unknown.
+    damping: the ratio -Re(s) / |s|; negative if the oscillation grows.
+    shape: its complex amplitude at each output, scaled so that the largest is 1.
+    The standard errors are NaN where the model has no error bars.
+    """
+
+    frequency: float
+    damping: float
+    shape: Array = field(repr=False)
+    frequency_std: float
+    damping_std: float
+    shape_std: Array = field(repr=False)
+    pole: complex
+
+
+class Modes(list[Mode]):
+    """A list of modes that prints as a table. A value after ± is one standard error."""
+
+    def __init__(self, modes: list[Mode], system: System) -> None:
+        super().__init__(sorted(modes, key=lambda mode: mode.frequency))
+        self.outputs, self.unit = system.outputs, frequency_unit(system)
+
+    def rows(self) -> list[list[str]]:
+        """The table as text cells, header first."""
+        header = ["mode", f"frequency [{self.unit}]", "damping [%]", "largest at"]
+        return [header] + [
+            [
+                str(place),
+                measured(mode.frequency, mode.frequency_std),
+                measured(100 * mode.damping, 100 * mode.damping_std),
+                self.outputs[abs(mode.shape).argmax()],
+            ]
+            for place, mode in enumerate(self, 1)
+        ]
+
+    def __repr__(self) -> str:
+        return as_text(self.rows()) if self else "No modes: nothing oscillates."
+
+    def _repr_html_(self) -> str:
+        return as_html(self.rows(), "Modes", header=True)
+
+
+def frequency_unit(system: System) -> str:
+    return "Hz" if system.dt else "cycles/sample"
+
+
+def frequency_and_damping(pole: complex, dt: float | None) -> tuple[float, float]:
+    """Natural frequency and damping ratio. Below the real axis the frequency is negative."""
+    s = np.log(complex(pole)) / (dt or 1.0)
+    return float(np.copysign(abs(s), s.imag) / (2 * np.pi)), float(-s.real / abs(s))
+
+
+def oscillating(system: System) -> Array:
+    """Which of `system.poles` are modes: one of each complex pair, or all that turn in a complex system."""
+    # Rounding splits a repeated real pole into a pair, by the root of the precision.
+    turns = system.poles.imag if not np.iscomplexobj(system.A) else abs(system.poles.imag)
+    return (turns > 1e-4 * abs(np.log(abs(system.poles) + 1e-300))) & (turns > 1e-12) & ~integrators(system)
+
+
+def modes(system: System) -> Modes:
+    """The modes by rising frequency. Real poles, which do not oscillate, are left out."""
+    chosen = np.flatnonzero(oscillating(system))
+    if not chosen.size:
+        return Modes([], system)
+    left, right = eigenvectors(system)
+    shapes = system.parts.C @ right
+    changes = pole_changes(system) if system.parts.uncertainty else np.full((1, system.order), np.nan)
+    found = []
+    for i in chosen:
+        pole, peak = complex(system.poles[i]), abs(shapes[:, i]).argmax()
+        frequency, damping = frequency_and_damping(pole, system.dt)
+        shape, shape_std = shapes[:, i] / (shapes[peak, i] or 1), np.full(len(shapes), np.nan)
+        if system.parts.uncertainty:
+            with np.errstate(all="ignore"):  # the shapes of a repeated mode are not defined
+                mixing = 1 / ((pole - system.poles) * np.einsum("ij,ji->i", left, right))
+                mixing[i] = 0
+                pushed = pushes(system, right[:, i]) / shapes[peak, i]
+                change = pushed[:, system.order :] + pushed[:, : system.order] @ (shapes * mixing @ left).T
+                shape_std = np.linalg.norm(change - change[:, [peak]] * shape, axis=0)
+        # The relative change of s: its real part stretches the frequency, its imaginary part turns s.
+        relative = changes[:, i] / (pole * np.log(pole))
+        frequency_std = abs(frequency) * float(np.linalg.norm(relative.real))
+        damping_std = float(np.sqrt(max(1 - damping**2, 0)) * np.linalg.norm(relative.imag))
+        found.append(Mode(frequency, damping, shape, frequency_std, damping_std, shape_std, pole))
+    return Modes(found, system)

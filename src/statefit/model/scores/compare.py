@@ -1,0 +1,162 @@
+"""How closely a model follows a record."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statefit.basics.arrays import Array, frozen
+from statefit.basics.errors import DataError, whole_number
+from statefit.basics.tables import counted, score_label
+from statefit.data.data import Data
+from statefit.model.filters.prediction import free_run, predict, spikes
+from statefit.model.filters.setup import acting_inputs, spread
+from statefit.model.system import System
+from statefit.numerics.kalman import last_known
+from statefit.numerics.response import spectral_radius
+
+SPIKE = 5.0  # standard deviations
+_WORST = -1e6  # percent: the score of an output that has run away
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """A model's output beside the measured one.
+
+    fit: 100 (1 - rms error / standard deviation) per output. 100 is perfect; 0 is no better than the mean.
+        NaN only for an output with no readings.
+    baseline: the fit of repeating the last known value; for a simulation, that of the mean, which is 0.
+    horizon: the steps ahead, or None for a simulation.
+    output: the simulated or predicted signal, (time, outputs).
+    data: the record, with its channels in the model's order and NaN for the spikes.
+    rejected: how many readings were set aside as spikes.
+    caution: why this kind of score says little about this model, if so.
+    """
+
+    fit: Array
+    baseline: Array
+    horizon: int | None
+    output: Array
+    data: Data
+    rejected: int = 0
+    caution: str = ""
+
+    @property
+    def label(self) -> str:
+        """What kind of score this is: "simulation", or such as "10-step prediction"."""
+        return score_label(self.horizon)
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.data.outputs))
+        lines = [f"Fit of the {self.label}, over {counted(len(self.data), 'sample')}"]
+        lines[0] += f", without {counted(self.rejected, 'spike')}" if self.rejected else ""
+        for name, fit, baseline in zip(self.data.outputs, self.fit, self.baseline, strict=True):
+            beside = f"   (repeating the last value: {baseline:.2f}%)" if self.horizon else ""
+            lines.append(f"  {name:<{width}}  " + ("no readings" if np.isnan(fit) else f"{fit:6.2f}%{beside}"))
+        return "\n".join([*lines, self.caution]).rstrip()
+
+
+def compare(
+    model: System, data: Data | Sequence[Data], horizon: int | None = None, *, reject: float | None = None
+) -> Comparison:
+    """Score a model on a record, with each experiment's initial state estimated.
+
+    With no `horizon` the model runs free, on the inputs alone. With one, each sample is predicted from the
+    outputs that many steps earlier: the fair test of a model that drifts or has no inputs. Missing readings
+    are left out. Missing inputs are unknowns, for which the model gets neither credit nor blame.
+    `reject` also leaves out readings more than that many standard deviations from their one-step prediction.
+    """
+    if not isinstance(model, System):
+        raise TypeError(f"compare takes the model first and the data second, not a {type(model).__name__} first.")
+    data = model.matched(data)
+    if np.isnan(data.y).all():
+        raise DataError("The data has no output readings to compare with. Give a record that has some.")
+    rejected = 0
+    if reject is not None:
+        wild = spikes(model, data, reject)
+        data, rejected = data.replace(y=np.where(wild, np.nan, data.y)), int(wild.sum())
+    if horizon is None:
+        output, baseline = free_run(model, data), np.zeros(len(model.outputs))
+        fit, caution = _fit(data.y, output, _spent(model, data)), _caution(model, len(data))
+        return Comparison(frozen(fit), frozen(baseline), None, frozen(output), data, rejected, caution)
+    horizon = whole_number("horizon", horizon)
+    output, blind = predict(model, data, horizon), blind_rows(model, data, horizon)
+    y = np.where(blind[:, None], np.nan, data.y) if blind.any() else data.y
+    repeated = np.concatenate([_repeated(data.y[span], horizon) for span in data.spans])
+    return Comparison(frozen(_fit(y, output)), frozen(_fit(y, repeated)), horizon, frozen(output), data, rejected)
+
+
+def spike_limit(system: System) -> float | None:
+    """The `reject` for a system whose fit had to set spikes aside. A stream's fit has only a note to show it."""
+    return SPIKE if system.info.outliers or any(note.code == "outliers" for note in system.info.notes) else None
+
+
+def fair_horizon(system: System, samples: int) -> int | None:
+    """None where a free run over so many samples is a fair test of the system; else the steps to predict.
+
+    A free run is fair if there are inputs and the slowest time constant is under a third of the record.
+    Otherwise it shows only the noise that has piled up, or how well the initial state was chosen.
+    """
+    if system.inputs and spectral_radius(system.parts.A) < np.exp(-3 / max(samples, 1)):
+        return None
+    return prediction_horizon(system, samples)
+
+
+def prediction_horizon(system: System, samples: int) -> int:
+    """Ten steps; fewer for a short record, or for a system that forgets its state sooner."""
+    decay = -np.log(max(spectral_radius(system.parts.A), 1e-9))
+    return max(1, min(round(0.5 / max(decay, 0.05)), samples // 20))
+
+
+def blind_rows(system: System, data: Data, horizon: int) -> Array:
+    """The rows whose prediction rests on a missing input; none, if that would leave almost nothing."""
+    missing = np.isnan(acting_inputs(system, data, 0.0))
+    if missing.any():
+        gap = last_known(missing.sum(axis=1, keepdims=True) == 0)[:, 0]
+        blind = (gap >= 0) & (np.arange(len(data)) - gap <= horizon)
+        if blind.mean() < 0.9:
+            return blind
+    return np.zeros(len(data), bool)
+
+
+def _spent(system: System, data: Data) -> Array | float:
+    """How many of each output's errors a free run has cancelled by its choice of the missing inputs."""
+    missing, read = np.isnan(acting_inputs(system, data, 0.0)), ~np.isnan(data.y)
+    if not missing.any():
+        return 0.0
+    spent = np.minimum(missing.sum(axis=1) / np.maximum(read.sum(axis=1), 1), 1) @ read
+    if (read.sum(axis=0) - spent).max() < 1:
+        raise DataError(
+            "An input is missing in every row, so any model could be made to fit. Supply the input, or "
+            "compare with a horizon."
+        )
+    return spent
+
+
+def _caution(system: System, samples: int) -> str:
+    if (horizon := fair_horizon(system, samples)) is None:
+        return ""
+    reason = "does not settle within the record" if system.inputs else "has no inputs"
+    return f"The model {reason}, so a simulation says little. Compare with horizon={horizon} as well."
+
+
+def _repeated(y: Array, horizon: int) -> Array:
+    """The last reading at least `horizon` rows earlier; the first reading where there is none."""
+    missing = np.isnan(y)
+    if missing.any():
+        y = np.take_along_axis(y, np.maximum(last_known(missing), missing.argmin(axis=0)), axis=0)
+    return np.concatenate([y[:1].repeat(min(horizon, len(y)), axis=0), y[:-horizon]])
+
+
+def _fit(y: Array, output: Array, spent: Array | float = 0.0) -> Array:
+    missing, size = np.isnan(y), spread(y)
+    count = len(y) - missing.sum(axis=0)
+    with np.errstate(all="ignore"):
+        error = abs(np.where(missing, 0.0, y - output))
+        error = np.sqrt(np.einsum("ti,ti->i", error, error) / np.maximum(count - spent, 1))
+        # A constant output has no spread to measure against: it is matched, or it is not.
+        level = 1e-13 * abs(y[missing.argmin(axis=0), np.arange(y.shape[1])])
+        fit = np.where(size > level, 100 * (1 - error / size), 100.0 * (error <= 1e4 * level))
+    return np.where(count > 0, np.fmax(fit, _WORST), np.nan)

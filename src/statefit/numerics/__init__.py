@@ -1,0 +1,1 @@
+"""Linear algebra, the Kalman filter, and the compiled loops."""

@@ -1,0 +1,251 @@
+"""The one Kalman filter and smoother, in square-root form, on bare real matrices.
+
+A root of a covariance P is any U with U'U = P. Write the error of the predicted state and of any unknown
+input as s @ prior, with s standard normal. One orthogonal reduction (the array algorithm) gives the
+triangular root of (y, x', s). Its first rows are the gains; its last hold the next root, and s in terms of
+the next s. So the smoother is a contraction run backwards, and inverts no covariance: singular ones are
+ordinary cases.
+
+Roots depend on the gaps but not on the readings. Once they settle, a row costs only its matrix-vector
+products, and shares its root with the row before. Work goes in blocks, to keep memory small at any order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.numerics import response
+from statefit.numerics.linalg import triangular
+
+DIFFUSE = 1e6  # the standard deviation that stands for "unknown", in units of `Plant.scale`
+_BLOCK = 2**21  # numbers in one block's table of steps, at most
+
+
+def root_of(covariance: Array) -> Array:
+    """A square U with U^H U = covariance, which may be singular and have very unequal scales."""
+    scale = np.sqrt(abs(covariance.diagonal()))
+    safe = np.where(scale > 0, scale, 1.0)
+    values, vectors = np.linalg.eigh(covariance / np.outer(safe, safe))
+    values[values < 1e-15 * len(values)] = 0.0
+    return np.sqrt(values)[:, None] * vectors.conj().T * scale
+
+
+class Signals(NamedTuple):
+    """One experiment. NaN in y is a missing reading. `doubt` is the standard deviation of each entry of u,
+    or has no columns where all are known."""
+
+    y: Array
+    u: Array
+    doubt: Array
+
+    def rows(self, rows: slice) -> Signals:
+        return Signals(self.y[rows], self.u[rows], self.doubt[rows])
+
+
+class Belief(NamedTuple):
+    """A Gaussian state: its mean and the upper triangular root of its covariance."""
+
+    mean: Array
+    root: Array
+
+
+@dataclass(frozen=True)
+class Plant:
+    """[y, x'] = [x, u, 1] @ W + noise. Build it with `Plant.of`.
+
+    noise: the upper triangular root of the covariance of (z, w).
+    scale: for each state, then each input, the change that moves the outputs by about their noise.
+    """
+
+    W: Array
+    noise: Array
+    scale: Array
+    order: int
+
+    @classmethod
+    def of(cls, A: Array, B: Array, C: Array, D: Array, constants: Array, noise: Array, size: Array) -> Plant:
+        """`constants` is added to (y, x'), `noise` is any root for (z, w), and `size` is roughly each
+        output's one-step error, or zero for an output that is exact."""
+        m, n = C.shape
+        seen = response.observability(A / max(response.spectral_radius(A), 1.0), C, max(n, 1))
+        seen = np.concatenate([seen, seen @ B], axis=2)
+        effects = np.concatenate([seen, np.hstack([C, D])[None]]) / np.where(size > 0, size, np.inf)[:, None]
+        effect = abs(effects).max(axis=(0, 1))
+        scale = 1 / np.where(effect > 0, effect, 1.0)
+        size = np.where(size > 0, size, abs(C) @ scale[:n])
+        # A trace of noise on each sensor keeps exact, dead and copied ones from dividing by zero.
+        least = np.maximum(1e-7 * np.linalg.norm(noise[:, :m], axis=0), 1e-9 * size)
+        trace = np.eye(m, m + n) * np.where(least > 0, least, 1.0)[:, None]
+        W = np.vstack([np.block([[C, D], [A, B]]).T, constants])
+        return cls(np.array(W, float, order="C"), triangular(np.vstack([noise, trace])), scale, n)
+
+    @property
+    def diffuse(self) -> Belief:
+        """A state of which nothing is known."""
+        return Belief(np.zeros(self.order), np.diag(DIFFUSE * self.scale[: self.order]))
+
+    @property
+    def unknown(self) -> Array:
+        """The doubt about each input when nothing is known of it."""
+        return DIFFUSE * self.scale[self.order :]
+
+    def outputs(self, means: Array, u: Array) -> Array:
+        """The noise-free outputs. `means` holds the states, then perhaps estimates of the inputs."""
+        W, q = self.W[:, : len(self.noise) - self.order], means.shape[1]
+        return means @ W[:q] + u[:, q - self.order :] @ W[q:-1] + W[-1]
+
+
+class Block(NamedTuple):
+    """Estimates for some rows: the `mean` of the state, and of the inputs where there is doubt about them.
+
+    `roots[entry[t]]` is a root for row t's (next state, state, inputs in doubt).
+    """
+
+    rows: slice
+    mean: Array
+    entry: Array
+    roots: Array
+
+    def first(self, order: int) -> Belief:
+        """The state in the first row."""
+        return Belief(self.mean[0, :order], triangular(self.roots[self.entry[0], :, order : 2 * order]))
+
+
+class Table(NamedTuple):
+    """What the forward kernel writes; see there."""
+
+    means: Array
+    shifts: Array
+    entry: Array
+    priors: Array
+    steps: Array
+
+
+class Filter:
+    """A filter in mid-run. `doubted` is the number of columns of `Signals.doubt`.
+
+    gate: readings more than this many standard deviations out are set aside, by writing NaN into y.
+    """
+
+    def __init__(self, plant: Plant, start: Belief, doubted: int, gate: float = np.inf) -> None:
+        self.plant, self.gate, self.likelihood = plant, float(gate), 0.0
+        self._n, self._q = plant.order, plant.order + doubted
+        self._m = len(plant.noise) - plant.order
+        self._length = min(max(_BLOCK // (self._n + self._q + 1) ** 2, 64), 2**15)
+        self._streak = np.zeros(self._m)
+        self.restart(start)
+
+    def restart(self, start: Belief, brief: bool = False) -> None:
+        """Go on from another state. A `brief` run only predicts, which saves about half the work."""
+        m, n, q = self._m, self._n, self._q
+        size = m + n + (0 if brief else q)
+        self.belief = Belief(np.array(start.mean, float), np.array(start.root, float, order="C"))
+        self._work = np.full(m + q - n, np.nan), np.empty((size, size)), np.empty((q + m, size))
+
+    def table(self, rows: int) -> Table:
+        """Room for the results of so many rows. Only the part that is used takes up memory."""
+        n, q = self._n, self._q
+        brief = len(self._work[1]) == self._m + n
+        return Table(
+            np.empty((rows, q)),
+            np.empty((rows, 0 if brief else q)),
+            np.empty(rows, np.int64),
+            np.empty((1 if brief else rows, q, q)),
+            np.empty((rows, 0, 0) if brief else (rows, n + q, n + q)),
+        )
+
+    def arguments(self, signals: Signals, table: Table) -> tuple:
+        """The forward kernel's arguments, for a caller that runs it again and again on the same buffers."""
+        model = self.plant.W, self.plant.noise, self.plant.scale, self.gate
+        return *model, *signals, *self.belief, self._streak, *self._work, *table
+
+    def _advance(self, signals: Signals) -> Table:
+        from statefit.numerics.kernels.kalman import forward
+
+        table = self.table(len(signals.y))
+        self._work[0][:] = np.nan  # each block's table must hold its own first step
+        count, likelihood = forward(*self.arguments(signals, table))
+        self.likelihood += likelihood
+        return table._replace(priors=table.priors[:count], steps=table.steps[:count])
+
+    def _blocks(self, signals: Signals) -> list[slice]:
+        total = len(signals.y)
+        return [slice(start, min(start + self._length, total)) for start in range(0, total, self._length)]
+
+    def skip(self, signals: Signals) -> None:
+        """Take in these rows, but keep no estimates for them."""
+        for _ in self.predicted(signals):
+            pass
+
+    def predicted(self, signals: Signals) -> Iterator[tuple[slice, Array]]:
+        """Rows, and their states given all earlier rows, first block first."""
+        self.restart(self.belief, brief=True)
+        for rows in self._blocks(signals):
+            yield rows, self._advance(signals.rows(rows)).means[:, : self._n]
+
+    def filtered(self, signals: Signals) -> Iterator[Block]:
+        """Estimates given each row and all earlier ones, first block first."""
+        from statefit.numerics.kernels.kalman import shift
+
+        self.restart(self.belief)
+        for rows in self._blocks(signals):
+            means, shifts, index, priors, steps = self._advance(signals.rows(rows))
+            shift(means, shifts, index, priors)
+            steps[:, :, self._n :] = steps[:, :, self._n :] @ priors
+            yield Block(rows, means, index, steps)
+
+    def smoothed(self, signals: Signals, roots: bool = True) -> Iterator[Block]:
+        """Estimates given all rows, last block first. Each block but the last is filtered twice."""
+        from statefit.numerics.kernels.kalman import backward, backward_roots, shift
+
+        n, blocks, starts = self._n, self._blocks(signals), [self.belief]
+        for rows in blocks[:-1]:
+            self.skip(signals.rows(rows))
+            starts.append(self.belief)
+        later, later_root = np.zeros(n), np.eye(n)
+        run = self
+        for rows, start in zip(blocks[::-1], starts[::-1], strict=False):
+            run.restart(start)
+            means, shifts, index, priors, steps = run._advance(signals.rows(rows))
+            backward(steps, index, shifts, later)
+            shift(means, shifts, index, priors)
+            if roots:
+                narrowed, used = np.empty((len(index), n, n)), np.empty(len(index), np.int64)
+                count = backward_roots(steps, index, later_root, narrowed, used)
+                steps[:, :, n:] = steps[:, :, n:] @ priors
+                steps = steps[used[:count]]
+                steps[:, :n] = narrowed[:count] @ steps[:, :n]
+            yield Block(rows, means, index, steps if roots else steps[:0])
+            # Rows already seen must not count again, nor pass the gate again.
+            run = Filter(self.plant, start, self._q - n)
+
+
+def guessed(u: Array) -> tuple[Array, Array]:
+    """A mean and a standard deviation for each missing input, from the input's own spread and persistence.
+
+    Each channel counts as a first-order autoregression, so the guess fades from its last value to its mean.
+    Returns u with the guesses put in, and `Signals.doubt`.
+    """
+    missing = np.isnan(u)
+    if not missing.any():
+        return u, np.empty((len(u), 0))
+    counts = np.maximum((~missing).sum(axis=0), 1)
+    mean = np.nansum(u, axis=0) / counts
+    centred = np.where(missing, 0.0, u - mean)
+    variance = (centred**2).sum(axis=0) / counts
+    pairs = np.maximum((~missing[1:] & ~missing[:-1]).sum(axis=0), 1)
+    persistence = (centred[1:] * centred[:-1]).sum(axis=0) / pairs / np.where(variance > 0, variance, 1.0)
+    last = last_known(missing)
+    age = np.where(last < 0, np.inf, np.arange(len(u))[:, None] - last)
+    guess = mean + np.clip(persistence, 0, 0.999) ** age * np.take_along_axis(centred, last, axis=0)
+    return np.where(missing, guess, u), missing * np.sqrt(variance)
+
+
+def last_known(missing: Array) -> Array:
+    """For each cell of a (time, channel) mask, the latest row up to it that is not missing, or -1."""
+    return np.maximum.accumulate(np.where(missing, -1, np.arange(len(missing))[:, None]), axis=0)

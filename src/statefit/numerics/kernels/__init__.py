@@ -1,0 +1,1 @@
+"""Loops over time, compiled by Numba. They load on first use."""

@@ -1,0 +1,18 @@
+"""The plain state recursion, behind every simulation."""
+
+from __future__ import annotations
+
+from statefit.basics.arrays import Array
+from statefit.numerics.kernels.compile import kernel
+
+
+@kernel
+def propagate(A: Array, states: Array) -> None:
+    """states[t + 1] += A states[t], in place: on entry row 0 is the start and row t + 1 the push at t."""
+    n = len(A)
+    for t in range(len(states) - 1):
+        for i in range(n):
+            total = states[t + 1, i]
+            for j in range(n):
+                total += A[i, j] * states[t, j]
+            states[t + 1, i] = total

@@ -1,0 +1,1 @@
+"""The field of candidates, the choice among them, and what the data cannot tell."""

@@ -1,0 +1,83 @@
+"""What the data cannot tell, judged from the summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from statefit.cleaning.study import Study
+from statefit.data import notes as say
+from statefit.data.info import Note
+from statefit.numerics.linalg import triangle
+from statefit.summary.arx import significant
+
+
+def input_notes(study: Study, order: int, names: Sequence[str]) -> Iterator[Note]:
+    """Inputs that are too poor, that move together, or that have no visible effect."""
+    windows = study.windows
+    p, d = windows.inputs, windows.width
+    if p == 0:
+        return
+    lags = min(windows.lags, 4 * order + 4)
+    R = windows.shortened(lags).R
+    u = R[1:, 1:].reshape(-1, lags + 1, d)[..., :p]
+    poor = False
+    for j, powers in enumerate(np.linalg.eigvalsh(u.transpose(2, 1, 0) @ u.transpose(2, 0, 1))):
+        if (rich := _directions(np.sqrt(abs(powers[::-1])))) < min(2 * order, lags + 1):
+            poor = True
+            yield say.weak_excitation(names[j], rich, order)
+    if p > 1:
+        now = u[:, -1] / np.linalg.norm(u[:, -1], axis=0)
+        powers, mixes = np.linalg.eigh(now.T @ now)
+        if powers[0] < 1e-5:
+            poor = True
+            yield say.tied_inputs([name for name, share in zip(names, mixes[:, 0], strict=True) if abs(share) > 0.05])
+    for j in set(_mirrors(study)):
+        poor = True
+        yield say.mirrored(names[j])
+    idle = [name for j, name in enumerate(names) if not poor and not _acts(study, j)]
+    if idle:
+        yield say.no_input_effect(idle, len(idle) == p)
+
+
+def _directions(sizes: np.ndarray) -> int:
+    """How many directions of an input's window move: all but those lost in rounding or in a low, flat floor."""
+    floor = (sizes < 1e-6 * sizes[0]) | ((sizes < 2 * sizes[-1]) & (sizes < 0.02 * sizes[0]))
+    rich = int((~floor).sum())
+    # A smooth input also fades into its floor, but by degrees; steady sines drop into it.
+    return rich if 2 <= rich < len(sizes) and sizes[rich] < 0.03 * sizes[rich - 1] else len(sizes)
+
+
+def _mirrors(study: Study) -> Iterator[int]:
+    """The smooth inputs that are nothing but a PID controller's answer to an output."""
+    windows, p, d = study.windows, study.windows.inputs, study.windows.width
+    if windows.lags < 2:
+        return
+    R = windows.R[1 : 1 + 3 * d, 1 : 1 + 3 * d]
+    unit = R / np.linalg.norm(R, axis=0)
+    alike = unit[:, :p].T @ unit
+    for j, i in product(np.flatnonzero(alike[:, d:].diagonal() > 0.8).tolist(), range(windows.outputs)):
+        change = R[:, 2 * d + j] - R[:, d + j]
+        if abs(triangle(np.column_stack([R[:, p + i :: d], change]))[-1, -1]) < 0.15 * np.linalg.norm(change):
+            yield j
+        # A proportional loop that saturates at first shows only in the medians.
+        elif study.filled is not None and abs(alike[j, p + i]) > 0.6:
+            u, y = study.filled.z[:10_000, [j, p + i]].T
+            if (moves := np.diff(u) != 0).mean() > 0.5:
+                rest = y - u * np.median(np.diff(y)[moves] / np.diff(u)[moves])
+                spreads = [np.median(abs(signal - np.median(signal))) for signal in (rest, y)]
+                if spreads[0] < 0.05 * spreads[1]:
+                    yield j
+
+
+def _acts(study: Study, channel: int) -> bool:
+    """A sharp effect shows in the first taps, a spread one in all of them, and a slow one in their sum."""
+    arx = study.arx
+
+    def shows(size: float, freedom: int) -> bool:
+        return significant(size / study.inflation, freedom, 1e-3)
+
+    taps = arx.entries(channel, np.arange(arx.lags + 1))
+    return shows(*arx.prompt[channel]) or shows(*arx.evidence(taps)) or shows(*arx.evidence(taps, summed=True))

@@ -1,0 +1,1 @@
+"""Where the samples are: in memory, in a stream, or in partitions."""

@@ -1,0 +1,1 @@
+"""First guesses, found without iteration."""

@@ -1,0 +1,90 @@
+"""The working form of a model while it is being fitted."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.data.record import Estimate
+from statefit.numerics.linalg import cholesky, inverse_lower
+from statefit.numerics.response import spectral_radius
+from statefit.numerics.riccati import steady_state
+
+
+class Plant(NamedTuple):
+    """x' = A x + B [u; 1] + K e, y = C x + D [u; 1] + e, where e has covariance root root' (root is lower).
+
+    The offsets are the last columns of B and D.
+    """
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    K: Array
+    root: Array
+
+    @property
+    def order(self) -> int:
+        return len(self.A)
+
+    @property
+    def F(self) -> Array:
+        """The predictor's own state matrix."""
+        return self.A - self.K @ self.C
+
+    @property
+    def white(self) -> Array:
+        """What turns e into unit white noise."""
+        return inverse_lower(self.root)
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Plant:
+        """What an estimate leaves open is filled in with a start for refinement."""
+        A, C, (m, n) = estimate.A, estimate.C, estimate.C.shape
+        K, S = estimate.K, estimate.S
+        if K is None or S is None:
+            Q = np.eye(n) * m / (np.square(C).sum() + 1e-300) if estimate.Q is None else estimate.Q
+            K, S = steady_state(A, C, Q, np.eye(m) if estimate.R is None else estimate.R)
+        B = np.column_stack([estimate.B, np.zeros(n) if estimate.drift is None else estimate.drift])
+        D = np.column_stack([estimate.D, np.zeros(m) if estimate.offset is None else estimate.offset])
+        return cls(A, B, C, D, K, cholesky(S).T)
+
+    def estimate(self) -> Estimate:
+        A, B, C, D, K, root = self
+        return Estimate(A, B[:, :-1], C, D[:, :-1], B[:, -1], D[:, -1], K, root @ root.T)
+
+    def in_basis(self, forward: Array, back: Array) -> Plant:
+        """With the state `forward @ x`."""
+        A, B, C, D, K, root = self
+        return Plant(forward @ A @ back, forward @ B, C @ back, D, forward @ K, root)
+
+    def normalised(self, span: int) -> Plant:
+        """In the basis where a unit error in any state shows as unit errors over `span` predictions."""
+        seen, F = self.white @ self.C, self.F
+        gramian = seen.T @ seen
+        for _ in range((span - 1).bit_length()):
+            if abs(F).max() > 1e3:  # a growing mode has been seen for long enough
+                break
+            gramian = gramian + F.T @ gramian @ F
+            F = F @ F
+        if not 1e-200 < gramian.trace() < np.inf:  # nothing of the state shows, or the plant has overflowed
+            return self
+        values, vectors = np.linalg.eigh(gramian)
+        sizes = np.sqrt(np.maximum(values, 1e-10 * values[-1]))
+        return self.in_basis(sizes[:, None] * vectors.T, vectors / sizes)
+
+    def with_stable_predictor(self) -> Plant:
+        """The same spectrum from a predictor that forgets: unstable zeros of the noise model are mirrored."""
+        F = self.F
+        if spectral_radius(F) <= 1:
+            return self
+        # With no further noise, the Riccati equation has a closed form on the growing modes.
+        zeros, modes = np.linalg.eig(F)
+        zeros, modes = zeros[abs(zeros) > 1], modes[:, abs(zeros) > 1]
+        seen = self.white @ self.C @ modes
+        information = seen.conj().T @ seen * (1 + 1 / (np.outer(zeros.conj(), zeros) - 1 + 1e-300))
+        gain = (modes * zeros) @ np.linalg.lstsq(information, seen.conj().T)[0]
+        return self._replace(K=self.K + gain.real @ self.white)

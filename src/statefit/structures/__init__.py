@@ -1,0 +1,1 @@
+"""The forms that a plant may have: from parameters to a model."""

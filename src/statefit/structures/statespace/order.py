@@ -1,0 +1,161 @@
+"""The choice of order by the Bayesian information criterion."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statefit.cleaning.study import Study
+from statefit.data.info import OrderRow
+from statefit.likelihood.refine import Objective, refine
+from statefit.likelihood.sample_errors import SampleObjective
+from statefit.likelihood.window_errors import WindowObjective
+from statefit.starts.plant import Plant
+from statefit.structures.statespace.coordinates import Freedom
+from statefit.structures.statespace.maximum import affordable, memory, parameters, work_per_sample
+from statefit.structures.statespace.slow_sensors import best_start
+
+MOST_CHOSEN = 60  # the highest order that is tried unasked
+_CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The criterion of each order that was tried, and the best plant found for the best of them.
+
+    sharp: its last state gains far more than it costs. A plant that is linear and of that order gives such a
+        cliff. With any other, the gains just fade until the criterion calls a halt.
+    """
+
+    scores: dict[int, float]
+    plant: Plant
+    sharp: bool
+
+
+def order_table(study: Study, scores: dict[int, float]) -> tuple[OrderRow, ...]:
+    values, least = study.states.singular_values, min(scores.values())
+    return tuple(
+        OrderRow(order, float(values[order - 1]) if order <= len(values) else 0.0, float(score - least))
+        for order, score in sorted(scores.items())
+    )
+
+
+def rank_orders(study: Study, freedom: Freedom, most: int = MOST_CHOSEN, sparing: bool = True) -> Ranking:
+    """Score the subspace model of each order, then refine those around the best until neither side gains.
+
+    Unless `sparing`, a state need only gain more than chance would, which is less than the criterion asks.
+    """
+    orders = _Orders(study, freedom, most, sparing)
+    if study.guessed:
+        return orders.climb()
+    rough = orders.scan()
+    best = min(rough, key=rough.__getitem__)
+    if orders.move_to_samples(best):
+        rough = {}
+    refined = orders.walk(best)
+    best = min(refined, key=refined.__getitem__)
+    sharp = best == orders.least or refined.get(best - 1, -np.inf) - refined[best] > 4 * orders.price
+    scores = {order: max(value, refined[best] + 1e-6) for order, value in rough.items()} | refined
+    return Ranking(scores, orders.plants[best], sharp and not study.coarse)
+
+
+class _Orders:
+    """Scores orders from `least` to `most` on one objective, and keeps the best plant of each."""
+
+    def __init__(self, study: Study, freedom: Freedom, most: int, sparing: bool) -> None:
+        windows = study.windows
+        self.study, self.freedom, self.sparing, self.count = study, freedom, sparing, windows.count
+        self.per_state = parameters(1, windows.inputs, windows.outputs)
+        most = min(most, len(study.states.singular_values), int(self.count * windows.outputs / (4 * self.per_state)))
+        if study.coarse:  # more states would go on the pattern of its steps
+            most = min(most, 4 + 2 * windows.outputs)
+        self.least = max(freedom.poles.integrators, 1)
+        self.most, self.lags = max(most, self.least), min(windows.lags, max(study.arx.lags + 4, 12))
+        self.objective: Objective[Any] = WindowObjective(windows.shortened(self.lags))
+        self.plants: dict[int, Plant] = {}
+
+    @property
+    def price(self) -> float:
+        """What a state must gain, in chi-squared."""
+        return float(self.per_state * (np.log(self.count) if self.sparing else 3))
+
+    def score(self, order: int, steps: int) -> float:
+        study, objective = self.study, self.objective
+        start = self.plants.get(order) or study.states.plant(order)
+        freedom = self.freedom if steps else Freedom(self.freedom.feedthrough)
+        if steps and study.narrow_band:
+            field = [start, *(one for plant in study.starts(order) for one in (plant, plant._replace(K=0 * plant.K)))]
+            start = min(field, key=lambda plant: np.nan_to_num(refine(objective, plant, freedom, 0).cost, nan=np.inf))
+        fit = refine(objective, start, freedom, steps, tolerance=0.1 * self.price / (order * self.per_state))
+        self.plants[order] = fit.plant
+        on_summary = isinstance(objective, WindowObjective)
+        cost = study.arx.deviance(fit.plant.root) / study.inflation if on_summary else fit.cost
+        return float(np.nan_to_num(cost, nan=np.inf)) + order * self.price
+
+    def scan(self) -> dict[int, float]:
+        """The subspace models' scores, upwards until no higher order can win."""
+        floor = self.study.arx.deviance(self.study.arx.root) / self.study.inflation
+        order, scores = self.least, {}
+        while order <= self.most:
+            scores[order] = self.score(order, 0)
+            best = min(scores, key=scores.__getitem__)
+            if order >= best + 2 and (floor + order * self.price > scores[best] or order > 2 * best + 6):
+                break
+            order += 1 + order // 16
+        return scores
+
+    def move_to_samples(self, best: int) -> bool:
+        """Score on the samples from now on, if the summary may mislead and they are affordable."""
+        study = self.study
+        doubtful = memory(self.plants[best], self.lags)[-1] > 0.1 or study.inflation > 1.3 or study.narrow_band
+        if study.record is None or not doubtful or study.arx.exact:
+            return False
+        part = affordable(study.record, best + 1, 2e8)
+        if len(part) < min(len(study.record), 20_000):
+            return False
+        self.objective, self.count = SampleObjective(part, robust=True), len(part)
+        return True
+
+    def walk(self, best: int) -> dict[int, float]:
+        """Refined scores, from `best` until its neighbours gain nothing."""
+        windows, scores = self.study.windows, {}
+        costly = (best * self.per_state) ** 2 * self.lags * windows.width * windows.outputs > 5e7
+        steps, tries = (0 if best > 20 else 2) if costly else 10, self.most
+        if isinstance(self.objective, SampleObjective):
+            # Where the gains only fade, the walk would go on for long, and to no purpose.
+            work = self.count * work_per_sample(self.objective.record, best)
+            steps, tries = min(steps, max(int(6e8 / work), 4)), int(np.clip(2e8 / work, 6, 12))
+            if self.study.narrow_band:
+                # On the summary, surplus states gained by telling the input from before the window.
+                scores = {n: self.score(n, steps) for n in sorted({2, 4, best}) if self.least <= n <= best}
+                best, tries = min(scores, key=scores.__getitem__), tries + 2
+        while len(scores) < tries:
+            near = (n for n in (best, best - 1, best - 2, best + 1) if self.least <= n <= self.most)
+            if (order := next((n for n in near if n not in scores), None)) is None:
+                break
+            scores[order] = self.score(order, steps)
+            best = min(scores, key=scores.__getitem__)
+        return scores
+
+    def climb(self) -> Ranking:
+        """The ranking from the samples alone, upwards until two more states gain nothing."""
+        scores, best = {}, self.least
+        for order in range(self.least, min(self.most, self.least + _CLIMB) + 1):
+            fit = best_start(self.study, order, self.freedom)
+            self.count = fit.errors.counts.sum() / self.study.windows.outputs
+            self.plants[order], scores[order] = fit.plant, fit.cost + order * self.price
+            if order >= (best := min(scores, key=scores.__getitem__)) + 2:
+                break
+        return Ranking(scores, self.plants[best], True)
+
+
+def may_be_surplus(study: Study, order: int) -> bool:
+    """Whether the weakest of `order` states is close enough to chance for a ranking to be worth its time."""
+    states = study.states
+    values = states.singular_values
+    if order == 1:
+        return False
+    chance = (np.sqrt(len(values)) + np.sqrt(len(states.weights))) / np.sqrt(study.windows.count)
+    return bool(values[order - 1] < 2 * chance * np.sqrt(study.inflation) or study.arx.exact)

@@ -1,0 +1,35 @@
+"""Starts for a record in which no run of rows is whole, as when a sensor reports every few rows.
+
+Its summary rests on guesses, and the models that it gives are rough. The samples choose among them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from statefit.cleaning.study import Study
+from statefit.likelihood.refine import Refined, refine
+from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
+from statefit.starts.plant import Plant
+from statefit.structures.statespace.coordinates import Freedom
+from statefit.structures.statespace.maximum import affordable
+
+
+def best_start(study: Study, order: int, freedom: Freedom) -> Refined[SampleErrors]:
+    """The most likely of several starts, on rows that do not depend on the order."""
+    assert study.record is not None
+    record = affordable(study.record, 4, 1e8)
+    objective, field = SampleObjective(record, robust=True), []
+    for plant in study.starts(order):
+        field.append(refine(objective, plant, freedom, 4, 0.5))
+        if record.inputs:
+            field.append(refine(objective, _simulator(objective, plant, freedom), freedom, 4, 0.5))
+    return refine(objective, min(field, key=lambda fit: fit.cost).plant, freedom, 25, 0.1)
+
+
+def _simulator(objective: SampleObjective, plant: Plant, freedom: Freedom) -> Plant:
+    """The plant refitted with no noise model. That of a start describes the guesses, and can hold it fast."""
+    bare = replace(freedom.poles, radius=1.0).imposed(plant._replace(K=np.zeros_like(plant.K)))
+    return refine(SampleObjective(objective.record), bare, replace(freedom, noise=False), 10, 0.5).plant

@@ -1,0 +1,145 @@
+"""The long regression of each sample on its past. It needs no order, so it is the yardstick for all models."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+
+from statefit.basics.arrays import Array
+from statefit.numerics.linalg import inverse_lower, solve_upper, triangle, triangular
+from statefit.summary.windows import TAME, Windows
+
+
+def significant(statistic: float, freedom: float, level: float = 1e-6) -> bool:
+    """Whether a chi-squared statistic is past its upper `level` point."""
+    return freedom > 0 and bool(statistic > chdtri(freedom, level))
+
+
+def best_lags(windows: Windows, least: int = 1, penalty: float = 1.0) -> int:
+    """The number of lags that minimises the corrected AIC (Hurvich and Tsai, 1993)."""
+    m, d, N = windows.outputs, windows.width, windows.count
+    spread = abs(windows.R.diagonal()[1:].reshape(-1, d)[:, -m:])
+    regressors = 1 + windows.inputs + d * np.arange(len(spread))
+    room = np.maximum(N - regressors - m - 1, 1e-9)
+    aic = 2 * np.log(spread).sum(axis=1) + penalty * m * (N + regressors) / room
+    least = min(least, windows.lags)
+    return least + int(aic[least:].argmin())
+
+
+@dataclass(frozen=True)
+class Arx:
+    """y[t] on a constant, the earlier samples of `windows`, and u[t] if there is feedthrough."""
+
+    windows: Windows
+    feedthrough: bool
+
+    @property
+    def lags(self) -> int:
+        return self.windows.lags
+
+    @property
+    def regressors(self) -> int:
+        return len(self.windows.R) - (self.windows.outputs if self.feedthrough else self.windows.width)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """(entries of a window before y[t], outputs)."""
+        R, m, k = self.windows.R, self.windows.outputs, self.regressors
+        theta = np.zeros((len(R) - m, m))
+        theta[:k] = solve_upper(R[:k, :k], R[:k, -m:])
+        return theta
+
+    @cached_property
+    def root(self) -> Array:
+        """The lower Cholesky factor of the errors' covariance."""
+        windows = self.windows
+        R = triangular(windows.R[self.regressors :, -windows.outputs :])
+        return R.T / np.sqrt(max(windows.count - self.regressors, 1))
+
+    @cached_property
+    def resolution(self) -> Array:
+        """Per output, the error below which the summary's own rounding and ridge are all that is seen."""
+        windows = self.windows
+        p, d = windows.inputs, windows.width
+        spread = abs(windows.R.diagonal()[1:].reshape(-1, d)[:, p:]) / np.sqrt(windows.count)
+        taps = np.vstack([self.coefficients[1:], np.zeros((d - p, d - p))]).reshape(-1, d, d - p)
+        # Taps on inputs that barely move are large and cancel, so the outputs' own size bounds their effect.
+        effect = np.minimum(np.sqrt(np.square(taps[:, :p]).sum(axis=(0, 1))), spread[0])
+        return (
+            3e-6 * (effect + np.maximum(spread[min(3, self.lags)], np.minimum(spread[0], TAME)) + 0.1)
+            + 1e-14 * spread[0]
+        )
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the record is free of noise."""
+        return bool((np.linalg.norm(self.root, axis=1) < self.resolution).all())
+
+    def deviance(self, root: Array) -> float:
+        """count * log det of a covariance of errors, where none counts as smaller than the resolution."""
+        return 2 * self.windows.count * float(np.log(np.maximum(root.diagonal(), self.resolution)).sum())
+
+    @cached_property
+    def whitener(self) -> Array:
+        """window @ whitener is the error as unit white noise."""
+        return np.vstack([-self.coefficients, np.eye(self.windows.outputs)]) @ inverse_lower(self.root).T
+
+    @cached_property
+    def _inverse(self) -> Array:
+        """Times its transpose, the covariance of the whitened coefficients."""
+        k = self.regressors
+        return solve_upper(self.windows.R[:k, :k], np.eye(k))
+
+    def evidence(self, entries: Array, summed: bool = False) -> tuple[float, int]:
+        """The Wald statistic of the taps on these entries of the window, or of their sum, and its freedom."""
+        entries = entries[entries < self.regressors]
+        mix = np.ones((1, len(entries))) if summed else np.eye(len(entries))
+        spread = triangle((mix @ self._inverse[entries]).T)
+        scores = solve_upper(spread, mix @ self.whitener[entries], transposed=True)
+        return float(np.square(scores).sum()), scores.size
+
+    @cached_property
+    def prompt(self) -> list[tuple[float, int]]:
+        """For each input, the evidence that it acts within one sample."""
+        return [self.evidence(self.entries(j, np.arange(2))) for j in range(self.windows.inputs)]
+
+    def entries(self, channel: int, lags: Array) -> Array:
+        """Where a channel's values at these lags stand in the window."""
+        return 1 + (self.lags - lags[lags <= self.lags]) * self.windows.width + channel
+
+
+def has_feedback(windows: Windows) -> bool:
+    """Whether an input answers to the latest outputs, beyond what the rest of the window foretells.
+
+    A band-limited or periodic input is foretold better by anything that remembers it, the outputs included. But
+    that takes a long window, and its older half helps as much. A controller shows in a short window too.
+    """
+    p, d, N, lags = windows.inputs, windows.width, windows.count, min(windows.lags, 24)
+    if p == 0:
+        return False
+    latest = min(4, (lags + 1) // 2)
+    tested = latest * windows.outputs
+
+    def unexplained(lag: int) -> Array:
+        now = slice(1 + lag * d, 1 + lag * d + p)
+        return np.square(windows.R[now, now]).sum(axis=0) / max(N - now.start, 1)
+
+    def gain(lag: int) -> Array:
+        """The log of the factor by which the latest outputs cut each input's unexplained variance."""
+        first, now = 1 + (lag - latest) * d, 1 + lag * d
+        tail = first + np.arange(latest * d).reshape(latest, d)
+        order = np.concatenate([tail[:, :p].ravel(), tail[:, p:].ravel(), now + np.arange(p)])
+        squares = np.square(triangle(windows.R[first : now + p, order])[:, -p:])
+        return np.log(squares[-p - tested :].sum(axis=0) / squares[-p:].sum(axis=0))
+
+    room, gains = max(N - lags * d, 1), gain(lags)
+    if not significant(room * gains.max(), tested, 1e-6 / p):
+        return False
+    gains = np.minimum(gains, gain(latest))
+    older = np.log(unexplained((lags + 1) // 2) / unexplained(lags))
+    # A trace of feedback does no harm, and with enough samples any trace is significant.
+    gains = gains[(gains - tested / room > np.maximum(older, 0.002)) & (unexplained(lags) > 1e-10)]
+    return significant(room * gains.max(initial=0), tested, 1e-6 / p)

@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plants import apart, codes, drifting, late, miss, plant, record
+from scipy.signal import lfilter
+
+import statefit as sf
+from statefit.sources import stream
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(stream, "_BLOCK", 1)
+
+
+@pytest.mark.parametrize("integrators", [1, 3])
+def test_a_summary_gives_the_fit_of_the_whole(rng, monkeypatch, integrators):
+    monkeypatch.setattr(stream, "_BLOCK", 2**18)
+    y, u = drifting(rng, 150_000, integrators)
+    model = sf.fit(sf.Summary(2, 2).update(y, u))
+    assert model.order == 2 + integrators and model.info.samples == 150_000
+    assert apart(model, sf.fit(y, u, order=model.order)) < 0.3
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(0, 2000), max_size=12))
+def test_chunks_change_nothing(cuts):
+    y, u = drifting(np.random.default_rng(0), 2000)
+    summary = sf.Summary(2, 2)
+    for chunk in zip(np.split(y, sorted(cuts)), np.split(u, sorted(cuts)), strict=True):
+        summary.update(*chunk)
+    np.testing.assert_array_equal(sf.fit(summary, order=3).A, sf.fit(sf.Summary(2, 2).update(y, u), order=3).A)
+
+
+def test_one_sample_at_a_time(rng, small_blocks):
+    summary = sf.Summary(1, 1)
+    for sample in zip(*record(rng, 10_000), strict=True):
+        summary.update(*sample)
+    assert len(summary) == 10_000 and miss(sf.fit(summary)) < 0.001
+
+
+def test_spikes_and_gaps_do_not_spoil_it(rng, small_blocks):
+    y, u = drifting(rng, 30_000)
+    clean = sf.fit(y, u, order=3)
+    y[rng.random(y.shape) < 0.005] += 500
+    y[rng.random(y.shape) < 0.01] = np.nan
+    model = sf.fit(sf.Summary(2, 2).update(y, u), order=3)
+    assert {"outliers", "missing"} <= codes(model) and apart(model, clean) < 0.7
+
+
+def test_merging_is_a_new_experiment(rng):
+    first, second = drifting(rng, 3000), drifting(rng, 2000)
+    union = sf.Summary(2, 2).update(*first).merge(sf.Summary(2, 2).update(*second))
+    both = sf.Summary(2, 2).update(*first).new_experiment().update(*second)
+    assert apart(sf.fit(union, order=3), sf.fit(both, order=3)) < 0.05
+
+
+def test_a_saved_summary_resumes(rng, tmp_path):
+    y, u = drifting(rng, 4000)
+    sf.Summary(["a", "b"], 2, dt=0.1).update(y[:1500], u[:1500]).save(tmp_path / "summary.json")
+    model = sf.fit(sf.Summary.load(tmp_path / "summary.json").update(y[1500:], u[1500:]), order=3)
+    assert (model.outputs, model.dt, model.info.samples) == (("a", "b"), 0.1, 4000)
+    assert apart(model, sf.fit(sf.Summary(2, 2).update(y, u), order=3)) < 0.05
+
+
+def test_format_1_opens():
+    model = sf.fit(sf.Summary.load(Path(__file__).with_name("summary_format_1.json")))
+    assert (model.outputs, model.dt, model.info.samples) == (("level",), 2.0, 3000)
+    assert miss(model, [0.8]) < 0.01
+
+
+def test_forgetting_follows_a_plant_that_has_changed(rng, small_blocks):
+    summary = sf.Summary(1, 1, forgetting=0.999)
+    for pole in 0.5, 0.8:
+        u = rng.standard_normal(15_000)
+        summary.update(lfilter([0, 1], [1, -pole], u) + 0.1 * rng.standard_normal(15_000), u)
+    model = sf.fit(summary, order=1)
+    assert miss(model, [0.8]) < 4 * model.poles_std[0] < 0.01
+
+
+def test_dead_time_within_the_window_is_found(rng):
+    u = rng.standard_normal(5000)
+    model = sf.fit(sf.Summary(1, 1).update(plant(late(u, 20)) + 0.1 * rng.standard_normal(5000), u))
+    assert model.order == 2 and model.delay[0] == 20
+
+
+def test_it_says_what_a_second_pass_would_gain(rng):
+    u = rng.standard_normal(20_000)
+    y = lfilter([0, 0.05], [1, -1.9, 0.995], u) + rng.standard_normal(20_000)
+    assert "second-pass" in codes(sf.fit(sf.Summary(1, 1).update(y, u), order=2))
+
+
+def test_misuse_is_named(rng):
+    with pytest.raises(sf.DataError, match=r"\(time, 2\)"):
+        sf.Summary(2, 1).update(np.zeros((5, 3)), np.zeros(5))
+    with pytest.raises(sf.DataError, match="merge only"):
+        sf.Summary(2, 1).merge(sf.Summary(1, 1))
+    with pytest.raises(sf.DataError, match="needs at least"):
+        sf.fit(sf.Summary(1, 1))
+    with pytest.raises(ValueError, match="needs the samples"):
+        sf.fit(sf.Summary(1, 1).update(*record(rng)), method="moments")

@@ -11,6 +11,7 @@ test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q -n 2
 
 # The peers get an environment of their own. Those that are missing, such as Octave, are reported and skipped.

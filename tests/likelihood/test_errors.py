@@ -8,7 +8,7 @@ from statefit.data.record import Record
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Coordinates, Freedom
+from statefit.structures.statespace.structure import Coordinates, Freedom
 from statefit.summary.windows import summarise
 
 

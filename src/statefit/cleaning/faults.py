@@ -29,7 +29,7 @@ def set_aside(record: Record, look: tuple[Array, Array, Array] | None = None) ->
 
     doubtful: dict[int, Array] = {}
     for _ in range(3):  # one code can hide another
-        found = _codes(z, sample, low, high)
+        found = codes(z, sample, low, high)
         for channel, value in found:
             rows = np.flatnonzero(z[:, channel] == value)
             if channel < p:
@@ -41,7 +41,7 @@ def set_aside(record: Record, look: tuple[Array, Array, Array] | None = None) ->
         (low, high), sample = screening.extremes(z), screening.spots(z)
 
     for channel in range(p, z.shape[1]):
-        rows = _frozen(z[:, channel], record.u, low[channel], high[channel])
+        rows = frozen(z[:, channel], record.u, low[channel], high[channel])
         # A simulation with no noise may well stand still.
         if len(rows) and (arx := _short_regression(record, {}, rows[0])) and not arx.exact:
             blank(rows, channel)
@@ -57,7 +57,7 @@ def set_aside(record: Record, look: tuple[Array, Array, Array] | None = None) ->
     return np.concatenate(cells)
 
 
-def _codes(z: Array, sample: Array, low: Array, high: Array) -> list[tuple[int, float]]:
+def codes(z: Array, sample: Array, low: Array, high: Array) -> list[tuple[int, float]]:
     """(channel, value) of each extreme that repeats exactly and lies far from all other readings, as -9999 does."""
     values = sample.T.reshape(z.shape[1], -1)
     inner = np.where((values > low[:, None]) & (values < high[:, None]), values, np.nan)
@@ -73,7 +73,7 @@ def _codes(z: Array, sample: Array, low: Array, high: Array) -> list[tuple[int, 
     return found
 
 
-def _frozen(y: Array, u: Array, low: float, high: float) -> Array:
+def frozen(y: Array, u: Array, low: float, high: float) -> Array:
     """The rows of the stretches in which a lively sensor repeats one value, as a lost link does.
 
     At an end of its range the plant may just be at rest. So there the reading must arrive or leave by a jump, or
@@ -99,6 +99,18 @@ def _frozen(y: Array, u: Array, low: float, high: float) -> Array:
         lower, upper = np.quantile(np.nan_to_num(u[y == end]), [0.3, 0.7], axis=0)
         stuck |= (y == end) & (upper - lower > 0.1 * np.nanstd(u, axis=0)).any()
     return np.flatnonzero(stuck)
+
+
+def at_limits(x: Array) -> Array:
+    """The samples at an extreme that is far more common than the levels next to it."""
+    levels, counts = np.unique(x, return_counts=True)
+    if len(levels) < 12:
+        return np.zeros(len(x), bool)
+    ends = ((levels[0], counts[0], counts[1:6]), (levels[-1], counts[-1], counts[-6:-1]))
+    limited = np.isin(x, [end for end, count, near in ends if count >= max(5 * near.max(), len(x) / 200)])
+    # A signal that starts from rest, or that is held between steps, is not at a limit.
+    limited[: np.argmax(x != x[0])] = False
+    return limited & (np.mean(np.diff(x[~limited]) != 0) > 0.3)
 
 
 def _glitches(u: Array, sample: Array, low: Array, high: Array) -> Iterator[tuple[int, Array, bool]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array, runs
 from statefit.basics.tables import counted, number
+from statefit.cleaning import faults, screening
 
 _WINDOW = 20
 
@@ -29,10 +30,14 @@ def survey(values: Array, dt: float | None, as_input: bool) -> Survey:
     """Look over a 1-D signal that has some readings. Of a complex one, the real part is looked at."""
     rows = np.flatnonzero(~np.isnan(values))
     x = values.real[rows]
-    limited = _at_limits(x)
-    stuck = np.array([run for run in _stuck(x) if not limited[run[0]]], int).reshape(-1, 2)
-    frozen, saturated = (rows[spans - [0, 1]] + [0, 1] for spans in (stuck, runs(limited)))
-    findings = []
+    low, high = screening.extremes(x[:, None].copy())
+    limited, stuck = faults.at_limits(x), np.zeros(len(x), bool)
+    stuck[faults.frozen(x, np.empty((len(x), 0)), low[0], high[0])] = True
+    frozen, saturated = (rows[spans - [0, 1]] + [0, 1] for spans in (runs(stuck & ~limited), runs(limited)))
+    findings = [
+        f"reads {number(code, 6)} in {counted(int((x == code).sum()), 'sample')}, which looks like an error code."
+        for _, code in faults.codes(x[:, None], screening.spots(x[:, None]), low, high)
+    ]
     if len(frozen):
         start, stop = frozen[np.diff(frozen).argmax()]
         findings.append(
@@ -48,29 +53,6 @@ def survey(values: Array, dt: float | None, as_input: bool) -> Survey:
         )
     verdict = _excitation(x, dt) if as_input else None
     return Survey(len(values) - len(x), x.min(), x.max(), frozen, saturated, verdict, tuple(findings))
-
-
-def _at_limits(x: Array) -> Array:
-    """The samples at an extreme that is far more common than the levels next to it."""
-    levels, counts = np.unique(x, return_counts=True)
-    if len(levels) < 12:
-        return np.zeros(len(x), bool)
-    ends = ((levels[0], counts[0], counts[1:6]), (levels[-1], counts[-1], counts[-6:-1]))
-    limited = np.isin(x, [end for end, count, near in ends if count >= max(5 * near.max(), len(x) / 200)])
-    # A signal that starts from rest, or that is held between steps, is not at a limit.
-    limited[: np.argmax(x != x[0])] = False
-    return limited & (np.mean(np.diff(x[~limited]) != 0) > 0.3)
-
-
-def _stuck(x: Array) -> Array:
-    """(start, stop) of each run of one value that is too long to be chance, in a signal that moves."""
-    held = runs(np.diff(x) == 0) + np.array([0, 1])
-    lengths = held[:, 1] - held[:, 0]
-    usual = (lengths[lengths < 10] - 1).sum() / max(len(x) - lengths[lengths >= 10].sum(), 1)
-    moves = len(x) - 1 - (lengths - 1).sum()
-    if usual > 0.7 or moves < 0.3 * len(x):
-        return held[:0]
-    return held[(lengths >= 10) & (len(x) * usual ** (lengths - 1.0) < 1e-4) & (held[:, 0] > 0)]
 
 
 def _excitation(x: Array, dt: float | None) -> str:

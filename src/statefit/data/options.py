@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.errors import DataError, choices, whole_number
-from statefit.data.record import Method
-from statefit.methods.registry import resolve
 
 MAX_ORDER, MAX_INPUTS, MAX_OUTPUTS, MAX_LAGS = 100, 50, 1000, 500
 MAX_ENTRIES = 6000  # of a window: (lags + 1) times channels
@@ -18,22 +16,47 @@ _FOCUSES = ("auto", "prediction", "simulation")
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What a method needs, and what biases it.
+
+    from_summary: it can do without the samples.
+    mends: it works on the mended record, with spikes set aside and dead time found.
+    constrains: it honours `integrators`, `stable` and `focus`.
+    open_loop_only: feedback biases it.
+    takes_complex: it takes complex signals.
+    outputs_are_states: its state is the outputs, so it needs them all and has no order to choose.
+    """
+
+    from_summary: bool = False
+    mends: bool = False
+    constrains: bool = False
+    open_loop_only: bool = False
+    takes_complex: bool = False
+    outputs_are_states: bool = False
+
+
+@dataclass(frozen=True)
 class Options:
-    """`feedthrough` is None for "auto"; `delay` is as given, until the number of inputs is known."""
+    """`feedthrough` is None for "auto"; `delay` is as given, until the number of inputs is known.
+
+    method: its name, for messages. lags, start: the summary's length and a Model to refine, where it gives them.
+    """
 
     order: int | None
-    method: Method
+    method: str
+    traits: Traits
     focus: str
     feedthrough: bool | None
     integrators: int
     stable: bool
     delay: Any
+    lags: int | None = None
+    start: Any = None
 
     @classmethod
     def checked(
         cls, order: Any, method: Any, focus: Any, feedthrough: Any, integrators: Any, stable: Any, delay: Any
     ) -> Options:
-        method = resolve(method)
         order = None if order is None else whole_number("order", order)
         if (start := getattr(method, "start", None)) is not None:
             if order not in (None, start.order):
@@ -52,22 +75,13 @@ class Options:
             raise ValueError(f"{integrators} integrators need an order of at least {integrators}. Raise the order.")
         if integrators and stable:
             raise ValueError("An integrator is not stable. Give either integrators or stable=True.")
-        if (integrators or stable or focus != "auto") and method.name not in ("auto", "pem"):
+        if (integrators or stable or focus != "auto") and not method.traits.constrains:
             raise ValueError(
                 f"Method {method.name!r} cannot honour integrators, stable or focus. Use method='auto' or 'pem'."
             )
         through = None if isinstance(feedthrough, str) else bool(feedthrough)
-        return cls(order, method, focus, through, integrators, bool(stable), delay)
-
-    @property
-    def lags(self) -> int | None:
-        """The summary's length, where the method's settings give it."""
-        return getattr(self.method, "lags", None) if self.mends else None
-
-    @property
-    def mends(self) -> bool:
-        """Whether the method works from the study, with spikes set aside and dead time found."""
-        return self.method.name in ("auto", "pem", "subspace", "em")
+        lags = getattr(method, "lags", None) if method.traits.mends else None
+        return cls(order, method.name, method.traits, focus, through, integrators, bool(stable), delay, lags, start)
 
 
 def check_channels(rows: float, outputs: int, inputs: int) -> None:

@@ -1,16 +1,13 @@
-"""What `fit` hands to a method, and what the method hands back."""
+"""A record as a fit holds it: one array in working units."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
 from statefit.basics.arrays import Array, any_in_row
-from statefit.data.info import Lazy, Note
-from statefit.model.chart import Uncertainty
 
 
 @dataclass(frozen=True)
@@ -80,71 +77,28 @@ class Record:
         best = np.flatnonzero(share >= 0.99 * share.max())
         return self.keep(np.arange(len(self)) >= step * best[len(best) // 2]).head(rows)
 
+    def in_pieces(self, length: int) -> Record:
+        """With each experiment cut into pieces of about this length."""
+        edges = self.edges
+        pieces = np.maximum(np.round(np.diff(edges) / length).astype(int), 1)
+        cuts = [np.linspace(a, b, k, endpoint=False) for a, b, k in zip(edges[:-1], edges[1:], pieces, strict=True)]
+        return Record(self.z, self.inputs, np.append(np.concatenate(cuts).astype(int), edges[-1]))
+
+    def shifted(self, delay: Array, dropped: int | None = None) -> tuple[Record, Array]:
+        """The record with each input moved later by its delay, and a mask of the rows that it keeps.
+
+        The first rows of each experiment go, since the inputs that acted on them were not recorded. If fewer are
+        `dropped`, the first input stands in for those.
+        """
+        if not (dropped := int(delay.max(initial=0)) if dropped is None else dropped) and not delay.any():
+            return self, np.ones(len(self), bool)
+        position, z = self.positions, self.z.copy()
+        for j in np.flatnonzero(delay):
+            z[:, j] = z[np.arange(len(z)) - np.minimum(position, delay[j]), j]
+        return self.with_samples(z).keep(kept := position >= dropped), kept
+
     def head(self, rows: int) -> Record:
         """The first `rows` rows."""
         if rows >= len(self):
             return self
         return Record(self.z[:rows], self.inputs, np.append(self.edges[self.edges < rows], rows))
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """x' = A x + B u + drift + w, y = C x + D u + offset + z, in the record's units.
-
-    A method may stop at A, B, C, D: `fit` then estimates the constants and the noise around them. Noise is
-    given as K and S (innovations form), or as Q and R (covariances of w and z).
-    """
-
-    A: Array
-    B: Array
-    C: Array
-    D: Array
-    drift: Array | None = None
-    offset: Array | None = None
-    K: Array | None = None
-    S: Array | None = None
-    Q: Array | None = None
-    R: Array | None = None
-    history: tuple[float, ...] = ()
-    notes: tuple[Note, ...] = ()
-    uncertainty: Lazy[Uncertainty] | None = None
-
-
-class Problem(Protocol):
-    """One fitting job. Everything but the record is worked out when a method first asks for it."""
-
-    @property
-    def record(self) -> Record: ...
-
-    @property
-    def given_order(self) -> int | None:
-        """The order that the user asked for."""
-
-    @property
-    def order(self) -> int:
-        """The given order, or else the one that the data supports. Real data only."""
-
-    @property
-    def feedthrough(self) -> bool:
-        """Whether to estimate D. Otherwise it is held at zero."""
-
-    def start(self) -> Estimate:
-        """The subspace fit, with its constants, K and S. Real data only."""
-
-    def most_likely(self, start: Estimate | None, iterations: int, tolerance: float) -> Estimate:
-        """The maximum-likelihood fit, from `start` or else from the subspace fit. Real data only."""
-
-    def best(self) -> Estimate:
-        """The most likely fit, or one for simulation where that lacks fit. Real data only."""
-
-    def adopt(self, model: object) -> Estimate:
-        """A user's Model in the record's units, with whatever noise it has."""
-
-
-@runtime_checkable
-class Method(Protocol):
-    """A frozen settings object that can solve a Problem."""
-
-    name: ClassVar[str]
-
-    def estimate(self, problem: Problem) -> Estimate: ...

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from statefit.basics.errors import DataError, FitWarning
+from statefit.basics.errors import FitWarning
 from statefit.data.data import Data, sample_time
+from statefit.data.info import Info
 from statefit.data.options import Options
-from statefit.data.record import Method
+from statefit.methods.method import Method
+from statefit.methods.registry import for_complex_data, resolve
 from statefit.model.model import Model
 from statefit.numerics.threads import fitting
-from statefit.sources.distributed import fit_partitions
-from statefit.sources.memory import fit_data
-from statefit.sources.partitions import Partitions, is_distributed
-from statefit.sources.stream import Summary
-from statefit.sources.summarised import fit_digest
+from statefit.selection.selector import select
+from statefit.sources.memory import Memory
+from statefit.sources.opening import opened, source_of
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
+from statefit.transforms.restore import as_model
 
 
 def fit(
@@ -56,40 +58,26 @@ def fit(
     Raises DataError if the data cannot give a model, and warns with FitWarning if the model may mislead.
     `model.info` says how the model was found.
     """
+    method = resolve(method)
     options = Options.checked(order, method, focus, feedthrough, integrators, stable, delay)
-    dt = sample_time(dt)
     with fitting():
-        if isinstance(y, Summary):
-            if u is not None:
-                raise TypeError("A Summary already holds its inputs. Give options by name, as in order=2.")
-            empty = np.empty((0, len(y.outputs))), np.empty((0, len(y.inputs)))
-            like = Data(*empty, dt=dt or y.dt, outputs=y.outputs, inputs=y.inputs, units=y.units)
-            model = fit_digest(y.digest(), like, options)
-        elif is_distributed(y) or is_distributed(u):
-            model = fit_partitions(Partitions.of(y, u, outputs, inputs), options, dt)
+        record = opened(y, u, sample_time(dt), outputs, inputs)
+        if isinstance(record, Data) and np.iscomplexobj(record.y[:0].sum() + record.u[:0].sum()):
+            model = _of_complex_data(record, for_complex_data(method, options), options)
         else:
-            model = fit_data(as_data(y, u, dt, outputs, inputs), options)
+            source = source_of(record, sample_time(dt), options)  # memory, a stream or partitions
+            field = method.candidates(source, options)  # each: clean, summarise, start, refine
+            model = select(field)
     for note in model.info.notes:
         if note.misleading:
             warnings.warn(note.message, FitWarning, stacklevel=2)
     return model
 
 
-def as_data(y: Any, u: Any, dt: float | None, outputs: Any = None, inputs: Any = None) -> Data:
-    """The first arguments of `fit`, for anything that is in memory or in one file."""
-    if isinstance(y, str | os.PathLike) or (hasattr(y, "columns") and u is None and outputs is not None):
-        from statefit.io.read import read, read_frame
-
-        if outputs is None:
-            raise TypeError("Name the columns to fit, as in fit('log.csv', outputs=['level'], inputs=['valve']).")
-        reader = read_frame if hasattr(y, "columns") else read
-        return reader(y, outputs=outputs, inputs=() if inputs is None else inputs, dt=dt)
-    if isinstance(y, list | tuple) and any(isinstance(part, Data) for part in y[:1]):
-        if not all(isinstance(part, Data) for part in y):
-            raise DataError("The list mixes Data with other things. Make each experiment a Data(y, u).")
-        y = Data.join(y)
-    if not isinstance(y, Data):
-        return Data(y, u, dt=dt, outputs=outputs, inputs=inputs)
-    if not (u is None and outputs is None and inputs is None):
-        raise TypeError("A Data already holds its channels. Leave those out, and give options by name, as in order=2.")
-    return y if dt is None else y.replace(dt=dt)
+def _of_complex_data(data: Data, method: Method, options: Options) -> Model:
+    """There is no summary of complex data, so the method's own answer stands, without noise or error bars."""
+    source = Memory(data, options)
+    estimate = method.estimate(Problem(options, None, source.prepared.record.shifted(source.delay)[0]))
+    assert isinstance(estimate, Estimate)
+    info = Info(method.name, (*data.notes, *estimate.notes), len(data))
+    return as_model(estimate, source.prepared.channels, info, source.delay, data)

@@ -12,13 +12,13 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.basics.tables import as_html, as_text, counted
 from statefit.data.data import Data, sample_time
-from statefit.fitting.front import as_data
 from statefit.fitting.orders import models_by_order
 from statefit.model.filters.setup import spread
 from statefit.model.model import Model
 from statefit.model.responses.modes import Mode, Modes
 from statefit.model.responses.peaks import spectra, weighed
 from statefit.numerics.threads import one_thread
+from statefit.sources.opening import as_data
 from statefit.structures.statespace.maximum import parameters
 
 _STABLE = 0.01  # how far a pole may move, for its size, from one order to the next

@@ -1,62 +1,79 @@
-"""Levenberg-Marquardt on a model's prediction errors, wherever those come from."""
+"""The one refinement loop, Levenberg-Marquardt, and the error bars that follow from its last linearisation.
+
+It knows a model only as a point. A Structure says how a point may move, and an Objective what its errors are.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.model.chart import Uncertainty
-from statefit.numerics.linalg import merged, solve_upper
-from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Coordinates, Freedom
+from statefit.numerics.linalg import merged, solve_upper, triangle
 
 
 class Errors(Protocol):
-    """A plant's errors. `cost` is -2 log likelihood, or what stands in for it, up to a constant."""
+    """The errors at a point. `cost` is -2 log likelihood, or what stands in for it, up to a constant."""
 
     @property
-    def plant(self) -> Plant: ...
+    def plant(self) -> Any:
+        """The point."""
 
     @property
     def cost(self) -> float: ...
 
+
+class Coordinates(Protocol):
+    """The free parameters near one point."""
+
     @property
-    def reach(self) -> float:
-        """The size of the state over that of the noise."""
+    def metric(self) -> Array:
+        """For each parameter, the length of a unit step in it. Steps are damped by their length."""
+
+    def take(self, step: Array, R: Array) -> tuple[Array, Any]:
+        """The step, bent at the least cost |R change| to keep any constraints, and its end; None if it has none."""
+
+
+class Structure(Protocol):
+    """A family of points."""
+
+    def coordinates(self, errors: Any) -> Coordinates:
+        """The free parameters at the point that has these errors."""
+
+    def tidy(self, plant: Any, objective: Any) -> Any:
+        """The same model as the point that is best conditioned."""
+
+    def admits(self, plant: Any) -> bool:
+        """Whether a point keeps the constraints. From one that does not, the first step is taken at any cost."""
 
 
 E = TypeVar("E", bound=Errors)
 
 
 class Objective(Protocol[E]):
-    @property
-    def span(self) -> int:
-        """How many predictions an error in the state can affect."""
-
-    def errors(self, plant: Plant, like: E | None = None) -> E:
-        """The errors of a plant, weighed as `like` are."""
+    def errors(self, plant: Any, like: E | None = None) -> E:
+        """The errors at a point, weighed as `like` are."""
 
     def reweighed(self, errors: E) -> E:
         """The same errors, with the noise's covariance and the weights fitted to them."""
 
-    def linearised(self, errors: E, coordinates: Coordinates) -> Array:
+    def linearised(self, errors: E, coordinates: Any) -> Array:
         """The triangle of [J r], where the whitened errors after a step are about r - J step."""
 
-    def scores(self, errors: E, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
+    def scores(self, errors: E, coordinates: Any, R: Array, correlated: bool) -> Array:
         """A root of the covariance of the gradient J'r, given the triangle R of J."""
 
 
 @dataclass(frozen=True)
 class Refined(Generic[E]):
-    objective: Objective[E]
+    objective: Any
     errors: E
-    freedom: Freedom
+    structure: Any
 
     @property
-    def plant(self) -> Plant:
+    def plant(self) -> Any:
         return self.errors.plant
 
     @property
@@ -66,11 +83,10 @@ class Refined(Generic[E]):
 
 def refine(
     objective: Objective[E],
-    plant: Plant,
-    freedom: Freedom,
+    plant: Any,
+    structure: Structure,
     iterations: int = 30,
     tolerance: float = 0.02,
-    keep_basis: bool = False,
     floor: float = np.inf,
 ) -> Refined[E]:
     """Descend from `plant` until the gain per parameter, in units of chi-squared, is below `tolerance`.
@@ -80,22 +96,19 @@ def refine(
     one, stops sooner: its own error then dwarfs the statistical one.
     """
 
-    def tidy(plant: Plant) -> Plant:
-        return plant if keep_basis else plant.normalised(objective.span)
-
-    errors = objective.reweighed(objective.errors(tidy(plant)))
+    errors = objective.reweighed(objective.errors(structure.tidy(plant, objective)))
     damping = 1e-4
-    unmet = not freedom.poles.met(plant.A)
+    unmet = not structure.admits(plant)
     for _ in range(iterations):
         if not np.isfinite(errors.cost):
             break
-        coordinates = Coordinates(errors.plant, freedom, errors.reach)
+        coordinates = structure.coordinates(errors)
         R = objective.linearised(errors, coordinates)
         before = errors.cost
-        enough = max(tolerance * coordinates.count, 0.003 * (before - floor))
+        enough = max(tolerance * len(coordinates.metric), 0.003 * (before - floor))
         for _ in range(10):
-            trial, promise = _trial(R, coordinates, damping)
-            found = objective.errors(tidy(trial), errors) if trial else None
+            trial, promise, length = _trial(R, coordinates, damping)
+            found = objective.errors(structure.tidy(trial, objective), errors) if trial is not None else None
             if found and (found.cost < before or (unmet and np.isfinite(found.cost))):
                 errors = objective.reweighed(found)
                 kept = np.clip((before - found.cost) / (abs(promise) + 1e-300), 0, 1)
@@ -106,31 +119,48 @@ def refine(
             if promise < enough and not unmet:
                 break
             # Go straight to a damping that matters: that of the weakest curvature along which we move.
-            damping = max(4 * damping, 0.05 * promise / coordinates.last_length**2)
+            damping = max(4 * damping, 0.05 * promise / length**2)
         if not unmet and (errors.cost >= before or max(before - errors.cost, promise) < enough):
             break
         unmet = False
-    return Refined(objective, errors, freedom)
+    return Refined(objective, errors, structure)
 
 
-def _trial(R: Array, coordinates: Coordinates, damping: float) -> tuple[Plant | None, float]:
-    """The plant after one damped step, and the fall in cost that the linearisation promises."""
+def _trial(R: Array, coordinates: Coordinates, damping: float) -> tuple[Any, float, float]:
+    """The point after one damped step, the fall in cost that the linearisation promises, and the step's length."""
     damped = merged(R, np.diag(np.append(np.sqrt(damping) * coordinates.metric, 0)))
     step = solve_upper(damped[:-1, :-1], damped[:-1, -1])
-    step, plant = coordinates.take(step, damped[:-1, :-1])
+    length = float(np.linalg.norm(coordinates.metric * step)) + 1e-150
+    step, plant = coordinates.take(step, damped[:-1, :-1]) if length < 1e8 else (step, None)
     promise = np.square(R[:-1, -1]).sum() - np.square(R[:-1, -1] - R[:-1, :-1] @ step).sum()
-    return plant, float(promise)
+    return plant, float(promise), length
 
 
-def uncertainty(fit: Refined[Any], correlated: bool = False, off_optimum: bool = False) -> Uncertainty:
-    """The statistical error of a fit: H^-1 (the gradient's covariance) H^-1, where H = J'J.
+def linearisation(
+    fit: Refined[Any], coordinates: Coordinates, correlated: bool = False, off_optimum: bool = False
+) -> tuple[Array, Array]:
+    """The triangle R of the Jacobian J, and a root of the covariance of the gradient J'r.
 
     `correlated` says that the errors are not white, because the model lacks fit. `off_optimum` is for an estimate
     that is not the most likely one: its error is that of the most likely one plus the distance between the two,
     as these are uncorrelated (Hausman, 1978).
     """
-    coordinates = Coordinates(fit.plant, replace(fit.freedom, dynamics=True, offsets=True), fit.errors.reach)
     whole = fit.objective.linearised(fit.errors, coordinates)
     R = whole[:-1, :-1]
     scores = fit.objective.scores(fit.errors, coordinates, R, correlated)
-    return coordinates.uncertainty(R, np.vstack([scores, whole[:-1, -1] @ R]) if off_optimum else scores)
+    return R, np.vstack([scores, whole[:-1, -1] @ R]) if off_optimum else scores
+
+
+def sandwich(R: Array, scores: Array, floor: Array, held: Array | None = None) -> Array:
+    """A fit's error, H^-1 scores' scores H^-1 with H = R'R, as rows that each take a standard normal number.
+
+    floor: for each parameter, the curvature below which a direction changes nothing and gets no error.
+    held: the gradients, as rows, of the constraints that hold exactly.
+    """
+    damped = triangle(np.vstack([R, np.diag(floor)]))
+    spread = solve_upper(damped, scores.T, transposed=True)
+    spread = solve_upper(damped, R.T @ (R @ solve_upper(damped, spread)), transposed=True)
+    if held is not None and len(held):
+        fixed = np.linalg.qr(solve_upper(damped, held.T, transposed=True))[0]
+        spread -= fixed @ (fixed.T @ spread)
+    return solve_upper(damped, spread).T

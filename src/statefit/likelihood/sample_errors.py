@@ -10,10 +10,10 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.record import Record
+from statefit.likelihood.entries import Entries, unshrunk
 from statefit.numerics import tails as student
 from statefit.numerics.linalg import cholesky, solve_upper, triangle
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Coordinates
 from statefit.summary.windows import FLOOR
 
 
@@ -61,7 +61,7 @@ class SampleObjective:
         starts: Array,
         weights: Array,
         out: Array,
-        coordinates: Coordinates | None = None,
+        coordinates: Entries | None = None,
         expected: Array | None = None,
     ) -> Iterator[tuple[int, float]]:
         """Runs the kernel as often as it takes `out` to hold the record, yielding the rows done and the log det."""
@@ -72,7 +72,7 @@ class SampleObjective:
         V, columns = np.zeros((0, n)), np.zeros((n + m, 0), np.int64)
         if coordinates:
             V, columns = coordinates.chart.V, coordinates.columns
-            columns = columns if coordinates.freedom.noise else columns[:, :-m].copy()
+            columns = columns if coordinates.noise else columns[:, :-m].copy()
         noise = np.zeros((m + n, m + n))
         noise[:m, :m], noise[:m, m:] = root.T, (K @ root).T
         system = np.concatenate([np.concatenate([C, A]), np.concatenate([D, B])], axis=1).T
@@ -125,7 +125,7 @@ class SampleObjective:
             S = np.diag(relative * relative.mean() * self.spread**2)
         return self._from(plant._replace(root=cholesky(S).T), errors.starts, tails)
 
-    def rows(self, errors: SampleErrors, coordinates: Coordinates, block: int | None = None) -> Iterator[Array]:
+    def rows(self, errors: SampleErrors, coordinates: Entries, block: int | None = None) -> Iterator[Array]:
         """The rows of [J r], `block` samples at a time. Each array is overwritten by the next."""
         from statefit.numerics.kernels.sweep import JACOBIAN
 
@@ -135,16 +135,16 @@ class SampleObjective:
         for done, _ in self._sweep(JACOBIAN, errors.plant, errors.starts, errors.weights, out, coordinates):
             yield out[: done * m, n:]
 
-    def linearised(self, errors: SampleErrors, coordinates: Coordinates) -> Array:
+    def linearised(self, errors: SampleErrors, coordinates: Entries) -> Array:
         return coordinates.factor(self.rows(errors, coordinates))
 
-    def scores(self, errors: SampleErrors, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
+    def scores(self, errors: SampleErrors, coordinates: Entries, R: Array, correlated: bool) -> Array:
         if correlated or errors.tails:
             # Batches of correlated errors must be few enough to be long, and many enough to average.
             R = self.gradients(errors, coordinates, 30 if correlated else 1000)
-        return R[R.any(axis=1)] * coordinates.unshrunk(errors.counts.sum(), errors.starts.size)
+        return R[R.any(axis=1)] * unshrunk(errors.counts.sum(), coordinates.count + errors.starts.size)
 
-    def gradients(self, errors: SampleErrors, coordinates: Coordinates, batches: int) -> Array:
+    def gradients(self, errors: SampleErrors, coordinates: Entries, batches: int) -> Array:
         """The triangle of the gradients of consecutive batches of samples: the filling of the sandwich."""
         size = -(-len(errors.e) // batches) * errors.e.shape[1]
         gradients, done = np.zeros((batches, coordinates.count)), 0

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.likelihood.entries import Entries, unshrunk
 from statefit.numerics.linalg import cholesky, log_det, solve_upper, triangle
 from statefit.numerics.response import observability
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Coordinates
 from statefit.summary.windows import Windows
 
 
@@ -73,8 +73,8 @@ class WindowObjective:
         root = cholesky(errors.e[-1].T @ errors.e[-1] / self.count).T
         return replace(errors, plant=errors.plant._replace(root=root), cost=self.count * log_det(root))
 
-    def linearised(self, errors: WindowErrors, coordinates: Coordinates) -> Array:
-        plant, white = errors.plant, coordinates.white
+    def linearised(self, errors: WindowErrors, coordinates: Entries) -> Array:
+        plant, white = errors.plant, errors.plant.white
         (length, rows, n), m, F = errors.x.shape, len(white), plant.F
         # pulls[k]: how the whitened error answers to a push on the next state, and on the output, at k.
         gains = white @ errors.gains
@@ -98,5 +98,5 @@ class WindowObjective:
 
         return coordinates.factor(blocks())
 
-    def scores(self, errors: WindowErrors, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
-        return R * coordinates.unshrunk(self.readings)
+    def scores(self, errors: WindowErrors, coordinates: Entries, R: Array, correlated: bool) -> Array:
+        return R * unshrunk(self.readings, coordinates.count)

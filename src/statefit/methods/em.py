@@ -11,16 +11,20 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.data.info import Info, Note
-from statefit.data.record import Estimate, Problem, Record
+from statefit.data.options import Traits
+from statefit.data.record import Record
+from statefit.methods.method import Method
 from statefit.model.filters.covariances import separate
 from statefit.model.filters.setup import separate_noise, spread
 from statefit.model.system import System
 from statefit.numerics.kalman import Belief, Block, Filter, Plant, Signals, guessed
 from statefit.numerics.linalg import triangle, triangular
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 
 
 @dataclass(frozen=True)
-class EM:
+class EM(Method):
     """Maximum likelihood with separate process and sensor noise, by smoothing and regressing in turn.
 
     It takes gaps and many short experiments exactly, and its likelihood never falls, but it converges more
@@ -32,6 +36,7 @@ class EM:
     """
 
     name: ClassVar[str] = "em"
+    traits: ClassVar[Traits] = Traits(mends=True)
     start: Any = field(default=None, repr=False)
     iterations: int = 200
     tolerance: float = 1e-6
@@ -47,7 +52,7 @@ class EM:
         record = problem.record
         whole = Signals(np.array(record.y, order="C"), *guessed(np.array(record.u, order="C")))
         experiments = [whole.rows(slice(*edges)) for edges in pairwise(record.edges)]
-        best = _with_noise(problem.start() if self.start is None else problem.adopt(self.start), record)
+        best = _with_noise(problem.given_start or problem.start(), record)
         plant = _plant(best)
         _, moments, firsts = _expect(plant, plant.diffuse, experiments)
         start, enough = _pooled(firsts), self.tolerance * np.isfinite(record.y).sum()

@@ -10,13 +10,16 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
 from statefit.data.info import Note
-from statefit.data.record import Estimate, Problem
+from statefit.data.options import Traits
 from statefit.methods.lagged import Lagged, least_squares
+from statefit.methods.method import Method
 from statefit.numerics.response import spectral_radius
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 
 
 @dataclass(frozen=True)
-class FullState:
+class FullState(Method):
     """Regress y[t + 1] on y[t] and u[t], so that C = I and D = 0.
 
     Right for any plant, stable or not, with or without inputs or feedback, as long as the outputs are the
@@ -24,6 +27,7 @@ class FullState:
     """
 
     name: ClassVar[str] = "full-state"
+    traits: ClassVar[Traits] = Traits(outputs_are_states=True)
 
     def estimate(self, problem: Problem) -> Estimate:
         record, n = problem.record, problem.record.outputs

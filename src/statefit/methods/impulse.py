@@ -7,10 +7,12 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
 from statefit.data.info import Note
-from statefit.data.record import Estimate, Problem, Record
+from statefit.data.record import Record
 from statefit.methods.lagged import Lagged
 from statefit.numerics import response
 from statefit.numerics.realisation import Realisation, ho_kalman, least_horizon
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 
 
 def require_inputs(record: Record, method: str) -> None:

@@ -16,10 +16,14 @@ from statefit.basics.arrays import Array, as_signal
 from statefit.basics.errors import DataError, choices, whole_number
 from statefit.data.data import Data
 from statefit.data.info import Note
-from statefit.data.record import Estimate, Problem, Record
+from statefit.data.options import Traits
+from statefit.data.record import Record
 from statefit.methods.impulse import checked_horizon, realise, require_inputs, whitener
 from statefit.methods.lagged import Lagged, least_squares
+from statefit.methods.method import Method
 from statefit.numerics.realisation import hankel_order
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 
 STABILISERS = ("convex", "least-squares", "none")
 LEEWAY = 0.1  # how far the convex program may move from least squares, in units of the residual
@@ -27,7 +31,7 @@ LARGEST = 600  # horizon times outputs: the convex program's cost grows as its c
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(Method):
     """Algorithm 6.1: the method with a proof. For real or complex open-loop data, stable or not quite.
 
     horizon: s, the number of old outputs taken off, and of block rows in the Hankel matrix.
@@ -39,6 +43,7 @@ class Moments:
     """
 
     name: ClassVar[str] = "moments"
+    traits: ClassVar[Traits] = Traits(open_loop_only=True, takes_complex=True)
     horizon: int | None = None
     gap: int | None = None
     stabiliser: str = "convex"

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from statefit.basics.errors import whole_number
-from statefit.data.record import Estimate, Problem
+from statefit.data.options import Traits
+from statefit.methods.method import Method
 from statefit.model.system import System
+from statefit.selection.rules import optimum
+from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.problem import Problem
 
 
 @dataclass(frozen=True)
-class PEM:
+class PEM(Method):
     """Maximum likelihood, by Levenberg-Marquardt on the one-step prediction errors.
 
     Where the plant is in the model class nothing is more accurate, and this is what "auto" returns.
@@ -23,6 +27,7 @@ class PEM:
     """
 
     name: ClassVar[str] = "pem"
+    traits: ClassVar[Traits] = Traits(from_summary=True, mends=True, constrains=True)
     start: System | None = None
     lags: int | None = None
     iterations: int = 30
@@ -37,6 +42,5 @@ class PEM:
         if not self.tolerance > 0:
             raise ValueError(f"tolerance must be positive, not {self.tolerance!r}.")
 
-    def estimate(self, problem: Problem) -> Estimate:
-        start = None if self.start is None else problem.adopt(self.start)
-        return problem.most_likely(start, self.iterations, self.tolerance)
+    def estimate(self, problem: Problem) -> Optimum:
+        return optimum(problem, iterations=self.iterations, tolerance=self.tolerance)

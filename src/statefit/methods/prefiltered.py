@@ -9,13 +9,16 @@ from typing import ClassVar
 import numpy as np
 
 from statefit.basics.errors import whole_number
-from statefit.data.record import Estimate, Problem
+from statefit.data.options import Traits
 from statefit.methods.impulse import checked_horizon, realise, require_inputs
 from statefit.methods.lagged import Lagged, least_squares
+from statefit.methods.method import Method
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 
 
 @dataclass(frozen=True)
-class Prefiltered:
+class Prefiltered(Method):
     """Ridge-regress y[t] on y[t - k], y[t - 2k], ..., then what is left on the last k inputs.
 
     For open-loop plants, stable or not quite.
@@ -28,6 +31,7 @@ class Prefiltered:
     """
 
     name: ClassVar[str] = "prefiltered"
+    traits: ClassVar[Traits] = Traits(open_loop_only=True)
     horizon: int | None = None
     taps: int | None = None
     ridge: float = 1.0

@@ -10,17 +10,21 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
-from statefit.data.record import Estimate, Problem, Record
+from statefit.data.options import Traits
+from statefit.data.record import Record
 from statefit.methods.impulse import drift_note, realise, require_inputs, typical_length
 from statefit.methods.lagged import Lagged
+from statefit.methods.method import Method
 from statefit.numerics.realisation import least_horizon
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 
 _COLUMNS = 400  # the most lagged inputs that the choice of lags considers
 _PILOT = 10_000  # rows that the choice is made on
 
 
 @dataclass(frozen=True)
-class Regression:
+class Regression(Method):
     """Regress y[t] on u[t], ..., u[t - lags]. For open-loop plants whose response dies out within the lags.
 
     lags: by default, chosen by Akaike's criterion.
@@ -30,6 +34,7 @@ class Regression:
     """
 
     name: ClassVar[str] = "regression"
+    traits: ClassVar[Traits] = Traits(open_loop_only=True)
     lags: int | None = None
     from_rest: bool | None = None
 

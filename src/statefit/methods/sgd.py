@@ -10,10 +10,14 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError, whole_number
-from statefit.data.record import Estimate, Problem, Record
+from statefit.data.options import Traits
+from statefit.data.record import Record
 from statefit.methods.impulse import drift_note, drifts, memory, require_inputs, typical_length
+from statefit.methods.method import Method
 from statefit.model.model import Model
 from statefit.numerics.realisation import canonical
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 from statefit.summary.windows import whole_windows
 
 _MOST_EXTRA = 100
@@ -30,7 +34,7 @@ class Descent(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SGD:
+class SGD(Method):
     """Gradient descent in controllable canonical form. For strictly stable plants in open loop.
 
     All inputs and outputs share one characteristic polynomial. Each step simulates eight pieces of the
@@ -46,6 +50,7 @@ class SGD:
     """
 
     name: ClassVar[str] = "sgd"
+    traits: ClassVar[Traits] = Traits(open_loop_only=True)
     extra: int | None = None
     projection: bool = True
     alpha: float | None = None

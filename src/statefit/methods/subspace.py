@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from statefit.basics.errors import whole_number
-from statefit.data.record import Estimate, Problem
+from statefit.data.options import Traits
+from statefit.methods.method import Method
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.problem import Problem
 
 
 @dataclass(frozen=True)
-class Subspace:
+class Subspace(Method):
     """PBSID (Chiuso, 2007), from the summary: a long regression, an SVD of its predictions, and two regressions.
 
     It is the quickest method, needs no iteration, and is right under feedback and for integrators. It is within a
@@ -20,6 +23,7 @@ class Subspace:
     """
 
     name: ClassVar[str] = "subspace"
+    traits: ClassVar[Traits] = Traits(from_summary=True, mends=True)
     lags: int | None = None
 
     def __post_init__(self) -> None:

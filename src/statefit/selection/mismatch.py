@@ -30,7 +30,7 @@ class Mismatch:
     """Looks for a better simulator than the most likely model of a study that has samples and inputs."""
 
     def __init__(self, study: Study, likely: Likely, may_free_feedthrough: bool) -> None:
-        self.study, self.likely, self.plant, self.freedom = study, likely, likely.fit.plant, likely.fit.freedom
+        self.study, self.likely, self.plant, self.freedom = study, likely, likely.fit.plant, likely.fit.structure
         self.simulation = Simulation.suited(study, self.freedom, self.plant)
         runs_away = not self.simulation.horizon and grows(spectral_radius(self.plant.A), self.simulation.record)
         self.misfit = np.inf if runs_away else self.simulation.of(self.plant)

@@ -14,7 +14,6 @@ from statefit.data.data import Data
 from statefit.data.info import Note
 from statefit.data.record import Record
 from statefit.numerics.linalg import merged, triangle
-from statefit.structures.statespace.delay import shifted
 from statefit.summary.windows import FLOOR, Windows, summarise, whole_windows
 from statefit.transforms.channels import Channels, prepare
 
@@ -105,7 +104,7 @@ def digest(block: Data, lags: int, seen: int = 0, forgetting: float = 1.0, delay
     except DataError:  # no output moves here, or a channel is absent: there is nothing to learn
         return result
     channels, cells = prepared.channels, prepared.set_aside
-    filled, kept = shifted(prepared.record, np.zeros(0, int) if delay is None else delay[channels.live_inputs])
+    filled, kept = prepared.record.shifted(np.zeros(0, int) if delay is None else delay[channels.live_inputs])
     windows, heavy = None, False
     try:
         found = study(filled, None, None, lags)

@@ -1,10 +1,10 @@
-"""The fit of a record that Dask holds: summaries per partition, and passes over the samples where they lie."""
+"""A record that Dask holds: summaries per partition, and passes over the samples where they lie."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from operator import add
 from typing import Any
@@ -16,54 +16,58 @@ from statefit.basics.errors import DataError
 from statefit.cleaning.faults import set_aside
 from statefit.cleaning.study import USUAL_LAGS, Study, study
 from statefit.data.data import Data
-from statefit.data.info import Lazy
 from statefit.data.options import Options, check_channels, check_size
 from statefit.data.record import Record
-from statefit.likelihood.refine import Refined, refine
+from statefit.likelihood.entries import Entries
+from statefit.likelihood.refine import Refined
 from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
-from statefit.model.model import Model
 from statefit.model.system import delays
 from statefit.numerics.linalg import merged
 from statefit.sources.digest import Digest, digest
-from statefit.sources.memory import fit_data
+from statefit.sources.memory import Memory
 from statefit.sources.partitions import Partitions
-from statefit.sources.summarised import Digested
+from statefit.sources.source import Evidence, Source
+from statefit.sources.summarised import Summarised, check_method
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Coordinates
-from statefit.structures.statespace.delay import find_delay, shifted
-from statefit.structures.statespace.problem import freedom_of
-from statefit.structures.statespace.simulation import in_pieces
-from statefit.transforms.channels import Channels, prepare
-from statefit.transforms.restore import as_model
+from statefit.transforms.channels import Channels
 
-_PILOT = 400_000  # numbers fetched to settle the dead time, the lags and the kind of fit
+_PILOT = 100_000  # rows fetched to settle the dead time, the lags and the kind of fit
 
 
-def fit_partitions(parts: Partitions, options: Options, dt: float | None) -> Model:
-    pilot, whole = parts.pilot(_PILOT // 4)
+def source_of_partitions(parts: Partitions, options: Options, dt: float | None) -> Source:
+    pilot, whole = parts.pilot(_PILOT)
     pilot = pilot.replace(dt=dt)
-    if whole:
-        return fit_data(pilot, options)
-    check_channels(len(pilot), len(pilot.outputs), len(pilot.inputs))
-    delay, lags = _settings(pilot, options)
-    check_size(options.order or 1, len(pilot.outputs), len(pilot.inputs), lags)
-    total = parts.reduce(partial(_digest, lags, delay), Digest.merge, lags + int(delay.max(initial=0)))
-    ready = Digested(total, pilot, options)
-    job = ready.job(ready.study)
-    estimate, info = job.solve(ready.live_inputs)
-    reader = _Reader(ready.channels, delay, bool(total.outliers.any() or total.missing.any()))
-    if job.likely and (ready.wanting(job) or options.focus == "simulation") and (local := reader.study(pilot)):
-        # The pilot's own fit says which errors to minimise; the passes over all partitions then do so.
-        order = options.order or (len(estimate.A) if job.ranking.sharp else None)
-        local = replace(local, order=order, feedback=job.study.feedback, feedthrough=job.study.feedthrough)
-        second = ready.job(local)
-        second.polish = partial(_polish, parts, reader, job.likely.fit.plant)
-        found = second.solve(ready.live_inputs)
-        if second.polished:
-            estimate, info = found[0], replace(found[1], orders=found[1].orders or info.orders)
-            known = estimate.uncertainty  # worked out now, while the cluster is there
-            estimate = replace(estimate, uncertainty=known and Lazy.of(known.get()))
-    return as_model(estimate, ready.channels, ready.info(info), delay, pilot)
+    return Memory(pilot, options) if whole else Distributed(parts, pilot, options)
+
+
+class Distributed:
+    """`data` is the pilot: a part of the record in which the inputs move."""
+
+    def __init__(self, parts: Partitions, data: Data, options: Options) -> None:
+        check_method(options)
+        check_channels(len(data), len(data.outputs), len(data.inputs))
+        self.parts, self.data, self.options = parts, data, options
+
+    @cached_property
+    def _pilot(self) -> Evidence | None:
+        try:
+            return Memory(self.data, self.options, narrows=False).excerpt()
+        except DataError:  # the plant rests in this part of the record
+            return None
+
+    def excerpt(self) -> Evidence | None:
+        return self._pilot
+
+    def summary(self, delay: Array | None = None) -> Evidence:
+        options, m, p = self.options, len(self.data.outputs), len(self.data.inputs)
+        delay = delays(0 if options.delay is None else options.delay, p) if delay is None else delay
+        usual = options.lags or max(USUAL_LAGS, 3 * (options.order or 1) // m)
+        lags = self._pilot.study.windows.lags if self._pilot else usual
+        check_size(options.order or 1, m, p, lags)
+        total = self.parts.reduce(partial(_digest, lags, delay), Digest.merge, lags + int(delay.max(initial=0)))
+        evidence = Summarised(total, self.data, options).undelayed
+        reader = _Reader(evidence.channels, delay, bool(total.outliers.any() or total.missing.any()))
+        return replace(evidence, delay=delay, passes=_Passes(self.parts, reader, self.data))
 
 
 def _digest(lags: int, delay: Array, block: Data, seen: int) -> Digest:
@@ -74,20 +78,6 @@ def _digest(lags: int, delay: Array, block: Data, seen: int) -> Digest:
     for start, stop in pairwise(cuts[1:]):
         total = total.merge(digest(block[start - overlap : stop], lags, overlap, delay=delay))
     return total
-
-
-def _settings(pilot: Data, options: Options) -> tuple[Array, int]:
-    """The dead time, and the lags that the summary needs."""
-    delay = delays(0 if options.delay is None else options.delay, len(pilot.inputs)).copy()
-    try:
-        prepared = prepare(pilot)
-        live = prepared.channels.live_inputs
-        found = study(shifted(prepared.record, delay[live])[0], options.order, options.feedthrough, options.lags)
-    except DataError:  # the plant rests in this part of the record
-        return delay, options.lags or max(USUAL_LAGS, 3 * (options.order or 1) // len(pilot.outputs))
-    if options.delay is None:
-        delay[live] = find_delay(found, freedom_of(found, options))
-    return delay, found.windows.lags
 
 
 @dataclass(frozen=True)
@@ -103,7 +93,7 @@ class _Reader:
         if self.damaged and not np.isnan(record.z).all(axis=0).any():
             set_aside(record)
         live = self.channels.live_inputs
-        return shifted(Record(self.channels.working(record.z), len(live), record.edges), self.delay[live])[0]
+        return Record(self.channels.working(record.z), len(live), record.edges).shifted(self.delay[live])[0]
 
     def study(self, block: Data) -> Study | None:
         try:
@@ -138,7 +128,7 @@ class _Criterion:
     def on(self, action: Callable[[SampleObjective, SampleErrors], Any], block: Data, _: int) -> Any:
         if (record := self.reader.record(block)) is None:
             return None
-        objective = SampleObjective(in_pieces(record, self.horizon) if self.horizon else record)
+        objective = SampleObjective(record.in_pieces(self.horizon) if self.horizon else record)
         return action(objective, objective.errors(self.plant, tails=self.tails))
 
 
@@ -162,18 +152,23 @@ class _Everywhere:
     def reweighed(self, errors: _Totals) -> _Totals:
         return errors
 
-    def linearised(self, errors: _Totals, coordinates: Coordinates) -> Array:
+    def linearised(self, errors: _Totals, coordinates: Entries) -> Array:
         return self._sum(errors.plant, lambda objective, own: objective.linearised(own, coordinates), merged)
 
-    def scores(self, errors: _Totals, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
+    def scores(self, errors: _Totals, coordinates: Entries, R: Array, correlated: bool) -> Array:
         # The pilot's noise level stood in for every partition's, so the gradients' own spread is used.
         batches = 30 if correlated else 300
         return self._sum(errors.plant, lambda objective, own: objective.gradients(own, coordinates, batches), merged)
 
 
-def _polish(parts: Partitions, reader: _Reader, rival: Plant, fit: Refined[Any], horizon: int | None) -> Refined[Any]:
-    """Carry a fit to the pilot on over the whole record, from it or from the summary's fit, whichever is better."""
-    objective, starts = _Everywhere(parts, reader, fit, horizon), [fit.plant]
-    if rival.order == fit.plant.order and not fit.freedom.poles.any:
-        starts.append(rival._replace(K=rival.K * fit.freedom.noise, root=fit.plant.root).normalised(objective.span))
-    return refine(objective, min(starts, key=lambda plant: objective.errors(plant).cost), fit.freedom, 8, 0.3)
+@dataclass(frozen=True)
+class _Passes:
+    parts: Partitions
+    reader: _Reader
+    data: Data
+
+    def pilot(self) -> Study | None:
+        return self.reader.study(self.data)
+
+    def objective(self, pilot: Refined[Any], horizon: int | None) -> _Everywhere:
+        return _Everywhere(self.parts, self.reader, pilot, horizon)

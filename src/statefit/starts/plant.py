@@ -1,16 +1,41 @@
-"""The working form of a model while it is being fitted."""
+"""A state-space model in working units: as a method gives it, and as it is refined."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.data.record import Estimate
+from statefit.data.info import Lazy, Note
+from statefit.model.chart import Uncertainty
 from statefit.numerics.linalg import cholesky, inverse_lower
 from statefit.numerics.response import spectral_radius
 from statefit.numerics.riccati import steady_state
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """x' = A x + B u + drift + w, y = C x + D u + offset + z, in the record's units.
+
+    A method may stop at A, B, C, D: `fit` then estimates the constants and the noise around them. Noise is
+    given as K and S (innovations form), or as Q and R (covariances of w and z).
+    """
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    drift: Array | None = None
+    offset: Array | None = None
+    K: Array | None = None
+    S: Array | None = None
+    Q: Array | None = None
+    R: Array | None = None
+    history: tuple[float, ...] = ()
+    notes: tuple[Note, ...] = ()
+    uncertainty: Lazy[Uncertainty] | None = None
 
 
 class Plant(NamedTuple):

@@ -12,11 +12,11 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
 from statefit.data.data import Data
 from statefit.data.info import Info, Lazy, Score
-from statefit.data.record import Estimate
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.model import Model
 from statefit.model.scores.compare import compare, fair_horizon
 from statefit.model.system import System
+from statefit.starts.plant import Estimate
 from statefit.transforms.channels import Channels
 
 _SCORED = 2**19  # numbers of the training data that the model's own score is taken on
@@ -29,9 +29,11 @@ def _maps(channels: Channels) -> tuple[Array, Array, Array]:
     return forward[:live, :p], forward[live:, p:], channels.lift[p:, live:]
 
 
-def as_model(estimate: Estimate, channels: Channels, info: Info, delay: Array, data: Data) -> Model:
+def as_model(
+    estimate: Estimate, channels: Channels, info: Info, delay: Array, data: Data, outputs_are_states: bool = False
+) -> Model:
     """The model in the user's units. It keeps the end of `data` until its score is first asked for."""
-    arguments = _arguments(estimate, channels, info.method == "full-state")
+    arguments = _arguments(estimate, channels, outputs_are_states)
     arguments |= {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")} | {"delay": delay}
     first = max(len(data) - _SCORED // len(channels.level), 0)
     sample = data[first:] if first else data

@@ -13,18 +13,18 @@ from itertools import pairwise
 import numpy as np
 
 from statefit.basics.arrays import Array, runs
+from statefit.cleaning.across import leading, mended, regressed
 from statefit.cleaning.imputation import interpolated
 from statefit.data.info import Lazy
-from statefit.data.record import Estimate, Record
+from statefit.data.record import Record
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.model.chart import Chart, Uncertainty
 from statefit.numerics import response
 from statefit.numerics.linalg import merged, solve_upper, triangle
-from statefit.starts.plant import Plant
+from statefit.starts.plant import Estimate, Plant
 from statefit.summary.windows import FLOOR
 
 MOST_OUTPUTS = 12  # that are fitted directly
-_SPIKE = 6.0  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Narrowed:
     set_aside: Array
     absent: Array
 
-    def narrowed(self, start: Estimate) -> Estimate:
+    def inward(self, start: Estimate) -> Estimate:
         """A model of all outputs as one of the combinations."""
         mix, K, S, R = self.mix.T, start.K, start.S, start.R
         if K is not None and S is not None:
@@ -49,7 +49,7 @@ class Narrowed:
         R = None if R is None else mix @ R @ mix.T
         return replace(start, C=mix @ start.C, D=mix @ start.D, offset=offset, K=K, S=S, R=R)
 
-    def widened(self, estimate: Estimate, delay: Array, feedthrough: bool) -> Estimate:
+    def outward(self, estimate: Estimate, delay: Array, feedthrough: bool) -> Estimate:
         """The model of all outputs, by regressing them on the state, the inputs and the combinations' errors."""
         plant, p = Plant.of(estimate), self.record.inputs
         (n, r), m = plant.K.shape, len(self.mix)
@@ -99,38 +99,6 @@ def _triangle_of(X: Array, Y: Array) -> Array:
     return reduce(merged, blocks, FLOOR * np.eye(X.shape[1] + Y.shape[1]))
 
 
-def _leading(y: Array, count: int) -> Array:
-    """The first principal directions of the columns of y, from a sample of its rows."""
-    sample = y[:: 1 + len(y) // (2000 + 3 * y.shape[1])]
-    return np.linalg.svd(triangle(sample - sample.mean(axis=0)))[2][:count].T
-
-
-def _regressed(X: Array, y: Array) -> tuple[Array, Array]:
-    """An orthonormal basis for the columns of X, in their order, and the coordinates of y in it."""
-    basis = np.linalg.qr(X)[0]
-    return basis, basis.T @ y
-
-
-def _mended(record: Record, count: int, sound: Array) -> tuple[Array, Array]:
-    """The outputs with each gap and spike replaced by what the `sound` channels say, and a mask of the spikes."""
-    lost, y = np.isnan(record.y), np.ascontiguousarray(interpolated(record).y)
-    bad, some = np.zeros(y.shape, bool), slice(None, None, 1 + len(y) // 2000)
-    for turn in range(6):
-        basis, shares = _regressed(np.column_stack([np.ones(len(y)), y @ _leading(y * sound, count)]), y)
-        fitted = basis @ shares
-        miss = abs(record.y - fitted)
-        scale = np.nan_to_num(np.nanquantile(miss[some], 0.8, axis=0), nan=np.inf) / 1.28
-        # Where most channels are off at once, the plant has moved.
-        was, bad = bad, miss > _SPIKE * np.maximum(scale, 1e-6)
-        bad &= sound & (bad.mean(axis=1, keepdims=True) < 0.25)
-        if not (lost | bad | was).any():
-            break
-        y = np.where(lost | bad, fitted, record.y)
-        if turn > 1 and np.count_nonzero(bad != was) <= 0.02 * bad.sum():
-            break
-    return y, bad
-
-
 def narrow(record: Record, order: int | None) -> Narrowed:
     """As many combinations as the order, or as the past can predict, up to MOST_OUTPUTS."""
     p, m, T = record.inputs, record.outputs, len(record)
@@ -141,13 +109,13 @@ def narrow(record: Record, order: int | None) -> Narrowed:
         sound = np.array([np.diff(runs(gaps & ~blank)).max(initial=0) <= 8 for gaps in lost.T])
         sound &= lost[~blank].mean(axis=0) < 0.4
         sound |= sound.sum() < m / 2
-    y, bad = _mended(record, min(count, max(sound.sum() // 2, 1)), sound)
+    y, bad = mended(record, min(count, max(sound.sum() // 2, 1)), sound)
     u = interpolated(record).u
     lags = int(np.clip(T // (10 * (count + p)), 1, min(4, np.diff(record.edges).max() - 1) or 1))
     rows = np.flatnonzero(record.positions >= lags)[:: 1 + T // 30_000]
-    past = np.hstack([u, y @ _leading(y * sound, min(sound.sum(), 2 * count))])
+    past = np.hstack([u, y @ leading(y * sound, min(sound.sum(), 2 * count))])
     X = np.hstack([np.ones((len(rows), 1)), u[rows], *(past[rows - lag] for lag in range(1, lags + 1))])
-    basis, shares = _regressed(X, y[rows])
+    basis, shares = regressed(X, y[rows])
     noise = np.sqrt(np.square(y[rows] - basis @ shares).mean(axis=0)) + FLOOR
     noise[~sound] = np.inf
     _, sizes, directions = np.linalg.svd(shares[1 + p :] / noise, full_matrices=False)

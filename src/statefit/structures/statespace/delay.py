@@ -13,9 +13,9 @@ from statefit.likelihood.refine import refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.starts.onset import first_order_delays, onset
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Freedom
 from statefit.structures.statespace.maximum import affordable, parameters, work_per_sample
 from statefit.structures.statespace.order import rank_orders
+from statefit.structures.statespace.structure import Freedom
 from statefit.summary.arx import Arx, significant
 from statefit.summary.windows import summarise
 
@@ -23,20 +23,6 @@ LONGEST = 1000  # samples: the longest dead time that is looked for
 _ROWS = 8000  # samples used in the search
 _TIE = 7.0  # in chi-squared: delays that differ by less than this cannot be told apart
 _STRONG = 15.0  # in chi-squared: what a delay of one sample must gain over none; longer ones are more by chance
-
-
-def shifted(record: Record, delay: Array, dropped: int | None = None) -> tuple[Record, Array]:
-    """The record with each input moved later by its delay, and a mask of the rows that it keeps.
-
-    The first rows of each experiment go, since the inputs that acted on them were not recorded. If fewer are
-    `dropped`, the first input stands in for those.
-    """
-    if not (dropped := int(delay.max(initial=0)) if dropped is None else dropped) and not delay.any():
-        return record, np.ones(len(record), bool)
-    position, z = record.positions, record.z.copy()
-    for j in np.flatnonzero(delay):
-        z[:, j] = z[np.arange(len(z)) - np.minimum(position, delay[j]), j]
-    return record.with_samples(z).keep(kept := position >= dropped), kept
 
 
 def slow_to_act(study: Study, looped: bool = False) -> list[int]:
@@ -112,7 +98,7 @@ class _Search:
 
     def start(self, delay: Array, order: int | None) -> Plant:
         """A start for this delay, of the best order if none is given."""
-        filled = shifted(self.filled, delay, self.dropped)[0]
+        filled = self.filled.shifted(delay, self.dropped)[0]
         lags = usable_lags(filled, order, max(USUAL_LAGS, 2 * (order or 0) // filled.outputs))
         study = replace(
             self.study, windows=summarise(filled, lags), order=order, record=None, filled=None, calm=None, guessed=False
@@ -120,7 +106,7 @@ class _Search:
         return study.states.plant(order) if order else rank_orders(study, self.freedom, 12).plant
 
     def fit(self, delay: Array, start: Plant) -> tuple[float, Plant]:
-        record = shifted(self.record, delay, self.dropped)[0]
+        record = self.record.shifted(delay, self.dropped)[0]
         steps = int(np.clip(2e9 / (len(record) * work_per_sample(record, start.order)), 1, 10))
         fit = refine(
             SampleObjective(record, self.study.heavy and not self.study.coarse), start, self.freedom, steps, 0.1

@@ -9,14 +9,14 @@ import numpy as np
 
 from statefit.cleaning.study import Study
 from statefit.data.record import Record
-from statefit.likelihood.refine import Refined, refine, uncertainty
+from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.model.chart import Uncertainty
 from statefit.numerics.linalg import cholesky, log_det
 from statefit.numerics.response import observability, spectral_radius
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Coordinates, Freedom
+from statefit.structures.statespace.structure import Freedom, uncertainty
 from statefit.summary.arx import Arx, significant
 from statefit.summary.windows import Windows, whole_windows
 
@@ -131,7 +131,7 @@ def _sensor_noise_only(record: Record, fit: Refined[Any], robust: bool, **limits
     With no process noise an undamped mode makes the predictor marginal. The likelihood then has its maximum on
     the edge of the stable predictors, which a free search only creeps towards.
     """
-    plant, freedom = fit.plant, fit.freedom
+    plant, freedom = fit.plant, fit.structure
     if np.log(spectral_radius(plant.A) + 1e-300) * np.diff(record.edges).max() > 10:
         return None
     brief = record.excerpt(max(len(record) // 8, 3000))
@@ -142,7 +142,7 @@ def _sensor_noise_only(record: Record, fit: Refined[Any], robust: bool, **limits
         )
         if not np.isfinite(found.cost):
             return None
-        coordinates = Coordinates(found.plant, freedom, found.errors.reach)
+        coordinates = freedom.coordinates(found.errors)
         R = found.objective.linearised(found.errors, coordinates)
         if significant(np.square(R[:-1, -1]).sum(), coordinates.count, 1e-2):
             return None
@@ -220,5 +220,5 @@ def uncertainty_on_samples(study: Study, plant: Plant, freedom: Freedom) -> Unce
     # Of a very large job, 30 stretches stand for the whole.
     share = min(len(affordable(record, plant.order, 1.5e10)) / len(record) + 0.1, 1)
     part = record.keep(np.arange(len(record)) * 30 / len(record) % 1 < share)
-    found = uncertainty(refine(SampleObjective(part), plant, freedom, 0, keep_basis=True), correlated=True)
+    found = uncertainty(refine(SampleObjective(part), plant, replace(freedom, keep_basis=True), 0), correlated=True)
     return replace(found, steps=found.steps * np.sqrt(len(part) / len(record)))

@@ -13,9 +13,9 @@ from statefit.likelihood.refine import Objective, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Freedom
 from statefit.structures.statespace.maximum import affordable, memory, parameters, work_per_sample
 from statefit.structures.statespace.slow_sensors import best_start
+from statefit.structures.statespace.structure import Freedom
 
 MOST_CHOSEN = 60  # the highest order that is tried unasked
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear

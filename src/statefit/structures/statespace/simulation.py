@@ -19,9 +19,9 @@ from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
 from statefit.numerics.response import spectral_radius
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Freedom
 from statefit.structures.statespace.maximum import affordable, work_per_sample
 from statefit.structures.statespace.poles import PoleRules
+from statefit.structures.statespace.structure import Freedom
 
 _RUNGS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 60)  # the orders that are tried
 
@@ -60,7 +60,7 @@ class Simulation:
         self.horizon, radius = None, largest_pole(slow, len(record))
         if growth:
             self.horizon, radius = max(int(8 / np.log(growth)), 20), growth**1.5
-            record = in_pieces(record, self.horizon)
+            record = record.in_pieces(self.horizon)
         self.rules = PoleRules(freedom.poles.integrators, min(radius, freedom.poles.radius))
         self.freedom = replace(freedom, noise=False, poles=self.rules)
         self.record, self.spread = record, np.nanstd(record.y, axis=0)
@@ -171,11 +171,3 @@ def _correlation_time(e: Array) -> float:
     power = np.square(abs(np.fft.rfft(np.nan_to_num(e[:8192], posinf=0, neginf=0), axis=0))) + 1e-100
     smooth = power[: len(power) // 2 * 2].reshape(-1, 2, e.shape[1])
     return float(np.maximum((smooth[:, 0] * smooth[:, 1]).mean(axis=0) / power.mean(axis=0) ** 2, 1).mean())
-
-
-def in_pieces(record: Record, length: int) -> Record:
-    """The record with each experiment cut into pieces of about this length."""
-    edges = record.edges
-    pieces = np.maximum(np.round(np.diff(edges) / length).astype(int), 1)
-    cuts = [np.linspace(a, b, k, endpoint=False) for a, b, k in zip(edges[:-1], edges[1:], pieces, strict=True)]
-    return Record(record.z, record.inputs, np.append(np.concatenate(cuts).astype(int), edges[-1]))

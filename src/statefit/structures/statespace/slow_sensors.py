@@ -13,8 +13,8 @@ from statefit.cleaning.study import Study
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.coordinates import Freedom
 from statefit.structures.statespace.maximum import affordable
+from statefit.structures.statespace.structure import Freedom
 
 
 def best_start(study: Study, order: int, freedom: Freedom) -> Refined[SampleErrors]:

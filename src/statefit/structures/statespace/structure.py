@@ -1,14 +1,16 @@
-"""Which numbers of a plant a refinement may move, and how a step in them is taken."""
+"""The free state-space form as a Structure: which numbers may move, and how a step in them is taken."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.likelihood.refine import Refined, linearisation, sandwich
 from statefit.model.chart import Chart, Matrices, Uncertainty
 from statefit.numerics.linalg import cholesky, merged, solve_upper, triangle
 from statefit.starts.plant import Plant
@@ -19,13 +21,26 @@ _STIFF = 3e3  # the state over the noise, past which normal equations and a curv
 
 @dataclass(frozen=True)
 class Freedom:
-    """What may move. feedthrough: D. dynamics: A, B, C and D. noise: K. offsets: the constant terms."""
+    """What may move. feedthrough: D. dynamics: A, B, C and D. noise: K. offsets: the constant terms.
+
+    keep_basis: leave the state as it is, rather than keep it well scaled.
+    """
 
     feedthrough: bool
     dynamics: bool = True
     noise: bool = True
     offsets: bool = True
     poles: PoleRules = field(default_factory=PoleRules)
+    keep_basis: bool = False
+
+    def coordinates(self, errors: Any) -> Coordinates:
+        return Coordinates(errors.plant, self, errors.reach)
+
+    def tidy(self, plant: Plant, objective: Any) -> Plant:
+        return plant if self.keep_basis else plant.normalised(objective.span)
+
+    def admits(self, plant: Plant) -> bool:
+        return self.poles.met(plant.A)
 
 
 class Coordinates:
@@ -37,7 +52,7 @@ class Coordinates:
 
     def __init__(self, plant: Plant, freedom: Freedom, reach: float) -> None:
         self.plant, self.freedom, self.stiff = plant, freedom, reach > _STIFF
-        self.white = plant.white
+        self.white, self.noise = plant.white, freedom.noise
         (m, n), p = plant.D.shape[:1] + plant.A.shape[:1], plant.D.shape[1] - 1
         left, sizes, right = np.linalg.svd(self.white @ plant.C)
         q = len(sizes)
@@ -62,7 +77,6 @@ class Coordinates:
         metric = np.ones(free.shape)
         metric[:, q : q + p + 1] = 1e-3
         self.metric = metric[free]
-        self.last_length = 1.0
 
     def matrix(self, step: Array) -> Array:
         """Steps in the free parameters as steps of the chart, in the record's units."""
@@ -78,16 +92,13 @@ class Coordinates:
 
     def take(self, step: Array, R: Array) -> tuple[Array, Plant | None]:
         """The step, bent to keep the rules on poles at the least cost |R change|, and where it leads."""
-        self.last_length = float(np.linalg.norm(self.metric * step)) + 1e-150
-        if not self.last_length < 1e8:
-            return step, None
         rules, plant = self.freedom.poles, self._moved(step)
         if rules.any:
             for _ in range(12):
                 excess, slopes = rules.violations(plant.A)
                 if not abs(excess).max(initial=0) > 1e-14:
                     break
-                along = self.across(slopes, R)
+                along = solve_upper(R, self.across(slopes).T, transposed=True)
                 step = step - solve_upper(R, np.linalg.lstsq(along.T, excess, rcond=1e-13)[0])
                 if not abs(self.metric * step).max() < 1e8:
                     return step, None
@@ -95,15 +106,11 @@ class Coordinates:
             plant = rules.imposed(plant)
         return step, plant.with_stable_predictor() if self.freedom.noise else plant
 
-    def across(self, slopes: Array, R: Array) -> Array:
-        """Gradients with respect to A, (count, n, n), as columns in the coordinates R step."""
+    def across(self, slopes: Array) -> Array:
+        """Gradients with respect to A, (count, n, n), as rows in the free parameters."""
         full = np.zeros((len(slopes), *self.free.shape))
         full[:, : self.plant.order, : len(self.chart.V)] = slopes @ self.chart.V.T
-        return solve_upper(R, full[:, self.free].T, transposed=True)
-
-    def unshrunk(self, readings: float, starts: int = 0) -> float:
-        """The factor by which a fit's errors fall short of the true ones, for its parameters and initial states."""
-        return float(np.sqrt(readings / max(readings - self.count - starts, 0.1 * readings)))
+        return full[:, self.free]
 
     def factor(self, blocks: Iterable[Array]) -> Array:
         """The triangle of these blocks of rows of [J r], by normal equations where those are safe."""
@@ -111,17 +118,12 @@ class Coordinates:
             return reduce(merged, map(triangle, blocks))
         return cholesky(reduce(np.add, (rows.T @ rows for rows in blocks)))
 
-    def uncertainty(self, R: Array, scores: Array) -> Uncertainty:
-        """The spread H^-1 scores' scores H^-1, where H = R'R.
 
-        A slight damping takes out the directions that only change the state's basis.
-        """
-        weakest = 1e-3 + (0 if self.stiff else 1e-5 * np.linalg.norm(R, axis=0) / self.metric)
-        damped = triangle(np.vstack([R, np.diag(weakest * self.metric)]))
-        spread = solve_upper(damped, scores.T, transposed=True)
-        spread = solve_upper(damped, R.T @ (R @ solve_upper(damped, spread)), transposed=True)
-        if len(slopes := self.freedom.poles.violations(self.plant.A)[1]):
-            fixed = np.linalg.qr(self.across(slopes, damped))[0]
-            spread -= fixed @ (fixed.T @ spread)
-        steps = self.matrix(solve_upper(damped, spread).T)
-        return Uncertainty(self.chart, np.delete(steps, -1 - len(self.white), axis=-1))
+def uncertainty(fit: Refined[Any], correlated: bool = False, off_optimum: bool = False) -> Uncertainty:
+    """A fit's error bars. A slight damping takes out the directions that only change the state's basis."""
+    coordinates = replace(fit.structure, dynamics=True, offsets=True).coordinates(fit.errors)
+    R, scores = linearisation(fit, coordinates, correlated, off_optimum)
+    floor = 1e-3 * coordinates.metric + (0 if coordinates.stiff else 1e-5 * np.linalg.norm(R, axis=0))
+    held = coordinates.across(fit.structure.poles.violations(fit.plant.A)[1])
+    steps = coordinates.matrix(sandwich(R, scores, floor, held))
+    return Uncertainty(coordinates.chart, np.delete(steps, -1 - len(coordinates.white), axis=-1))

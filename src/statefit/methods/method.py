@@ -1,0 +1,27 @@
+"""What `method=` takes."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from statefit.data.options import Options, Traits
+from statefit.sources.source import Source
+from statefit.starts.plant import Estimate
+from statefit.structures.candidate import Candidate
+from statefit.structures.statespace.fitting import candidate
+from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.problem import Problem
+
+
+class Method:
+    """A frozen settings object that puts up candidates. Most put up one, by giving `estimate`."""
+
+    name: ClassVar[str]
+    traits: ClassVar[Traits]
+
+    def candidates(self, source: Source, options: Options) -> list[Candidate]:
+        return [candidate(source, options, self.estimate)]
+
+    def estimate(self, problem: Problem) -> Estimate | Optimum:
+        """State-space matrices. Whatever they lack of offsets, noise and error bars is fitted around them."""
+        raise NotImplementedError

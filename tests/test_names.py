@@ -12,8 +12,9 @@ def test_every_public_name_loads_and_no_other():
         sf.fti  # noqa: B018
 
 
-def test_a_type_checker_refuses_a_misspelt_name():
-    command = [sys.executable, "-m", "mypy", "-c", "import statefit as sf; sf.fit; sf.fti"]
+def test_a_type_checker_refuses_a_misspelt_name(tmp_path):
+    (script := tmp_path / "script.py").write_text("import statefit as sf\nsf.fit\nsf.fti\n")
+    command = [sys.executable, "-m", "mypy", script]
     errors = [
         line for line in subprocess.run(command, capture_output=True, text=True).stdout.splitlines() if "error:" in line
     ]

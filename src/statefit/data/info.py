@@ -61,6 +61,31 @@ class OrderRow:
 
 
 @dataclass(frozen=True)
+class CandidateRow:
+    """One candidate that was fitted. `score` is above the winner's, in chi-squared; `reason` is why it lost."""
+
+    label: str
+    score: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class DisturbanceRow:
+    """Something besides the inputs that moves an output.
+
+    kind: "noise" (coloured), "wander", "tone", "jump" (of the sensor) or "load" (a step that passes the plant).
+    size: in the output's units: a standard deviation, an amplitude or a step.
+    row: where a jump or a load begins. period: a tone's, in samples.
+    """
+
+    kind: str
+    output: str
+    size: float
+    row: int | None = None
+    period: float | None = None
+
+
+@dataclass(frozen=True)
 class Info:
     """How a model was found.
 
@@ -73,6 +98,8 @@ class Info:
     tails: Student-t degrees of freedom of the errors; None where they look Gaussian.
     outliers: (row, channel name) of each reading that was set aside; rows count on through the experiments.
     orders: the table behind the choice of order; empty where the order was given.
+    candidates: the winner, then the runners-up; empty where only one was fitted.
+    disturbances: those that were found, and fitted with the plant.
     history: the objective after each iteration, for the methods that iterate.
     """
 
@@ -87,6 +114,8 @@ class Info:
     outliers: tuple[tuple[int, str], ...] = field(default=(), repr=False)
     orders: tuple[OrderRow, ...] = field(default=(), repr=False)
     history: tuple[float, ...] = field(default=(), repr=False)
+    candidates: tuple[CandidateRow, ...] = field(default=(), repr=False)
+    disturbances: tuple[DisturbanceRow, ...] = field(default=(), repr=False)
     scoring: Lazy[Score] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -13,6 +13,7 @@ MAX_ORDER, MAX_INPUTS, MAX_OUTPUTS, MAX_LAGS = 100, 50, 1000, 500
 MAX_ENTRIES = 6000  # of a window: (lags + 1) times channels
 MAX_PARAMETERS = 8000
 _FOCUSES = ("auto", "prediction", "simulation")
+_INITIALS = ("auto", "rest", "free")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Traits:
 
 @dataclass(frozen=True)
 class Options:
-    """`feedthrough` is None for "auto"; `delay` is as given, until the number of inputs is known.
+    """`feedthrough` is None for "auto"; `delay` and `u_before` are as given, until the number of inputs is known.
 
     method: its name, for messages. lags, start: the summary's length and a Model to refine, where it gives them.
     """
@@ -52,10 +53,21 @@ class Options:
     delay: Any
     lags: int | None = None
     start: Any = None
+    initial: str = "auto"
+    u_before: Any = None
 
     @classmethod
     def checked(
-        cls, order: Any, method: Any, focus: Any, feedthrough: Any, integrators: Any, stable: Any, delay: Any
+        cls,
+        order: Any,
+        method: Any,
+        focus: Any,
+        feedthrough: Any,
+        integrators: Any,
+        stable: Any,
+        delay: Any,
+        initial: Any,
+        u_before: Any,
     ) -> Options:
         order = None if order is None else whole_number("order", order)
         if (start := getattr(method, "start", None)) is not None:
@@ -66,6 +78,10 @@ class Options:
             raise ValueError(f"order is {order}, and the limit is {MAX_ORDER}. Dead time needs no states: see delay=.")
         if focus not in _FOCUSES:
             raise ValueError(f"There is no focus {focus!r}. {choices(focus, _FOCUSES)}")
+        if initial not in _INITIALS:
+            raise ValueError(f"There is no initial {initial!r}. {choices(initial, _INITIALS)}")
+        if u_before is not None and initial == "free":
+            raise ValueError("u_before says that the plant was at rest, and initial='free' that it was not. Give one.")
         if not isinstance(feedthrough, bool | np.bool_) and feedthrough != "auto":
             raise ValueError(f"feedthrough must be True, False or 'auto', not {feedthrough!r}.")
         if not isinstance(stable, bool | np.bool_):
@@ -81,7 +97,20 @@ class Options:
             )
         through = None if isinstance(feedthrough, str) else bool(feedthrough)
         lags = getattr(method, "lags", None) if method.traits.mends else None
-        return cls(order, method.name, method.traits, focus, through, integrators, bool(stable), delay, lags, start)
+        return cls(
+            order,
+            method.name,
+            method.traits,
+            focus,
+            through,
+            integrators,
+            bool(stable),
+            delay,
+            lags,
+            start,
+            "rest" if u_before is not None else initial,
+            u_before,
+        )
 
 
 def check_channels(rows: float, outputs: int, inputs: int) -> None:

@@ -20,6 +20,7 @@ from statefit.selection.selector import select
 from statefit.sources.memory import Memory
 from statefit.sources.opening import opened, source_of
 from statefit.starts.plant import Estimate
+from statefit.structures.candidate import Family
 from statefit.structures.statespace.problem import Problem
 from statefit.transforms.restore import as_model
 
@@ -31,11 +32,14 @@ def fit(
     order: int | None = None,
     dt: float | None = None,
     method: str | Method = "auto",
+    structure: Family | None = None,
     focus: str = "auto",
     feedthrough: bool | str = "auto",
     integrators: int = 0,
     stable: bool = False,
     delay: int | Sequence[int] | None = None,
+    initial: str = "auto",
+    u_before: Any = None,
     outputs: Any = None,
     inputs: Any = None,
 ) -> Model:
@@ -47,31 +51,44 @@ def fit(
     order: the number of states. By default it is chosen from the data.
     dt: seconds between samples.
     method: a name, or a settings object such as `Moments(horizon=4)`. "auto" has the least error.
+    structure: the plant's form: `Process()`, `GreyBox(...)` or `StateSpace()`. By default it is chosen.
     focus: "prediction" or "simulation" fixes which error is minimised. "auto" keeps the most likely model
         unless it lacks fit and another simulates better.
     feedthrough: whether D is estimated. "auto" estimates it unless the inputs are under feedback.
     integrators: that many poles exactly at 1.
     stable: all poles inside the unit circle.
     delay: dead time in samples, for all inputs or for each. By default it is found from the data.
+    initial: "rest" if each experiment starts in balance with its first inputs, "free" if from an unknown state.
+    u_before: the inputs before the first row, at which the plant was at rest: for a log that begins at the step.
     outputs, inputs: the columns to take from a file or frame; for arrays, the channels' names.
 
     Raises DataError if the data cannot give a model, and warns with FitWarning if the model may mislead.
     `model.info` says how the model was found.
     """
     method = resolve(method)
-    options = Options.checked(order, method, focus, feedthrough, integrators, stable, delay)
+    options = Options.checked(order, method, focus, feedthrough, integrators, stable, delay, initial, u_before)
+    _check(structure, method)
     with fitting():
         record = opened(y, u, sample_time(dt), outputs, inputs)
         if isinstance(record, Data) and np.iscomplexobj(record.y[:0].sum() + record.u[:0].sum()):
             model = _of_complex_data(record, for_complex_data(method, options), options)
         else:
             source = source_of(record, sample_time(dt), options)  # memory, a stream or partitions
-            field = method.candidates(source, options)  # each: clean, summarise, start, refine
+            field = (structure or method).candidates(source, options)  # each: clean, summarise, start, refine
             model = select(field)
     for note in model.info.notes:
         if note.misleading:
             warnings.warn(note.message, FitWarning, stacklevel=2)
     return model
+
+
+def _check(structure: Any, method: Method) -> None:
+    if structure is None:
+        return
+    if not isinstance(structure, Family) or isinstance(structure, type | Method):
+        raise ValueError(f"structure must be such as Process() or GreyBox(equations, start), not {structure!r}.")
+    if method != resolve("auto"):
+        raise ValueError(f"Method {method.name!r} fits the free state-space form only. Leave out method or structure.")
 
 
 def _of_complex_data(data: Data, method: Method, options: Options) -> Model:

@@ -1,11 +1,14 @@
-"""What a structure puts before the Selector."""
+"""What `structure=` takes, and what it puts before the Selector."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from statefit.data.info import Lazy
+from statefit.data.options import Options
 from statefit.model.model import Model
+from statefit.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,11 @@ class Candidate:
     label: str
     model: Lazy[Model]
     score: float = 0.0
+
+
+@runtime_checkable
+class Family(Protocol):
+    """A frozen settings object for one form of plant."""
+
+    def candidates(self, source: Source, options: Options) -> list[Candidate]:
+        """Its fits to a record. It raises ValueError for an option that it cannot honour."""

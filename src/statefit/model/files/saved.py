@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from statefit.basics.document import PathLike, packed, read_document, to_array, write_document
-from statefit.data.info import Info, Lazy, Note, OrderRow, Score
+from statefit.data.info import CandidateRow, DisturbanceRow, Info, Lazy, Note, OrderRow, Score
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.system import Parts, System
 
@@ -63,6 +63,8 @@ def _info(saved: dict[str, Any]) -> Info:
         "orders": lambda rows: tuple(
             OrderRow(row["order"], float(row["singular_value"]), float(row["score"])) for row in rows
         ),
+        "candidates": lambda rows: tuple(CandidateRow(**row | {"score": float(row["score"])}) for row in rows),
+        "disturbances": lambda rows: tuple(DisturbanceRow(**row) for row in rows),
         "history": lambda values: tuple(map(float, values)),
     }
     values = {

@@ -1,0 +1,13 @@
+"""The field for a record with no inputs, where the model is all disturbance."""
+
+from __future__ import annotations
+
+from statefit.data.options import Options
+from statefit.selection.rules import optimum
+from statefit.sources.source import Source
+from statefit.structures.candidate import Candidate
+from statefit.structures.statespace.fitting import candidate
+
+
+def series_field(source: Source, options: Options) -> list[Candidate]:
+    return [candidate(source, options, lambda problem: optimum(problem, tentative=not problem.certain_order))]

@@ -36,7 +36,7 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
     from statefit.basics.arrays import runs
     from statefit.cleaning.survey import survey
     from statefit.io.cells import Kind
-    from statefit.io.clock import find_clock
+    from statefit.io.timing.clock import find_clock
 
     table = reading.table(file, outputs + inputs)
     named, driving = ([c for name in names for c, _ in table.find(name)] for names in (outputs + inputs, inputs))

@@ -11,10 +11,10 @@ import pandas as pd
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data, sample_time
-from statefit.io import grid
-from statefit.io.clock import find_clock
-from statefit.io.stamps import DATE_ORDERS
 from statefit.io.table import Table
+from statefit.io.timing import grid
+from statefit.io.timing.clock import find_clock
+from statefit.io.timing.stamps import DATE_ORDERS
 
 _BLOCK_CELLS = 500_000
 _TIME_NOTES = {

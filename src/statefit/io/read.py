@@ -13,9 +13,9 @@ from statefit.basics.errors import DataError
 from statefit.data.data import Data
 from statefit.io.frames import frame_table, mat_table, numpy_table, parquet_table
 from statefit.io.log import Log, listed
-from statefit.io.sheets import workbook_table
 from statefit.io.table import Table
-from statefit.io.text import TextFile
+from statefit.io.text.delimited import TextFile
+from statefit.io.text.sheets import workbook_table
 
 CHUNK_ROWS = 200_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

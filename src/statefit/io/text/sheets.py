@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from statefit.basics.errors import DataError, choices
-from statefit.io.layout import HEAD_ROWS, Layout
 from statefit.io.table import Table
+from statefit.io.text.layout import HEAD_ROWS, Layout
 
 
 def workbook_table(path: Path, wanted: Sequence[str | int], sheet: str | None, decimal: str | None) -> Table:

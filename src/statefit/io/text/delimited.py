@@ -17,8 +17,8 @@ import pandas as pd
 
 from statefit.basics.errors import DataError
 from statefit.io.cells import Kind, kind_of
-from statefit.io.layout import COMMENT, HEAD_ROWS, Layout, typical
 from statefit.io.table import Table
+from statefit.io.text.layout import COMMENT, HEAD_ROWS, Layout, typical
 
 _HEAD_BYTES = 2**18
 _FOOT_CHARACTERS = 2**14

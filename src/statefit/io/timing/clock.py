@@ -11,8 +11,8 @@ import pandas as pd
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
 from statefit.io.cells import Kind, Unreadable, numbers, tidy
-from statefit.io.stamps import DATE_ORDERS, is_clock, packing, stamp_times, unpacked
 from statefit.io.table import Column, Table
+from statefit.io.timing.stamps import DATE_ORDERS, is_clock, packing, stamp_times, unpacked
 from statefit.io.units import seconds_in, split_unit
 
 _DAY = 86400.0

@@ -1,0 +1,1 @@
+"""Binary formats. Each module has `channels`, as `statefit.io.formats.channels.Format` describes."""

@@ -1,0 +1,1 @@
+"""The time axis: finding the stamps, reading them, and putting rows on an even grid."""

@@ -23,7 +23,7 @@ def with_steps(model, V, steps, T=None):
 
 
 def uncertain(model, rng, size=1e-3, directions=12):
-    n, (m, p) = model.order, model.D.shape
+    n, (m, p) = model.order, model.parts.D.shape
     steps = size * rng.standard_normal((directions, n + m, m + p + m))
     return with_steps(model, model.parts.C, steps, np.eye(m))
 

@@ -46,8 +46,8 @@ def simulate(
     """
     if tails is not None and not 2 < tails < np.inf:
         raise ValueError(f"tails must be above 2, or the noise has no variance; not {tails!r}.")
-    rng, parts = np.random.default_rng(seed), model.parts
-    circular = np.iscomplexobj(model.A)
+    rng, parts = np.random.default_rng(seed), model.joined
+    circular = model.is_complex
 
     def white(shape: tuple[int, int], tails: float | None) -> Array:
         def draw() -> Array:
@@ -66,7 +66,7 @@ def simulate(
         if np.shape(envelope) != (len(y),) or not np.isfinite(envelope).all():
             raise ValueError(f"envelope must hold one finite factor for each of the {len(y)} samples.")
         noise *= np.asarray(envelope)[:, None]
-    y = y + response.simulate(parts.A, to_state, parts.C, to_output, noise, np.zeros(model.order))
+    y = y + response.simulate(parts.A, to_state, parts.C, to_output, noise, np.zeros(len(parts.A)))
     if not np.isfinite(y).all():
         raise ValueError(
             f"The outputs overflow at sample {np.argwhere(~np.isfinite(y))[0, 0]}, as the model is unstable. "
@@ -76,15 +76,16 @@ def simulate(
 
 
 def noise_gains(model: System, process: Any = None, sensor: Any = None) -> tuple[Array, Array]:
-    """The matrices that turn one white vector into w and z, for the states without dead time."""
-    parts, n = model.parts, model.order
+    """The matrices that turn one white vector into w and z, for the states of the plant and its disturbance."""
+    parts, n = model.joined, len(model.joined.A)
     if process is not None or sensor is not None:
-        roots = _spread("process", process, n), _spread("sensor", sensor, len(model.outputs))
+        own = np.pad(_spread("process", process, model.order), [(0, n - model.order), (0, 0)])
+        roots = own, _spread("sensor", sensor, len(model.outputs))
     elif parts.process_covariance is not None and parts.sensor_covariance is not None:
         roots = root_of(parts.process_covariance).conj().T, root_of(parts.sensor_covariance).conj().T
     else:
         root = root_of(model.innovation_covariance).conj().T
-        return model.K[:n] @ root, root
+        return model.innovations[0] @ root, root
     both = sla.block_diag(*roots)
     return both[:n], both[n:]
 

@@ -78,7 +78,7 @@ def test_a_file_of_format_1_still_opens():
     [
         (lambda text: text[:300], "cut short"),
         (lambda text: "[1, 2]", "not a statefit model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
         (lambda text: text.replace('"B":', '"b":'), "damaged: it has no 'B'"),
         (lambda text: text.replace('"A": [[', '"A": [[1, '), "damaged"),
         (lambda text: text.replace('"dt": 0.1', '"dt": "fast"'), "damaged: dt"),

@@ -36,7 +36,8 @@ class Describing(System):
             save_json(self, path)
         elif suffix == ".mat":
             noise, states = self.innovation_covariance, self.delay.astype(float)
-            save_mat(self, path, Ts=self.dt or -1.0, NoiseVariance=noise, DelayStates=states)
+            extra = float(len(self.joined.A) - self.order)
+            save_mat(self, path, Ts=self.dt or -1.0, NoiseVariance=noise, DelayStates=states, DisturbanceStates=extra)
         else:
             raise ValueError(f"Cannot tell which format {path} should have. End its name in .json or .mat.")
 
@@ -52,7 +53,9 @@ class Describing(System):
     @property
     def zeros(self) -> Array:
         """The invariant zeros, largest first. A model that is not square seldom has any."""
-        return zeros(self.parts.A, self.parts.B, self.parts.C, self.parts.D)
+        # The dead time that an input's taps share has no zeros, but that between them has.
+        plant = self.without_disturbance().replace(delay=self.delay - self.taps.shortest())
+        return zeros(plant.A, plant.B, plant.C, plant.D)
 
     def modes(self) -> modes.Modes:
         """The oscillations by rising frequency, each with `.frequency`, `.damping`, `.shape` and `*_std`."""
@@ -72,7 +75,7 @@ class Describing(System):
 
     def frequency_response_std(self, hertz: Any) -> Array:
         """The root mean square of the complex error in `frequency_response(hertz)`. See also `bode`."""
-        return np.hypot(*uncertainty.frequency_std(self, hertz))
+        return uncertainty.frequency_std(self, hertz)
 
     @property
     def gain_std(self) -> Array:
@@ -86,7 +89,7 @@ class Describing(System):
         return np.linalg.norm(poles.pole_changes(self), axis=0)
 
     def sample(self, count: int, seed: int | None = 0) -> list[Self]:
-        """`count` models that the data supports equally well, with the same operating point and dead time."""
+        """`count` models that the data supports equally well, with the same operating point."""
         return sampling.sample(self, count, seed)
 
     def to_control(self, *, noise: bool = False) -> Any:
@@ -102,7 +105,8 @@ class Describing(System):
         return self._export(noise).to_scipy()
 
     def _export(self, noise: bool) -> Export:
-        export = Export(self.A, self.B, self.C, self.D, self.dt or True, self.outputs, self.inputs)
+        whole = self if noise else self.without_disturbance()
+        export = Export(whole.A, whole.B, whole.C, whole.D, self.dt or True, self.outputs, self.inputs)
         return export.with_noise(self.K, self.innovation_covariance) if noise or not self.inputs else export
 
     def to_continuous(self) -> continuous.Continuous:

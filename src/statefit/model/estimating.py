@@ -47,11 +47,11 @@ class Estimating(System):
 
         `process_covariance` or `sensor_covariance` may be changed alone; the other keeps its value.
         """
-        names, n = ("process_covariance", "sensor_covariance"), self.order
+        names, n = ("process_covariance", "sensor_covariance"), len(self.joined.A)
         if sum(name in changes for name in names) == 1:
             changes = dict(zip(names, self._noise, strict=True)) | changes
         Q = np.asarray(changes.get(names[0]))
-        if Q.shape == (n + self.delay.sum(),) * 2 and "A" not in changes and not Q[n:].any():
+        if Q.shape == (self.size,) * 2 and "A" not in changes and not Q[n:].any():
             changes[names[0]] = Q[:n, :n]  # as the property gives it, with zeros for the delay states
         return super().replace(**changes)
 
@@ -91,7 +91,8 @@ class Estimating(System):
     def lqr(self, Q: Any = None, R: Any = 1.0) -> Array:
         """The gain in u = u0 - gain @ x that minimises the sum of x'Qx + (u - u0)'R(u - u0).
 
-        x holds the delay states too; Q may leave them out. By default Q = C'C, which weighs the outputs.
+        x holds the states of the disturbance, whose gain is zero, and of the dead time; Q may leave them out.
+        By default Q = C'C, which weighs the outputs.
         A number stands for that multiple of the identity, and a flat list for the diagonal.
         """
         return lqg.next_state_gain(self, Q, R) @ self.A

@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from statefit.basics.document import PathLike
+from statefit.data.data import sample_time
 from statefit.model.describing import Describing
 from statefit.model.estimating import Estimating
 from statefit.model.files.matlab import load_mat
 from statefit.model.files.saved import load_json
+from statefit.model.process.realisation import realised
+from statefit.model.process.transfer import Transfers
 
 
 class Model(Describing, Estimating):
     """x' = A x + B (u - u0) + drift + w, y = y0 + C x + D (u - u0) + z. Immutable."""
+
+
+def process_model(transfers: Transfers, *, dt: float | None = None, ramp: Any = 0.0, **keywords: Any) -> Model:
+    """The Model of `transfers[output][input]`, each a `Transfer` or None for no effect, sampled exactly under a hold.
+
+    ramp: each output's slope per unit of time at u = u0, left where its integrators do not balance.
+    keywords: those of `Model`, such as u0, y0, the names, info, disturbance, innovation_covariance and rivals.
+
+    Error bars come from the transfers' spreads, on first use.
+    """
+    return Model(**realised(transfers, sample_time(dt), ramp), dt=dt, **keywords)
 
 
 def load(path: PathLike) -> Model:

@@ -21,7 +21,7 @@ def title(system: System) -> str:
     info = system.info
     origin = f", fitted by {info.method!r} to {counted(info.samples, 'sample')}" if info.samples else ""
     step = f"dt {system.dt:.6g} s" if system.dt else "dt unknown"
-    return f"{'Complex model' if np.iscomplexobj(system.A) else 'Model'} of order {system.order}{origin}, {step}"
+    return f"{'Complex model' if system.is_complex else 'Model'} of order {system.order}{origin}, {step}"
 
 
 def overview(system: System) -> list[list[str]]:
@@ -62,7 +62,7 @@ def dead_time(system: System) -> str:
 
 def pole_rows(system: System, std: Array | None = None) -> list[list[str]]:
     """Each pole or pair with its meaning, slowest first; and its standard error, if those are given."""
-    at_one, turning, real = integrators(system), oscillating(system), not np.iscomplexobj(system.A)
+    at_one, turning, real = integrators(system), oscillating(system), not system.is_complex
     rows = []
     for i, pole in enumerate(system.poles):
         if real and (turning & (system.poles == pole.conjugate())).any():

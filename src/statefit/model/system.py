@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,66 +13,16 @@ from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data, channel_names, sample_time
 from statefit.data.info import Info, Lazy
 from statefit.model.chart import Uncertainty
+from statefit.model.checks import checked_covariance, checked_matrix, checked_taps
+from statefit.model.checks import delays as delays
+from statefit.model.disturbance import Disturbance
+from statefit.model.hidden import steady_gain
+from statefit.model.parts import Parts, Rivals, checked_disturbance, checked_process_noise, checked_rivals
+from statefit.model.process.transfer import Transfers, checked_transfers
+from statefit.model.taps import Taps
 from statefit.numerics import response
 
-
-@dataclass(frozen=True)
-class Parts:
-    """The constructor's arguments, checked. Matrices are without delay states; noise not given is None."""
-
-    A: Array
-    B: Array
-    C: Array
-    D: Array
-    dt: float | None
-    K: Array | None
-    innovation_covariance: Array | None
-    process_covariance: Array | None
-    sensor_covariance: Array | None
-    u0: Array
-    y0: Array
-    drift: Array
-    delay: Array
-    outputs: tuple[str, ...]
-    inputs: tuple[str, ...]
-    units: Mapping[str, str]
-    info: Info
-    uncertainty: Lazy[Uncertainty] | None
-
-
-def checked_matrix(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """A read-only copy. A lone zero fills the shape; a flat list serves for a single row or column."""
-    array = np.array(0.0 if value is None else value, order="C")
-    if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
-        raise ValueError(f"{name} must hold finite numbers only.")
-    array = array.astype(complex if array.dtype.kind == "c" else float)
-    if array.ndim == 0 and array == 0:
-        array = np.zeros(shape)
-    elif array.ndim < 2 and array.size == np.prod(shape) and (len(shape) == 1 or min(shape) <= 1):
-        array = array.reshape(shape)
-    if array.shape != shape:
-        raise ValueError(f"{name} has shape {array.shape}, but the other matrices call for {shape}.")
-    return frozen(array)
-
-
-def checked_covariance(name: str, value: Any, size: int) -> Array | None:
-    """A number stands for that multiple of the identity, and a flat list for the diagonal."""
-    if value is None:
-        return None
-    array = checked_matrix(name, np.diag(value * np.ones(size)) if np.ndim(value) < 2 else value, (size, size))
-    scale = np.sqrt(abs(array.diagonal())) + 1e-150
-    unit = array / np.outer(scale, scale)
-    if abs(unit - unit.conj().T).max(initial=0) > 1e-6 or np.linalg.eigvalsh(unit).min(initial=0) < -1e-6:
-        raise ValueError(f"{name} must be symmetric, with no negative eigenvalue.")
-    return array
-
-
-def delays(value: Any, inputs: int) -> Array:
-    """Dead time as whole samples per input, from one number or one for each input."""
-    lags = [value] * inputs if np.ndim(value) == 0 else list(value)
-    if len(lags) != inputs:
-        raise ValueError(f"delay has {len(lags)} entries for {inputs} inputs. Give one for each, or one for all.")
-    return frozen(np.array([whole_number("delay", lag, 0) for lag in lags], dtype=int))
+_MOST_STATES = 15_000  # the whole A then takes 1.8 GB
 
 
 class System:
@@ -82,8 +31,14 @@ class System:
     The noise is given either as `process_covariance` and `sensor_covariance`, of w and z, or in innovations
     form (w = K e, z = e) as `K` and `innovation_covariance`.
 
-    `delay` is dead time in samples per input, on top of the matrices given. The attributes A, B, C, D, K and
-    drift hold the whole system: the given states first, then each input's past values, newest first.
+    `delay` is dead time in samples per input, on top of the matrices given. With `taps`, a list of (input, lag),
+    each column of the given B and D takes that input so many samples late, and so each pair can have its own.
+
+    The attributes A, B, C, D, K and drift hold the whole system: the given states first, then those of the
+    `disturbance`, then each input's past values, newest first.
+
+    `rivals` is a list of (weight, model): other candidates that explain the record nearly as well, which widen
+    the error bars. `transfers` is what `process_model` built the matrices from.
     """
 
     parts: Parts
@@ -103,111 +58,173 @@ class System:
         u0: Any = None,
         y0: Any = None,
         drift: Any = None,
-        delay: Any = 0,
+        delay: Any = None,
+        taps: Any = None,
+        disturbance: Disturbance | None = None,
+        transfers: Transfers | None = None,
         outputs: Sequence[str] | str | None = None,
         inputs: Sequence[str] | str | None = None,
         units: Mapping[str, str] | None = None,
         info: Info | None = None,
         uncertainty: Lazy[Uncertainty] | None = None,
+        rivals: Rivals | Lazy[Rivals] | None = None,
     ) -> None:
         n = len(np.atleast_1d(A))
-        p = 0 if B is None else np.shape(B)[1] if np.ndim(B) == 2 else np.size(B) // max(n, 1)
+        columns = 0 if B is None else np.shape(B)[1] if np.ndim(B) == 2 else np.size(B) // max(n, 1)
         m = len(C) if np.ndim(C) == 2 else np.size(C) // max(n, 1)
         if (process_covariance is None) != (sensor_covariance is None):
             raise ValueError("Give process_covariance and sensor_covariance together; either may be 0.")
+        taps, delay = checked_taps(taps, delay, columns)
+        p, disturbance = len(delay), checked_disturbance(disturbance, m)
         parts = Parts(
             checked_matrix("A", A, (n, n)),
-            checked_matrix("B", B, (n, p)),
+            checked_matrix("B", B, (n, columns)),
             checked_matrix("C", C, (m, n)),
-            checked_matrix("D", D, (m, p)),
+            checked_matrix("D", D, (m, columns)),
             sample_time(dt),
             None if K is None else checked_matrix("K", K, (n, m)),
             checked_covariance("innovation_covariance", innovation_covariance, m),
-            checked_covariance("process_covariance", process_covariance, n),
+            checked_process_noise(process_covariance, n, disturbance),
             checked_covariance("sensor_covariance", sensor_covariance, m),
             checked_matrix("u0", u0, (p,)),
             checked_matrix("y0", y0, (m,)),
             checked_matrix("drift", drift, (n,)),
-            delays(delay, p),
+            delay,
+            taps,
+            disturbance,
+            None if transfers is None else checked_transfers(transfers, m, p),
             channel_names(outputs, m, "y"),
             channel_names(inputs, p, "u"),
             dict(units or {}),
             info or Info(),
             uncertainty,
+            checked_rivals(rivals, m, p),
         )
-        object.__setattr__(self, "parts", parts)
+        # With no inputs a model is all disturbance, so those states count as its own.
+        object.__setattr__(self, "parts", parts if p else parts.joined())
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A model cannot be changed. Use model.replace({name}=...) for a changed copy.")
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some constructor arguments changed. New matrices drop the error bars and the score."""
-        arguments = {field.name: getattr(self.parts, field.name) for field in fields(Parts)}
-        if changes.keys() & set("ABCD"):
-            arguments |= {"uncertainty": None, "info": Info(self.info.method, self.info.notes)}
-        if changes.keys() & {"process_covariance", "sensor_covariance"}:
-            arguments |= {"K": None, "innovation_covariance": None}
-        return type(self)(**(arguments | changes))
+        return type(self)(**self.parts.changed(changes))
 
     def without_delay(self) -> Self:
         """The same system with its dead time, and so its delay states, left out."""
         return self.replace(delay=0) if self.delay.any() else self
 
+    def without_disturbance(self) -> Self:
+        """The plant and its dead time alone."""
+        return self.replace(disturbance=None) if self.parts.disturbance else self
+
     @cached_property
-    def _whole(self) -> tuple[Array, Array, Array, Array]:
-        parts, n = self.parts, self.order
-        size = n + self.delay.sum()
-        A, B, C, D = (self.padded(parts.A, 0, 1), self.padded(parts.B, 0), self.padded(parts.C, 1), parts.D.copy())
-        ends = n + np.cumsum(self.delay)
-        chain = np.setdiff1d(np.arange(n, size), ends - self.delay)
-        A[chain, chain - 1] = 1
-        for j in np.flatnonzero(self.delay):
-            A[:n, ends[j] - 1], C[:, ends[j] - 1] = parts.B[:, j], parts.D[:, j]
-            B[:, j], D[:, j] = np.arange(size) == ends[j] - self.delay[j], 0
-        return frozen(A), frozen(B), frozen(C), frozen(D)
+    def joined(self) -> Parts:
+        """`parts`, with the disturbance's states after the plant's: all that a filter must estimate."""
+        return self.parts.joined()
+
+    @cached_property
+    def taps(self) -> Taps:
+        """Which input each column of the given B and D takes, and how late."""
+        given = self.parts.taps
+        return (
+            Taps(np.arange(len(self.delay)), self.delay, self.delay)
+            if given is None
+            else Taps(given[:, 0], given[:, 1], self.delay)
+        )
+
+    @property
+    def size(self) -> int:
+        """The number of states of the whole system."""
+        return len(self.joined.A) + int(self.delay.sum())
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """That of the whole matrices: float or complex."""
+        return np.result_type(*(getattr(self.joined, M) for M in "ABCD"))
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
 
     def padded(self, array: Array, *axes: int) -> Array:
-        """A copy with zeros for the delay states along the given axes."""
-        widths = [(0, int(self.delay.sum()) * (axis in axes)) for axis in range(array.ndim)]
-        return np.pad(array.astype(np.result_type(array, *(getattr(self.parts, M) for M in "ABCD"))), widths)
+        """A copy with zeros along the given axes, for the last states of the whole system."""
+        widths = [(0, (self.size - length) * (axis in axes)) for axis, length in enumerate(array.shape)]
+        return np.pad(array.astype(np.result_type(array, self.dtype)), widths)
 
-    @property
-    def A(self) -> Array:
-        return self._whole[0]
-
-    @property
-    def B(self) -> Array:
-        return self._whole[1]
-
-    @property
-    def C(self) -> Array:
-        return self._whole[2]
-
-    @property
-    def D(self) -> Array:
-        return self._whole[3]
+    def states_in(self, value: Any) -> int:
+        """How many states an argument speaks of: the plant's, those and the disturbance's, or all."""
+        return len(value) if np.ndim(value) and len(value) in (len(self.joined.A), self.size) else self.order
 
     @cached_property
-    def _innovations(self) -> tuple[Array, Array]:
-        parts, (m, n) = self.parts, self.parts.C.shape
+    def A(self) -> Array:
+        if self.size > _MOST_STATES:
+            raise ValueError(
+                f"With its dead time the model has {self.size:,} states, past the limit of {_MOST_STATES:,} for one "
+                "matrix. Use model.without_delay() or model.to_continuous(), or sample more slowly."
+            )
+        A, n = self.padded(self.joined.A, 0, 1), len(self.joined.A)
+        A[:n, n:] = self.taps.onto_past(self.joined.B)
+        chain = np.setdiff1d(np.arange(n, self.size), n + self.taps.firsts)
+        A[chain, chain - 1] = 1
+        return frozen(A)
+
+    @cached_property
+    def B(self) -> Array:
+        B, late = self.padded(self.taps.onto_present(self.joined.B), 0), np.flatnonzero(self.delay)
+        B[len(self.joined.A) + self.taps.firsts[late], late] = 1
+        return frozen(B)
+
+    @cached_property
+    def C(self) -> Array:
+        return frozen(np.hstack([self.joined.C, self.taps.onto_past(self.joined.D)]).astype(self.dtype))
+
+    @cached_property
+    def D(self) -> Array:
+        return frozen(self.taps.onto_present(self.parts.D))
+
+    @cached_property
+    def innovations(self) -> tuple[Array, Array]:
+        """K without the delay states, and the innovation covariance."""
+        parts, (m, n) = self.joined, self.joined.C.shape
         K, S = np.zeros((n, m)), np.zeros((m, m))
         if parts.K is None and parts.process_covariance is not None and parts.sensor_covariance is not None:
-            from statefit.numerics.riccati import steady_state
-
-            K, S = steady_state(parts.A, parts.C, parts.process_covariance, parts.sensor_covariance)
+            K, S = steady_gain(parts.A, parts.C, parts.process_covariance, parts.sensor_covariance)
         K = K if parts.K is None else parts.K
         S = S if parts.innovation_covariance is None else parts.innovation_covariance
-        return frozen(self.padded(K, 0)), frozen(S)
+        return frozen(K), frozen(S)
 
-    @property
+    @cached_property
     def K(self) -> Array:
         """The predictor's gain: x' = A x + B u + K (y - C x - D u). Zero where no noise was given."""
-        return self._innovations[0]
+        return frozen(self.padded(self.innovations[0], 0))
 
     @property
     def innovation_covariance(self) -> Array:
         """The covariance of the one-step prediction error. Zero where no noise was given."""
-        return self._innovations[1]
+        return self.innovations[1]
+
+    @property
+    def disturbance(self) -> Disturbance | None:
+        """The states that wander, tones and coloured noise have to themselves, if any."""
+        given = self.parts.disturbance
+        return given and Disturbance(given.A, given.C, self.innovations[0][self.order :])
+
+    @property
+    def transfers(self) -> Transfers | None:
+        """For a process model, [output][input]: a `Transfer`, or None where there is no effect."""
+        return self.parts.transfers
+
+    @cached_property
+    def rivals(self) -> list[tuple[float, Self]]:
+        """(weight, model) for other candidates that explain the record nearly as well. They have no error bars."""
+        shared = {name: getattr(self, name) for name in ("dt", "outputs", "inputs", "units")}
+        given = self.parts.rivals.get() if self.parts.rivals else ()
+        return [
+            (weight, rival.replace(uncertainty=None, info=Info(rival.info.method), **shared))
+            for weight, rival in given
+            if weight > 0
+        ]
 
     @property
     def drift(self) -> Array:
@@ -248,12 +265,12 @@ class System:
 
     @property
     def order(self) -> int:
-        """The number of states, without those of the dead time."""
+        """The number of the plant's own states: without those of the disturbance and the dead time."""
         return len(self.parts.A)
 
     @cached_property
     def poles(self) -> Array:
-        """The eigenvalues of A, largest first, without those of the dead time."""
+        """The eigenvalues of the plant's own states, largest first."""
         poles = np.linalg.eigvals(self.parts.A).astype(complex)
         return frozen(poles[np.lexsort((-poles.imag, -abs(poles)))])
 
@@ -261,8 +278,7 @@ class System:
         """The impulse response D, CB, CAB, ... as (count, outputs, inputs)."""
         parts = self.parts
         terms = response.markov(parts.A, parts.B, parts.C, parts.D, whole_number("count", count, 0))
-        lags = np.tile(self.delay, len(self.outputs))
-        return response.delayed(terms.reshape(count, len(lags)), lags).reshape(terms.shape)
+        return self.taps.gathered(terms)
 
     def step(self, count: int) -> Array:
         """The change in each output after a unit step in each input, as (count, outputs, inputs)."""
@@ -272,20 +288,21 @@ class System:
         """C (zI - A)^-1 B + D as (frequency, outputs, inputs). Cycles per sample where `dt` is unknown."""
         parts = self.parts
         z = np.exp(2j * np.pi * np.atleast_1d(np.asarray(hertz, float)) * (self.dt or 1.0))
-        gains = np.full((len(z), *parts.D.shape), np.inf, complex)
+        gains = np.full((len(z), *self.D.shape), np.inf, complex)
         # At a pole the gain is infinite, and there is nothing to solve.
         regular = np.flatnonzero((z[:, None] != self.poles).all(axis=1))
         for block in np.array_split(regular, 1 + len(z) * self.order**2 // 2**20):
             at = z[block, None, None]
             resolved = np.linalg.solve(at * np.eye(self.order) - parts.A, parts.B[None])
-            gains[block] = (parts.C @ resolved + parts.D) * at ** -self.delay.astype(float)
+            gains[block] = self.taps.summed((parts.C @ resolved + parts.D) * at ** -self.taps.lags.astype(float))
         return gains
 
     def simulate(self, u: Any, x0: Any = None) -> Array:
         """The noise-free outputs, (time, outputs), operating point included.
 
         `u` is (time, inputs) or a Data; a model with no inputs takes the number of samples. By default the
-        state starts at zero and earlier inputs were at `u0`. `x0` may leave out the delay states.
+        state starts at zero and earlier inputs were at `u0`. `x0` may leave out the delay states. The
+        disturbance has no part in it.
         """
         if isinstance(u, Data):
             data = self.matched(u)
@@ -300,11 +317,8 @@ class System:
                 f"Input {self.inputs[channel]!r} is missing in row {row}, so the outputs after it are unknown. "
                 "Fill it in, or use predict or compare, which accept gaps."
             )
-        x0 = checked_matrix("x0", x0, (n if np.size(x0) == n else n + self.delay.sum(),))
-        u = response.delayed(u - self.u0, self.delay)
-        if len(x0) > n:
-            for j, past in enumerate(np.split(x0[n:], np.cumsum(self.delay)[:-1])):
-                u[: len(past), j] = past[::-1][: len(u)]
+        x0 = checked_matrix("x0", x0, (self.states_in(x0),))
+        u = self.taps.acting(u - self.u0, past=x0[len(self.joined.A) :])
         return self.y0 + response.simulate(parts.A, parts.B, parts.C, parts.D, u, x0[:n], parts.drift)
 
     def matched(self, data: Data | Sequence[Data]) -> Data:

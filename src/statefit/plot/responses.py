@@ -126,8 +126,8 @@ def spectrum(
     if not model.innovation_covariance.any():
         raise ValueError("The model has no noise, so no spectrum. Give it K and innovation_covariance.")
     rows, hertz = canvas.chosen(model.outputs, outputs, 6), _frequencies(model, hertz)
-    L, parts = root_of(model.innovation_covariance).conj().T, model.parts
-    colouring = Model(parts.A, model.K[: model.order] @ L, parts.C[rows], L[rows], dt=model.dt)
+    L, parts = root_of(model.innovation_covariance).conj().T, model.joined
+    colouring = Model(parts.A, model.innovations[0] @ L, parts.C[rows], L[rows], dt=model.dt)
     power = 2 * (model.dt or 1.0) * np.square(abs(colouring.frequency_response(hertz))).sum(axis=2)
     figure, grid = panels(figure, 1, 1, 7, 3)
     axes, unit = grid[0, 0], frequency_unit(model)

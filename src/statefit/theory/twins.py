@@ -59,7 +59,7 @@ def twin(model: Model, kind: str | None = None, change: Any = 1.0) -> Model:
     `change` is u, or its length if it is to be spread evenly. No Markov parameter moves by over delta |u|.
     """
     vector, _, kind = hidden_direction(model, kind)
-    size = len(model.inputs if kind == "unobservable" else model.outputs)
+    size = len(model.taps.lags if kind == "unobservable" else model.outputs)
     u = np.full(size, change / np.sqrt(size)) if np.ndim(change) == 0 else np.asarray(change)
     if u.shape != (size,):
         raise ValueError(f"change must be one number or {size} of them, not {change!r}.")
@@ -76,7 +76,7 @@ def _noise(model: Model, original: Model) -> Realisation:
         B = original.parts.B
         model = model.replace(process_covariance=B @ B.conj().T, sensor_covariance=1)
     to_state, to_output = noise_gains(model)
-    return Realisation(model.parts.A, to_state, model.parts.C, to_output)
+    return Realisation(model.joined.A, to_state, model.joined.C, to_output)
 
 
 def _toeplitz(terms: Array) -> Array:

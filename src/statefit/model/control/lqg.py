@@ -9,35 +9,39 @@ import scipy.linalg as sla
 
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import DataError
+from statefit.model.checks import checked_covariance, checked_matrix
+from statefit.model.control.observer import feedforward, observer, own_states
 from statefit.model.conversions.exports import Export
 from statefit.model.filters.setup import error_size
-from statefit.model.system import System, checked_covariance, checked_matrix
+from statefit.model.system import System
 from statefit.numerics.response import spectral_radius
-from statefit.numerics.riccati import steady_state
 from statefit.numerics.threads import one_thread
+
+
+def state_weights(system: System, Q: Any) -> Array:
+    """A user's Q for the whole system. By default it weighs the outputs."""
+    if Q is None:
+        return system.C.conj().T @ system.C
+    return system.padded(np.asarray(checked_covariance("Q", Q, system.states_in(Q))), 0, 1)
 
 
 @one_thread()
 def next_state_gain(system: System, Q: Any, R: Any) -> Array:
     """G such that u = u0 - G A x minimises the sum of x'Qx + (u - u0)'R(u - u0), for the whole system.
 
-    G acts on where the state would go with no input, so it also says how to meet a known disturbance.
+    G acts on where the state would go with no input, so it also says how to meet a known load. Its columns
+    for the model's disturbance are zero.
     """
     if not system.inputs:
         raise ValueError("The model has no inputs, so there is nothing to control it with.")
-    A, B, n = system.A, system.B, system.order
-    if Q is None:
-        Q = system.C.conj().T @ system.C
-    elif np.ndim(Q) and len(Q) == len(A):
-        Q = checked_covariance("Q", Q, len(A))
-    else:
-        Q = system.padded(np.asarray(checked_covariance("Q", Q, n)), 0, 1)
+    own = own_states(system)
+    A, B, Q = system.A[np.ix_(own, own)], system.B[own], state_weights(system, Q)[np.ix_(own, own)]
     R = np.asarray(checked_covariance("R", R, len(system.inputs)))
     try:
         P = sla.solve_discrete_are(A, B, (Q + Q.conj().T) / 2, (R + R.conj().T) / 2)
         gain = np.linalg.solve(R + B.conj().T @ P @ B, B.conj().T @ P)
         if spectral_radius(A - B @ gain @ A) < 1:
-            return gain
+            return gain @ np.eye(system.size)[own]
     except (np.linalg.LinAlgError, ValueError):
         pass
     raise ValueError(
@@ -65,34 +69,20 @@ class Controller:
         self._A = np.block([[system.A, system.B @ extra], [np.zeros((extra.shape[1], n)), np.eye(extra.shape[1])]])
         self._B, self._C = np.vstack([system.B, 0 * extra.T]), np.hstack([system.C, system.D @ extra])
         self._drift = np.concatenate([system.drift, np.zeros(extra.shape[1])])
-        self._K = self._observer(np.linalg.pinv(extra) @ variance @ np.linalg.pinv(extra).conj().T)
-        self._feedback = np.hstack([self.gain, extra])
+        self._K = observer(system, self._A, self._C, np.linalg.pinv(extra) @ variance @ np.linalg.pinv(extra).conj().T)
+        self._targets = _targets(system.without_disturbance(), self.gain[:, own_states(system)])
+        now, ahead = feedforward(system, G, state_weights(system, Q), R, self._targets[:, :-1])
+        self._feedback = np.hstack([self.gain + now, extra])
         # The move that meets this sample's error e: u = ... - reaction @ e, where e itself holds -D u.
-        self._reaction = np.hstack([G, (np.eye(p) - G @ system.B) @ extra]) @ self._K * (not wait)
+        self._reaction = np.hstack([G + ahead, (np.eye(p) - G @ system.B) @ extra]) @ self._K * (not wait)
         self._loop = np.linalg.inv(np.eye(p) - self._reaction @ system.D)
         self._low, self._high = (np.broadcast_to(np.asarray(bound, float), p) - system.u0 for bound in limits)
         if not (self._low <= self._high).all():
             raise ValueError(f"limits is (lowest, highest) input, with infinity for no limit, not {limits!r}.")
         self._limited = np.isfinite([self._low, self._high]).any()
-        self._targets = _targets(system, self.gain)
         self.state = np.zeros(len(self._A), self._A.dtype)
         self.setpoint = system.y0 if setpoint is None else setpoint
         self._applied, self._started = np.zeros(p), False
-
-    def _observer(self, variance: Array) -> Array:
-        """The model's own K, plus the gain of a filter that finds the disturbance in its errors."""
-        system, n = self._system, len(self._system.A)
-        K, S = np.vstack([system.K, np.zeros((len(variance), len(system.C)))]), system.innovation_covariance
-        F = self._A - K @ self._C
-        if len(variance) and S.any():
-            K = K + steady_state(F, self._C, sla.block_diag(np.zeros((n, n)), variance), S)[0]
-        if not S.any() or spectral_radius(self._A - K @ self._C) >= 1 - 1e-9:
-            raise ValueError(
-                "The model's noise gives no stable state estimate. Set it with "
-                "model.replace(process_covariance=..., sensor_covariance=...), with some process noise on "
-                "every state that does not decay. A disturbance must be one that the outputs can reveal."
-            )
-        return K
 
     @property
     def setpoint(self) -> Array:
@@ -113,7 +103,7 @@ class Controller:
             raise DataError(f"The controller takes {len(system.y0)} finite readings or NaN, not {y!r}.")
         read = ~np.isnan(y)
         if not self._started and read.all():
-            self.state[: len(system.A)], self._started = _resting_state(system, y), True
+            self.state[own_states(system)], self._started = _resting_state(system.without_disturbance(), y), True
         error = np.where(read, y - system.y0 - self._C @ self.state, 0.0)
         if not self._wait:
             self._applied = self._move(error, read)
@@ -153,7 +143,7 @@ class Controller:
 def _revealed(system: System, sizes: Array) -> Array:
     """Columns that span the input loads which the outputs reveal. Two inputs of one output count as one."""
     loaded = np.eye(len(sizes))[:, sizes > 0]
-    if not loaded.size:
+    if not loaded.size or system.parts.disturbance:  # the observer then leaves out what is hidden
         return loaded
     scaled, K = loaded * sizes[:, None], system.K
     settled = np.linalg.lstsq(np.eye(len(K)) - system.A + K @ system.C, (system.B - K @ system.D) @ scaled, 0)[0]

@@ -106,6 +106,8 @@ def _pade(delay: float, order: int) -> tuple[Array, Array, Array, Array]:
 def to_continuous(system: System) -> Continuous:
     """Undo a zero-order hold: log([[A, B], [0, I]]) / dt, which needs no inverse of A - I."""
     parts, n, p = system.parts, system.order, len(system.inputs)
+    if parts.taps is not None:
+        raise ValueError("A model whose pairs differ in dead time has no continuous form yet.")
     if system.dt is None:
         raise ValueError("Continuous time needs the sample time. Use model.replace(dt=...), or give it to fit.")
     A, (scale, _) = sla.matrix_balance(parts.A, permute=False, separate=True)
@@ -116,7 +118,7 @@ def to_continuous(system: System) -> Continuous:
     log = (log if np.iscomplexobj(A) else log.real) / system.dt
     # With B = I in the logarithm, one matrix converts whatever is held over a sample, in any units.
     rate, hold = (block * scale[:, None] / scale for block in (log[:n, :n], log[:n, n:]))
-    B, K, drift = np.split(hold @ np.column_stack([parts.B, system.K[:n], parts.drift]), [p, -1], axis=1)
+    B, K, drift = np.split(hold @ np.column_stack([parts.B, system.innovations[0][:n], parts.drift]), [p, -1], axis=1)
     return Continuous(
         A=frozen(rate),
         B=frozen(B),

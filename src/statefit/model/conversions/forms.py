@@ -90,11 +90,17 @@ def _transformed(system: S, T: Array, A: Array) -> S:
         drift=W @ parts.drift,
         K=None if parts.K is None else W @ parts.K,
         innovation_covariance=parts.innovation_covariance,
-        process_covariance=None if Q is None else projected(Q, W),
+        process_covariance=None if Q is None else projected(Q, with_disturbance(system, W)),
         sensor_covariance=parts.sensor_covariance,
         info=parts.info,
+        rivals=parts.rivals,
         uncertainty=Lazy(lambda: carried(pending.get())) if pending else None,
     )
+
+
+def with_disturbance(system: System, W: Array) -> Array:
+    """A map of the plant's states, extended to leave the disturbance's as they are."""
+    return sla.block_diag(W, np.eye(len(system.joined.A) - system.order))
 
 
 def projected(covariance: Array, W: Array) -> Array:

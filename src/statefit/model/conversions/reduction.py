@@ -9,25 +9,15 @@ import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
-from statefit.model.conversions.forms import projected, split
+from statefit.model.conversions.forms import projected, split, with_disturbance
+from statefit.model.disturbance import Disturbance
+from statefit.model.hidden import channel_scales, steady_gain
 from statefit.model.responses.steady import integrators
 from statefit.model.system import System
 from statefit.numerics.kalman import root_of
-from statefit.numerics.riccati import steady_state
 
 S = TypeVar("S", bound=System)
 _NOISE_WEIGHT = 1e-6  # beside an input's: states that only noise moves rank after all those that inputs move
-
-
-def channel_scales(sizes: Array) -> tuple[Array, Array]:
-    """Divisors for the rows and columns of an (outputs, inputs) table of sizes that even out its norms."""
-    rows, columns = np.ones(len(sizes)), np.ones(sizes.shape[1])
-    for _ in range(50):
-        rows = np.linalg.norm(sizes / columns, axis=1) / np.sqrt(max(len(columns), 1))
-        rows[rows == 0] = 1
-        columns = np.linalg.norm(sizes / rows[:, None], axis=0) / np.sqrt(len(rows))
-        columns[columns == 0] = 1
-    return rows, columns
 
 
 def gramian_root(A: Array, B: Array) -> Array:
@@ -70,7 +60,9 @@ def reduce(system: S, order: int, match_gain: bool) -> S:
             f"Ask for an order of at least {k}."
         )
     Q = parts.process_covariance
-    noise = root_of(projected(system.innovation_covariance, system.K[:n]) if Q is None else Q).conj().T
+    noise = (
+        root_of(projected(system.innovation_covariance, system.innovations[0][:n]) if Q is None else Q[:n, :n]).conj().T
+    )
     stable, seen = W[k:] @ parts.A @ T[:, k:], parts.C @ T[:, k:]
     left, right = _balancing(stable, W[k:] @ parts.B, seen, W[k:] @ noise)
     left, right = left[: order - k], right[:, : order - k]
@@ -96,15 +88,17 @@ def reduce(system: S, order: int, match_gain: bool) -> S:
 
 def _noise(system: System, A: Array, C: Array, W: Array, stray: Array) -> dict[str, Any]:
     """The reduced model's noise. That of the states left out joins the sensors', as if it were white."""
-    parts, S = system.parts, system.innovation_covariance
+    parts, (K, S), n, W = system.parts, system.innovations, len(A), with_disturbance(system, W)
     if parts.process_covariance is not None:
         Q = projected(parts.process_covariance, W)
         return {"process_covariance": Q, "sensor_covariance": parts.sensor_covariance + stray}
-    K, R = W @ system.K[: system.order], S + stray
-    if not S.any() or not len(A):
-        return {"K": None if parts.K is None else K, "innovation_covariance": R if S.any() else None}
+    K, R, extra = W @ K, S + stray, parts.disturbance
+    if not S.any() or not len(K) or (extra and not stray.any()):
+        return {"K": None if parts.K is None else K[:n], "innovation_covariance": R if S.any() else None}
+    A, C = extra.beside(A, C) if extra else (A, C)
     # Process noise K e is correlated with the sensors' e + stray: take that part out, and solve for the rest.
     scale = np.sqrt(R.diagonal().real) + 1e-150
     shared = K @ (S / scale) @ np.linalg.pinv(R / np.outer(scale, scale), hermitian=True) / scale
-    gain, S = steady_state(A - shared @ C, C, projected(S, K - shared) + projected(stray, shared), R)
-    return {"K": shared + gain, "innovation_covariance": S}
+    gain, S = steady_gain(A - shared @ C, C, projected(S, K - shared) + projected(stray, shared), R)
+    K = shared + gain
+    return {"K": K[:n], "innovation_covariance": S, "disturbance": extra and Disturbance(extra.A, extra.C, K[n:])}

@@ -13,6 +13,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike
 from statefit.basics.errors import DataError
 from statefit.basics.files import atomic_write
+from statefit.model.disturbance import Disturbance
 from statefit.model.system import System
 
 S = TypeVar("S", bound=System)
@@ -83,22 +84,29 @@ def _built(kind: type[S], saved: dict[str, Any]) -> S:
         units={name: unit for name, unit in units if unit},
         **{name: saved[name].ravel() for name in ("u0", "y0", "drift") if name in saved},
     )
-    return _with_dead_time(whole, np.ravel(saved.get("DelayStates", 0)).astype(int))
+    delay, extra = (np.ravel(saved.get(name, 0)).astype(int) for name in ("DelayStates", "DisturbanceStates"))
+    return _taken_apart(whole, delay, int(extra[0]))
 
 
-def _with_dead_time(whole: S, delay: Array) -> S:
-    """`whole` with its last states taken as dead time again, unless they were changed since it was saved."""
-    n = whole.order - delay.sum()
-    if not 0 <= n < whole.order:
+def _taken_apart(whole: S, delay: Array, extra: int) -> S:
+    """`whole` with its last states as disturbance and dead time again, unless they were changed since it was saved."""
+    own = whole.order - delay.sum()
+    n = own - extra
+    if not 0 <= n < whole.order or len(delay) != len(whole.inputs) or min(*delay, extra) < 0:
         return whole
-    oldest = n + np.cumsum(delay) - 1
+    past, present = np.vstack([whole.A[:n, own:], whole.C[:, own:]]), np.vstack([whole.B[:n], whole.D])
+    lines = np.split(past, np.cumsum(delay)[:-1], axis=1)
+    lines = [np.column_stack([now, line]) for now, line in zip(present.T, lines, strict=True)]
+    taps = [(j, lag) for j, line in enumerate(lines) for lag in sorted({*np.flatnonzero(line.any(axis=0)), delay[j]})]
+    columns = np.column_stack([lines[j][:, lag] for j, lag in taps])
     model = whole.replace(
         A=whole.A[:n, :n],
-        B=np.where(delay > 0, whole.A[:n, oldest], whole.B[:n]),
+        B=columns[:n],
         C=whole.C[:, :n],
-        D=np.where(delay > 0, whole.C[:, oldest], whole.D),
+        D=columns[n:],
         K=whole.K[:n],
         drift=whole.drift[:n],
-        delay=delay,
+        taps=taps,
+        disturbance=Disturbance(whole.A[n:own, n:own], whole.C[:, n:own], whole.K[n:own]),
     )
     return model if all(np.array_equal(getattr(model, M), getattr(whole, M)) for M in "ABCDK") else whole

@@ -10,29 +10,45 @@ import numpy as np
 from statefit.basics.document import PathLike, packed, read_document, to_array, write_document
 from statefit.data.info import CandidateRow, DisturbanceRow, Info, Lazy, Note, OrderRow, Score
 from statefit.model.chart import Chart, Uncertainty
-from statefit.model.system import Parts, System
+from statefit.model.disturbance import Disturbance
+from statefit.model.process.realisation import realised
+from statefit.model.process.transfer import Transfer
+from statefit.model.system import System
 
 S = TypeVar("S", bound=System)
-VERSION = 1
+VERSION = 2
 _NOISE = ("K", "innovation_covariance", "process_covariance", "sensor_covariance")
 
 
 def save_json(system: System, path: PathLike) -> None:
     """Write `system`, first working out its score and uncertainty if they are still pending."""
-    content = {field.name: getattr(system.parts, field.name) for field in fields(Parts)}
-    score = system.info.score
+    write_document(path, "model", VERSION, _content(system))
+
+
+def _content(system: System) -> dict[str, Any]:
+    parts, score = system.parts, system.info.score
+    content = {field.name: getattr(parts, field.name) for field in fields(parts)}
+    content["disturbance"] = parts.disturbance and asdict(parts.disturbance)
+    content["transfers"] = parts.transfers and [[each and asdict(each) for each in row] for row in parts.transfers]
+    content["rivals"] = [{"weight": weight, "model": _content(rival)} for weight, rival in system.rivals]
+    content["uncertainty"] = None
     content["info"] = asdict(replace(system.info, scoring=None)) | {"score": score and asdict(score)}
     del content["info"]["scoring"]
-    if system.parts.uncertainty:
-        spread = system.parts.uncertainty.get()
+    if parts.uncertainty and not parts.transfers:  # whose spreads say the same in far less room
+        spread = parts.uncertainty.get()
         arrays = {"V": spread.chart.V, "T": spread.chart.T, "steps": spread.steps}
         content["uncertainty"] = {name: packed(array) for name, array in arrays.items()}
-    write_document(path, "model", VERSION, content)
+    return content
 
 
 def load_json(kind: type[S], path: PathLike) -> S:
     """The model that `save_json` wrote, as an instance of `kind`."""
-    return read_document(path, "model", VERSION, lambda document: kind(**_arguments(document)))
+    return read_document(path, "model", VERSION, lambda document: _built(kind, document))
+
+
+def _built(kind: type[S], document: dict[str, Any]) -> S:
+    rivals = [(rival["weight"], _built(kind, rival["model"])) for rival in document.get("rivals", ())]
+    return kind(**_arguments(document), rivals=rivals)
 
 
 def _arguments(document: dict[str, Any]) -> dict[str, Any]:
@@ -42,7 +58,14 @@ def _arguments(document: dict[str, Any]) -> dict[str, Any]:
     n, (m, p) = len(arguments["A"]), arguments["D"].shape
     if n == 0:  # nested lists with no rows cannot show their width
         widths = {"A": 0, "B": p, "K": m, "process_covariance": 0}
-        arguments |= {name: np.zeros((0, width)) for name, width in widths.items() if name in arguments}
+        arguments |= {
+            k: np.zeros((0, width)) for k, width in widths.items() if k in arguments and not len(arguments[k])
+        }
+    arguments["taps"] = document.get("taps")
+    if saved := document.get("disturbance"):
+        arguments["disturbance"] = Disturbance(*(to_array(saved[name]) for name in "ACK"))
+    if document.get("transfers"):
+        arguments |= _from_transfers(document["transfers"], arguments)
     if document["uncertainty"] is not None:
         V, T, steps = (to_array(document["uncertainty"][name]) for name in ("V", "T", "steps"))
         q = len(V)
@@ -50,6 +73,18 @@ def _arguments(document: dict[str, Any]) -> dict[str, Any]:
             raise ValueError("its uncertainty does not match the size of its matrices")
         arguments["uncertainty"] = Lazy.of(Uncertainty(Chart(V, T), steps))
     return arguments | {"info": _info(document["info"])}
+
+
+def _from_transfers(saved: list[list[Any]], arguments: dict[str, Any]) -> dict[str, Any]:
+    """A process model's transfers, and the uncertainty that follows from them."""
+    names = [field.name for field in fields(Transfer)]
+    transfers = [[each and Transfer(*(each[name] for name in names)) for each in row] for row in saved]
+    again = realised(transfers, arguments["dt"], (arguments["C"] @ arguments["drift"]).real)
+    for name in "ABCD":
+        built, read = again[name], arguments[name]
+        if built.shape != read.shape or abs(built - read).max(initial=0) > 1e-6 * abs(built).max(initial=1e-6):
+            raise ValueError(f"its transfers do not give its matrix {name}")
+    return {"transfers": transfers, "uncertainty": again["uncertainty"]}
 
 
 def _info(saved: dict[str, Any]) -> Info:

@@ -12,6 +12,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.model.filters.setup import error_size
+from statefit.model.hidden import revealed
 from statefit.model.system import System
 from statefit.numerics.kalman import root_of
 from statefit.numerics.response import spectral_radius
@@ -22,24 +23,26 @@ from statefit.numerics.threads import one_thread
 @one_thread()
 def separate(system: System) -> tuple[Array, Array]:
     """Q and R, without delay states: those given, or else those that best match K and S."""
-    parts = system.parts
+    parts = system.joined
     if parts.process_covariance is not None and parts.sensor_covariance is not None:
         return parts.process_covariance, parts.sensor_covariance
-    A, K, S = parts.A, system.K[: system.order], system.innovation_covariance
+    A, (K, S) = parts.A, system.innovations
     if not (S.any() and A.size and (K.any() or system.info.samples)):
         return np.zeros_like(A), S
+    W, T = revealed(A, parts.C)
+    A, C, K = W @ A @ T, parts.C @ T, W @ K
     # Whiten the outputs, and keep only the directions that the state reaches or is driven by: at most 2n.
     size = error_size(system)
     size[size == 0] = 1.0
     colour = root_of(S / np.outer(size, size)).conj().T
     colour = colour[:, colour.any(axis=0)]
-    C, K = np.linalg.pinv(colour) @ (parts.C / size[:, None]), K * size @ colour
+    C, K = np.linalg.pinv(colour) @ (C / size[:, None]), K * size @ colour
     basis = np.linalg.qr(np.hstack([C, K.conj().T]))[0]
     # The prior weighs as much as one sample, so noise too small for the data to rule out is not set to zero.
     Q, R = _match(A, basis.conj().T @ C, K @ basis, 1 / (system.info.samples or 1e9))
     colour = size[:, None] * colour
     R = colour @ (np.eye(len(basis)) + basis @ (R - np.eye(len(R))) @ basis.conj().T) @ colour.conj().T
-    return (Q + Q.conj().T) / 2, (R + R.conj().T) / 2
+    return T @ (Q + Q.conj().T) @ T.T / 2, (R + R.conj().T) / 2
 
 
 def _match(A: Array, C: Array, K: Array, weight: float) -> tuple[Array, Array]:

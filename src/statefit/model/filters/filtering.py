@@ -12,8 +12,9 @@ import numpy as np
 from statefit.basics.arrays import Array, as_signal, frozen
 from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data
+from statefit.model.checks import checked_covariance, checked_matrix
 from statefit.model.filters.setup import Field, acting_inputs, error_size, gate, separate_noise
-from statefit.model.system import System, checked_covariance, checked_matrix
+from statefit.model.system import System
 from statefit.numerics.kalman import Belief, Block, Filter, Signals, last_known, root_of
 from statefit.numerics.linalg import triangular
 from statefit.numerics.response import delayed
@@ -40,14 +41,18 @@ class Setting:
         size = error_size(system)
         given = x0 is not None or P0 is not None
         if given:
-            x0 = _whole(system, checked_matrix("x0", x0, (_states(system, x0),)))
-            P0 = _whole(system, checked_covariance("P0", 0 if P0 is None else P0, _states(system, P0)))
+            # A disturbance that neither speaks of stays unknown.
+            untold = range(max(system.states_in(x0), system.states_in(P0)), len(system.joined.A))
+            x0 = system.padded(checked_matrix("x0", x0, (system.states_in(x0),)), 0)
+            P0 = checked_covariance("P0", 0 if P0 is None else P0, system.states_in(P0))
+            P0 = system.padded(np.asarray(P0), 0, 1)
             Q, whole = system.padded(Q, 0, 1), {name: getattr(system, name) for name in ("drift", *"ABCD")}
             system = System(**whole, u0=system.u0, y0=system.y0)
         self.system, self.plant = system, field.plant(system, separate_noise(Q, R), size)
         self.start = self.plant.diffuse
         if given:
-            self.start = Belief(field.signal(x0), triangular(field.root(root_of(P0))))
+            unknown = self.start.root[np.isin(np.arange(system.size), untold).repeat(1 + field.complex)]
+            self.start = Belief(field.signal(x0), triangular(np.vstack([field.root(root_of(P0)), unknown])))
 
     def spreads(self, roots: Array) -> tuple[Array, Array]:
         """The state's covariance and the outputs' standard deviations, from a stack of `Block.roots`."""
@@ -61,18 +66,10 @@ class Setting:
         """The whole system's covariance. `unknown` marks the delay states whose input was not recorded."""
         system = self.system
         whole = system.padded(covariance, covariance.ndim - 2, covariance.ndim - 1)
-        at = np.arange(system.order, whole.shape[-1])
-        whole[..., at, at] = unknown * self.plant.unknown[:: 1 + self.field.complex].repeat(system.delay) ** 2
+        at, doubt = np.arange(len(system.joined.A), system.size), np.zeros(len(system.inputs))
+        np.maximum.at(doubt, system.taps.sources, self.plant.unknown[:: 1 + self.field.complex])
+        whole[..., at, at] = unknown * doubt.repeat(system.delay) ** 2
         return whole
-
-
-def _states(system: System, value: Any) -> int:
-    """How many states an argument speaks of: it may leave out those of the dead time."""
-    return len(value) if np.ndim(value) and len(value) == system.order + system.delay.sum() else system.order
-
-
-def _whole(system: System, array: Any) -> Array:
-    return system.padded(array, *range(array.ndim)) if len(array) == system.order else array
 
 
 class Estimates:
@@ -94,8 +91,9 @@ class Estimates:
         plant, field = setting.plant, setting.field
         missing = np.isnan(field.signal(acting_inputs(setting.system, data)))
         doubt = missing * plant.unknown if missing.any() else np.empty((len(data), 0))
-        u = self._inputs(setting.system.delay)
-        signals = Signals(field.signal(data.y), field.signal(u + setting.system.u0), doubt)
+        taps, u = setting.system.taps, self._inputs()
+        u = np.concatenate([taps.acting(u[span]) for span in data.spans]) + setting.system.u0[taps.sources]
+        signals = Signals(field.signal(data.y), field.signal(u), doubt)
         means = np.empty((len(data) - first, plant.order + doubt.shape[1]))
         self._entry, self.log_likelihood = np.empty(len(means), int), 0.0
         spreads, count = [setting.spreads(np.empty((0, 0, plant.order + means.shape[1])))], 0
@@ -117,10 +115,10 @@ class Estimates:
         run.skip(signals.rows(slice(self._first)))
         return run.filtered(signals.rows(slice(self._first, None)))
 
-    def _inputs(self, delay: Array) -> Array:
-        """u - u0 after dead time. The guess for a missing input is its last known value, or u0."""
+    def _inputs(self) -> Array:
+        """u - u0. The guess for a missing input is its last known value, or u0."""
         u = self._data.u - self._setting.system.u0
-        return np.concatenate([delayed(_held(u[span]), delay) for span in self._data.spans])
+        return np.concatenate([_held(u[span]) for span in self._data.spans])
 
     def _past(self, u: Array, fill: float) -> Array:
         """Each row's delay states, from a signal shaped as the inputs."""
@@ -133,7 +131,7 @@ class Estimates:
     def mean(self) -> Array:
         """The state, (time, states)."""
         delay = self._setting.system.delay
-        return np.hstack([self._means, self._past(self._inputs(0 * delay), 0)]) if delay.any() else self._means
+        return np.hstack([self._means, self._past(self._inputs(), 0)]) if delay.any() else self._means
 
     @cached_property
     def covariance(self) -> Array:
@@ -161,7 +159,7 @@ class Estimates:
         return self.output - width, self.output + width
 
     def __repr__(self) -> str:
-        states = self._setting.system.order + self._setting.system.delay.sum()
+        states = self._setting.system.size
         return (
             f"<Estimates, {self._kind}: {len(self.output)} samples, {states} states; "
             "see .mean, .covariance, .output, .output_std and .interval()>"

@@ -37,7 +37,7 @@ def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Ar
     u = field.signal(acting_inputs(system, data))
     whole = Signals(field.signal(data.y), *guessed(u))
     output = np.empty_like(whole.y)
-    lead = np.repeat(system.delay, 1 + field.complex)
+    lead = np.repeat(system.taps.lags, 1 + field.complex)
     with np.errstate(over="ignore", invalid="ignore"):
         for span in _pieces(system, data):
             signals = whole.rows(span)
@@ -53,6 +53,7 @@ def free_run(system: System, data: Data) -> Array:
     The unknowns are each experiment's first state and the inputs that are missing or came before it. The
     smoother of a system with no process noise solves that least squares problem without overflow.
     """
+    system = system.without_disturbance()
     field, size = Field(system, data), _own_size(data)
     plant = field.plant(system, np.eye(len(size), len(size) + system.order) * size[:, None], size)
     u = field.signal(acting_inputs(system, data))
@@ -101,18 +102,18 @@ def _own_size(data: Data) -> Array:
 
 def _predictor(system: System, data: Data, field: Field) -> Plant:
     """The system with the noise it was given. With none, it has a little on the sensors only."""
-    parts, size, S = system.parts, error_size(system), system.innovation_covariance
+    parts, size, S = system.joined, error_size(system), system.innovation_covariance
     if not size.any():
         size = 1e-3 * _own_size(data)
         S = np.diag(size**2)
     elif parts.K is None and parts.process_covariance is not None and parts.sensor_covariance is not None:
         return field.plant(system, separate_noise(parts.process_covariance, parts.sensor_covariance), size)
-    return field.plant(system, innovations_noise(system.K[: system.order], S), size)
+    return field.plant(system, innovations_noise(system.innovations[0], S), size)
 
 
 def _pieces(system: System, data: Data) -> list[slice]:
     """The experiments, cut again wherever an outage is so long that an unstable state is lost in it."""
-    radius = spectral_radius(system.parts.A)
+    radius = spectral_radius(system.joined.A)
     if radius <= 1:
         return data.spans
     longest = int(np.log(DIFFUSE) / np.log(radius)) + 1

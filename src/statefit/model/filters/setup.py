@@ -8,14 +8,13 @@ from statefit.basics.arrays import Array
 from statefit.data.data import Data
 from statefit.model.system import System
 from statefit.numerics.kalman import Plant, root_of
-from statefit.numerics.response import delayed
 
 
 class Field:
     """Real or complex numbers. The filter takes a complex number as its two parts, side by side."""
 
     def __init__(self, system: System, data: Data | None = None) -> None:
-        arrays = [*vars(system.parts).values(), *((data.y, data.u) if data else ())]
+        arrays = [*vars(system.joined).values(), *((data.y, data.u) if data else ())]
         self.complex = any(isinstance(array, np.ndarray) and array.dtype.kind == "c" for array in arrays)
 
     def signal(self, values: Array) -> Array:
@@ -36,9 +35,9 @@ class Field:
         return np.ascontiguousarray(values).view(complex) if self.complex else values
 
     def plant(self, system: System, noise: Array, size: Array) -> Plant:
-        """`noise` is a root for (z, w), and `size` each output's one-step error."""
-        parts = system.parts
-        constants = np.concatenate([parts.y0 - parts.D @ parts.u0, parts.drift - parts.B @ parts.u0])
+        """Its inputs are the taps. `noise` is a root for (z, w), and `size` each output's one-step error."""
+        parts, u0 = system.joined, system.u0[system.taps.sources]
+        constants = np.concatenate([parts.y0 - parts.D @ u0, parts.drift - parts.B @ u0])
         A, B, C, D = (self.matrix(M) for M in (parts.A, parts.B, parts.C, parts.D))
         return Plant.of(A, B, C, D, self.signal(constants), self.root(noise), size.repeat(1 + self.complex))
 
@@ -67,10 +66,10 @@ def innovations_noise(K: Array, S: Array) -> Array:
 
 
 def acting_inputs(system: System, data: Data, before: float = np.nan) -> Array:
-    """The inputs as they arrive after their dead time; `before` stands for those before each experiment."""
+    """The inputs as they arrive at each tap; `before` stands for those before each experiment."""
     if not system.delay.any():
-        return data.u
-    return np.concatenate([delayed(data.u[span], system.delay, before) for span in data.spans])
+        return system.taps.acting(data.u)
+    return np.concatenate([system.taps.acting(data.u[span], before) for span in data.spans])
 
 
 def spread(y: Array) -> Array:

@@ -22,7 +22,7 @@ class Tracker:
         self._setting, system = setting, setting.system
         self._type = complex if setting.field.complex else float
         self._parts = 1 + setting.field.complex
-        m, p = (self._parts * len(names) for names in (system.outputs, system.inputs))
+        m, p = (self._parts * len(names) for names in (system.outputs, system.taps.lags))
         self._signals = Signals(np.zeros((1, m)), np.zeros((1, p)), np.zeros((1, p)))
         self._run = Filter(setting.plant, setting.start, p, setting.gate)
         self._table = self._run.table(1)
@@ -32,7 +32,7 @@ class Tracker:
         self._line = np.repeat(system.u0[:, None], 2 + system.delay.max(initial=0), axis=1).astype(self._type)
         self._unknown = np.ones(self._line.shape, bool)
         starts = np.arange(len(system.inputs)) * self._line.shape[1]
-        self._acting = starts + system.delay
+        self._acting = starts[system.taps.sources] + system.taps.lags
         self._past = np.array([s + k for s, d in zip(starts, system.delay, strict=True) for k in range(d)], int)
         self._origin = system.u0.repeat(system.delay)
         self._unsure = self._line.shape[1] + 1  # updates until no unknown input is left in the line

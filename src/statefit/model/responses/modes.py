@@ -72,7 +72,7 @@ def frequency_and_damping(pole: complex, dt: float | None) -> tuple[float, float
 def oscillating(system: System) -> Array:
     """Which of `system.poles` are modes: one of each complex pair, or all that turn in a complex system."""
     # Rounding splits a repeated real pole into a pair, by the root of the precision.
-    turns = system.poles.imag if not np.iscomplexobj(system.A) else abs(system.poles.imag)
+    turns = system.poles.imag if not system.is_complex else abs(system.poles.imag)
     return (turns > 1e-4 * abs(np.log(abs(system.poles) + 1e-300))) & (turns > 1e-12) & ~integrators(system)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg as sla
@@ -12,6 +12,8 @@ import scipy.linalg as sla
 from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.model.chart import Matrices
+from statefit.model.process.drawing import drawn
+from statefit.model.process.realisation import realised
 from statefit.model.responses.uncertainty import uncertainty_of
 from statefit.model.system import System
 
@@ -27,8 +29,8 @@ def mover(system: System) -> Callable[[Array], Matrices]:
     that is linear in the difference equation's coefficients (one output, or a huge one) is followed as it is.
     """
     parts, n, chart = system.parts, system.order, uncertainty_of(system).chart
-    A, B, C, _, K = centre = Matrices(parts.A, parts.B, parts.C, parts.D, system.K[:n])
-    if len(chart.V) < 2 or chart.T.any() or np.iscomplexobj(system.A) or not 0 < n <= _LARGEST:
+    A, B, C, _, K = centre = Matrices(parts.A, parts.B, parts.C, parts.D, system.innovations[0][:n])
+    if len(chart.V) < 2 or chart.T.any() or system.is_complex or not 0 < n <= _LARGEST:
         return partial(chart.move, centre)
     # Changes of B and C count relative to each channel's own size, which frees X of the units.
     by_input = B / (np.square(B).sum(axis=0) + 1e-300)
@@ -49,8 +51,24 @@ def mover(system: System) -> Callable[[Array], Matrices]:
 
 
 def sample(system: S, count: int, seed: int | None) -> list[S]:
-    """Models drawn from the uncertainty. A longer list starts with the shorter one."""
+    """Models drawn from the uncertainty, and from the rivals by weight. A longer list starts with the shorter one."""
+    count, rng = whole_number("count", count, 0), np.random.default_rng(seed)
+    own = _in_parameters if system.transfers and system.parts.uncertainty else _in_chart
+    models, rivals = own(system, count, rng), system.rivals
+    picks = np.searchsorted(np.cumsum([weight for weight, _ in rivals]), rng.spawn(1)[0].random(count))
+    return [rivals[pick][1] if pick < len(rivals) else model for pick, model in zip(picks, models, strict=True)]
+
+
+def _in_chart(system: S, count: int, rng: np.random.Generator) -> list[S]:
     steps, move = uncertainty_of(system).steps, mover(system)
-    draws = np.random.default_rng(seed).standard_normal((whole_number("count", count, 0), len(steps)))
-    noise = {"innovation_covariance": system.innovation_covariance}
+    draws = rng.standard_normal((count, len(steps)))
+    noise: dict[str, Any] = {"innovation_covariance": system.innovation_covariance}
+    if system.parts.disturbance:
+        noise |= {"disturbance": system.disturbance}
     return [system.replace(**move(step)._asdict(), **noise) for step in np.tensordot(draws, steps, 1)]
+
+
+def _in_parameters(system: S, count: int, rng: np.random.Generator) -> list[S]:
+    ramp = system.parts.C @ system.parts.drift / (system.dt or 1.0)
+    tables = [drawn(system.transfers or (), rng) for _ in range(count)]
+    return [system.replace(**realised(table, system.dt, ramp)) for table in tables]

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.model.process.transfer import pairs
+from statefit.model.responses.rivals import widened
 from statefit.model.responses.uncertainty import transfer_changes, uncertainty_of
 from statefit.model.system import System
 
@@ -56,7 +58,8 @@ def integrators(system: System) -> Array:
         sums = abs((offsets[inside] ** powers[:, None]).sum(axis=1))
         if (sums < _ROUNDING).all():
             return inside
-        if system.parts.uncertainty and 0 < distance[k - 1] * system.info.samples < _SETTLED:
+        # A process model's form says which of its paths integrate.
+        if system.parts.uncertainty and not system.transfers and 0 < distance[k - 1] * system.info.samples < _SETTLED:
             known, points = uncertainty_of(system), _circle(system, inside)
             weights = powers[:, None] * points ** powers[:, None] / len(points)
             slopes = known.chart.V @ np.tensordot(weights, _resolvents(system, points), 1)
@@ -73,31 +76,65 @@ def _expansion(system: System) -> tuple[Array, Array]:
     return points, points ** np.arange(inside.sum() + 1)[:, None] / len(points)
 
 
+def _lateness(system: System, points: Array, terms: int) -> Array:
+    """The first terms in z - 1 of each tap's z^-lag, (point, taps). The lag that an input's taps share has no say."""
+    lags = system.taps.lags - system.taps.shortest()[system.taps.sources]
+    total = term = np.ones((len(points), len(lags)))
+    for k in range(1, terms):
+        term = term * points[:, None] * -(lags + k - 1) / k
+        total = total + term
+    return total
+
+
 def _coefficient_std(system: System, points: Array, weights: Array) -> Array:
     total: Array | float = 0.0
-    for change in transfer_changes(system, 1 + points):
+    for change in transfer_changes(system, 1 + points, _lateness(system, points, len(weights))):
         total, weights = total + np.tensordot(weights[:, : len(change)], change, 1), weights[:, len(change) :]
     return np.linalg.norm(total, axis=2)
 
 
 def steady(system: System) -> Steady:
     """The limit of the step response. An entry that no integrator reaches keeps its finite gain."""
-    parts, (points, weights) = system.parts, _expansion(system)
-    R = _resolvents(system, points)
-    terms = np.tensordot(weights, parts.C @ R @ parts.B + parts.D, 1)
-    doubt = _ROUNDING * np.tensordot(abs(weights), abs(parts.C) @ abs(R) @ abs(parts.B), 1)
+    integrations, rate = _of_transfers(system)[:2] if system.transfers else _of_matrices(system)
+    return Steady(np.where(integrations > 0, np.copysign(np.inf, rate.real), rate), integrations, rate)
+
+
+def _of_transfers(system: System) -> tuple[Array, Array, Array]:
+    """Integrations, rate and its standard error."""
+    integrations, (rate, std) = np.zeros(system.D.shape, int), np.zeros((2, *system.D.shape))
+    for i, j, transfer in pairs(system.transfers or ()):
+        transfer = transfer.stretched(1 / (system.dt or 1.0))
+        integrations[i, j], rate[i, j] = transfer.integrates, transfer.numerator[0]
+        std[i, j] = 0 if transfer.spread is None else np.linalg.norm(transfer.spread[:, 0])
+    return integrations, rate, std
+
+
+def _of_matrices(system: System) -> tuple[Array, Array]:
+    parts, (points, weights), summed = system.parts, _expansion(system), system.taps.summed
+    R, late = _resolvents(system, points), _lateness(system, points, len(weights))[:, None]
+    terms = np.tensordot(weights, summed((parts.C @ R @ parts.B + parts.D) * late), 1)
+    doubt = _ROUNDING * np.tensordot(abs(weights), summed(abs(parts.C) @ abs(R) @ abs(parts.B) * abs(late)), 1)
     if len(terms) > 1 and parts.uncertainty:
         doubt += _EVIDENT * _coefficient_std(system, points, weights)
-    if not np.iscomplexobj(system.A):
+    if not system.is_complex:
         terms = terms.real
     # Of the terms that are there beyond doubt, the one that grows most over the record decides.
     growth = np.where(abs(terms) > doubt, abs(terms), 0).T * (system.info.samples or 1e9) ** np.arange(0.0, len(terms))
     growth[..., 0] = 0
     integrations = growth.argmax(axis=-1).T
-    rate = np.take_along_axis(terms, integrations[None], 0)[0]
-    return Steady(np.where(integrations > 0, np.copysign(np.inf, rate.real), rate), integrations, rate)
+    return integrations, np.take_along_axis(terms, integrations[None], 0)[0]
 
 
 def rate_std(system: System, integrations: Array) -> Array:
-    """The standard error of `steady(system).rate`."""
-    return np.take_along_axis(_coefficient_std(system, *_expansion(system)), integrations[None], 0)[0]
+    """The standard error of `steady(system).rate`: infinite where a rival integrates more often."""
+    if system.transfers and system.parts.uncertainty:
+        std = _of_transfers(system)[2]
+    else:
+        std = np.take_along_axis(_coefficient_std(system, *_expansion(system)), integrations[None], 0)[0]
+    own = steady(system).rate if system.rivals else 0.0
+
+    def apart(rival: System) -> Array:
+        _, count, rate = steady(rival)
+        return np.select([count > integrations, count < integrations], [np.inf, own], rate - own)
+
+    return widened(std, system, apart)

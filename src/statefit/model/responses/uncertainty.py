@@ -15,6 +15,8 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.data.info import Lazy
 from statefit.model.chart import Chart, Uncertainty
+from statefit.model.process.realisation import realised
+from statefit.model.responses.rivals import widened
 from statefit.model.system import System
 from statefit.numerics import response
 
@@ -52,78 +54,120 @@ def product(real: Array, other: Array) -> Array:
 def _plant_steps(system: System) -> tuple[Array, Array]:
     """V, and the steps without their noise part, as (n + m, direction, q + p)."""
     known = uncertainty_of(system)
-    steps = known.steps[:, :, : len(known.chart.V) + len(system.inputs)]
+    steps = known.steps[:, :, : len(known.chart.V) + len(system.taps.lags)]
     return known.chart.V, np.ascontiguousarray(steps[steps.any(axis=(1, 2))].swapaxes(0, 1))
 
 
 def response_std(system: System, count: int, cumulative: bool) -> Array:
     """Standard errors of the impulse response, or of its running sum, as (count, outputs, inputs)."""
+    value = System.step if cumulative else System.markov
+    own = value(system, count) if system.rivals else 0.0
+    std = _chart_std(system, whole_number("count", count, 0), cumulative)
+    return widened(std, system, lambda rival: value(rival, count) - own)
+
+
+def _chart_std(system: System, count: int, cumulative: bool) -> Array:
     V, steps = _plant_steps(system)
     A, B, C = system.parts.A, system.parts.B, system.parts.C
-    (m, n), p, directions = C.shape, B.shape[1], steps.shape[1]
-    signals = response.markov(
-        A, B, np.vstack([V, np.zeros((p, n))]), np.eye(len(V) + p, p, -len(V)), whole_number("count", count, 0)
-    )
-    stacked, flat = np.vstack([A, C]), steps.reshape(-1, len(V) + p)
+    (m, n), taps, p, directions = C.shape, B.shape[1], len(system.inputs), steps.shape[1]
+    signals = response.markov(A, B, np.vstack([V, np.zeros((taps, n))]), np.eye(len(V) + taps, taps, -len(V)), count)
+    signals = system.taps.gathered(signals)
+    stacked, flat = np.vstack([A, C]), steps.reshape(-1, len(V) + taps)
     change, std = np.zeros((n + m, directions * p)), np.empty((count, m, p))
     for k, signal in enumerate(signals.cumsum(axis=0) if cumulative else signals):
         change = stacked @ change[:n] + (flat @ signal).reshape(change.shape)
         outputs = change[n:].reshape(m, directions, p)
         std[k] = np.sqrt(np.einsum("idj,idj->ij", outputs, outputs.conj()).real)
-    return response.delayed(std.reshape(count, m * p), np.tile(system.delay, m)).reshape(std.shape)
+    return std
 
 
-def transfer_changes(system: System, z: Array) -> Iterator[Array]:
-    """The change of C (zI - A)^-1 B + D, in blocks of points shaped (point, outputs, direction, inputs)."""
+def transfer_changes(system: System, z: Array, lateness: Array) -> Iterator[Array]:
+    """The change of the transfer function, in blocks of points shaped (point, outputs, direction, inputs).
+
+    `lateness` is the factor for each tap's dead time, (point, taps).
+    """
     V, steps = _plant_steps(system)
     A, B, C = system.parts.A, system.parts.B, system.parts.C
-    (m, n), p, directions = C.shape, B.shape[1], steps.shape[1]
+    (m, n), taps, p, directions = C.shape, B.shape[1], len(system.inputs), steps.shape[1]
     size = max(_CELLS // max((n + m) * directions * p, n * n, 1), 1)
     for start in range(0, len(z), size):
         R = np.linalg.inv(z[start : start + size, None, None] * np.eye(n) - A)
-        right = np.concatenate([V @ R @ B, np.broadcast_to(np.eye(p), (len(R), p, p))], axis=1)
-        pushed = product(steps.reshape(-1, len(V) + p), right).reshape(len(R), n + m, directions * p)
+        right = np.concatenate([V @ R @ B, np.broadcast_to(np.eye(taps), (len(R), taps, taps))], axis=1)
+        right = system.taps.summed(right * lateness[start : start + size, None])
+        pushed = product(steps.reshape(-1, len(V) + taps), right).reshape(len(R), n + m, directions * p)
         yield (C @ R @ pushed[:, :n] + pushed[:, n:]).reshape(len(R), m, directions, p)
 
 
-def frequency_std(system: System, hertz: Any) -> Array:
-    """Standard errors along the response and across it, as (2, frequency, outputs, inputs)."""
-    plain = system.without_delay().frequency_response(hertz)
+def _frequency_std(system: System, hertz: Any, gains: Array) -> Array:
+    """Standard errors along the response `gains` and across it, as (2, frequency, outputs, inputs)."""
     z = np.exp(2j * np.pi * np.atleast_1d(np.asarray(hertz, float)) * (system.dt or 1.0))
-    std, rows = np.full((2, *plain.shape), np.inf), np.flatnonzero(np.isfinite(plain).all(axis=(1, 2)))
-    for change in transfer_changes(system, z[rows]):
+    std, rows = np.full((2, *gains.shape), np.inf), np.flatnonzero(np.isfinite(gains).all(axis=(1, 2)))
+    for change in transfer_changes(system, z[rows], z[rows, None] ** -system.taps.lags.astype(float)):
         block, rows = rows[: len(change)], rows[len(change) :]
-        change = change * np.exp(-1j * np.angle(plain[block, :, None]))
+        change = change * np.exp(-1j * np.angle(gains[block, :, None]))
         std[:, block] = [np.sqrt(np.einsum("fidj,fidj->fij", x, x)) for x in (change.real, change.imag)]
     return std
 
 
+def frequency_std(system: System, hertz: Any) -> Array:
+    """The root mean square of the complex error in the frequency response."""
+    gains = system.frequency_response(hertz)
+    std = np.hypot(*_frequency_std(system, hertz, gains))
+    return widened(std, system, lambda rival: rival.frequency_response(hertz) - gains)
+
+
+def pair_lags(system: System) -> Array:
+    """Each pair's dead time in whole samples, (outputs, inputs): the lag of the tap that does most for it."""
+    parts, (sources, lags, delay) = system.parts, system.taps
+    if parts.taps is None:
+        return np.broadcast_to(delay, system.D.shape)
+    A = parts.A / max(abs(system.poles).max(initial=0), 1)
+    effect = np.linalg.norm(response.markov(A, parts.B, parts.C, parts.D, system.order + 1), axis=0)
+    return np.column_stack([lags[np.where(sources == j, effect, -1).argmax(axis=1)] for j in range(len(delay))])
+
+
 def bode(system: System, hertz: Any) -> Bode:
     """Gain and phase. The dead time's phase is added after unwrapping, so a coarse grid loses no turn."""
-    plain = system.without_delay().frequency_response(hertz)
-    lag = 360 * np.reshape(hertz, (-1, 1, 1)) * (system.dt or 1.0) * system.delay
-    along, across = frequency_std(system, hertz) if system.parts.uncertainty else [plain.real * np.nan] * 2
+    gains = system.frequency_response(hertz)
+    lag = 2 * np.pi * np.reshape(hertz, (-1, 1, 1)) * (system.dt or 1.0) * pair_lags(system)
+    along, across = _frequency_std(system, hertz, gains) if system.parts.uncertainty else [gains.real * np.nan] * 2
     with np.errstate(divide="ignore", invalid="ignore"):
-        turn = np.degrees(across / abs(plain))
-    return Bode(abs(plain), np.degrees(np.unwrap(np.angle(plain), axis=0)) - lag, along, turn)
+        turn = across / abs(gains)
+        phase = np.unwrap(np.angle(np.where(np.isfinite(gains), gains * np.exp(1j * lag), gains)), axis=0) - lag
+    along = widened(along, system, lambda rival: abs(rival.frequency_response(hertz)) - abs(gains))
+    turn = widened(turn, system, lambda rival: np.angle(rival.frequency_response(hertz) * gains.conj()))
+    return Bode(abs(gains), np.degrees(phase), along, np.degrees(turn))
 
 
 def channels(system: S, outputs: list[int], inputs: list[int]) -> S:
     """The response between some channels, with its standard errors, which then cost less. It has no noise."""
     parts, n, pending = system.parts, system.order, system.parts.uncertainty
+    rivals = parts.rivals and Lazy(lambda: [(w, channels(rival, outputs, inputs)) for w, rival in system.rivals])
+    if parts.transfers:
+        transfers = [[parts.transfers[i][j] for j in inputs] for i in outputs]
+        arguments = realised(transfers, parts.dt)
+        if pending and not arguments["uncertainty"]:  # none of these pairs has an effect
+            width = len(arguments["A"]) + len(outputs), len(arguments["taps"]) + len(outputs)
+            chart = Chart(np.zeros((0, len(arguments["A"]))), np.zeros((0, len(outputs))))
+            arguments["uncertainty"] = Lazy.of(Uncertainty(chart, np.zeros((0, *width))))
+        return type(system)(**arguments, dt=parts.dt, rivals=rivals)
+    sources, lags, _ = system.taps
+    kept = [(place, k) for place, j in enumerate(inputs) for k in np.flatnonzero(sources == j)]
+    taps = [k for _, k in kept]
 
     def sliced(known: Uncertainty) -> Uncertainty:
         V, T, q = known.chart.V, known.chart.T, len(known.chart.V)
-        rows, columns = [*range(n), *(n + i for i in outputs)], [*range(q), *(q + j for j in inputs)]
+        rows, columns = [*range(n), *(n + i for i in outputs)], [*range(q), *(q + k for k in taps)]
         steps = known.steps[:, np.array(rows)[:, None], columns]
         return Uncertainty(Chart(V, 0 * T[:, outputs]), np.pad(steps, [(0, 0), (0, 0), (0, len(outputs))]))
 
     return type(system)(
         parts.A,
-        parts.B[:, inputs],
+        parts.B[:, taps],
         parts.C[outputs],
-        parts.D[outputs][:, inputs],
+        parts.D[outputs][:, taps],
         dt=parts.dt,
-        delay=parts.delay[inputs],
+        taps=[(place, lags[k]) for place, k in kept],
         uncertainty=Lazy(lambda: sliced(pending.get())) if pending else None,
+        rivals=rivals,
     )

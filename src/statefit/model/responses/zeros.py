@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
-from statefit.model.conversions.reduction import channel_scales
+from statefit.model.hidden import channel_scales
 from statefit.numerics import response
 
 

@@ -1,0 +1,1 @@
+"""Gains, lags and dead times: a plant as process engineers describe it."""

@@ -77,3 +77,20 @@ def test_a_hard_pair_is_far_apart_yet_looks_the_same():
 def test_a_covariance_too_large_is_refused():
     with pytest.raises(ValueError, match="samples_to_distinguish"):
         theory.joint_covariance(faint(1), 10**6)
+
+
+def test_an_unstable_hidden_mode_shows_in_the_end():
+    model = sf.Model(np.diag([0.5, 1.5]), [1, 0], [1, 1e-15])
+    assert theory.hidden_direction(model, "unobservable", 100).delta == pytest.approx(1e-15 * 1.5**99)
+    assert theory.twin_bound(model, 100, "unobservable") == 1
+    twin = theory.twin(model, "unobservable")
+    assert theory.total_variation(model, twin, 30)[0] <= theory.twin_bound(model, 30, "unobservable") < 1e-5
+
+
+def test_a_pole_outside_the_circle_is_refused_once_it_has_had_time_to_grow():
+    def samples(pole, gain):
+        return theory.samples_to_distinguish(sf.Model(pole, 1, 1), sf.Model(pole, gain, 1))
+
+    assert samples(1.00005, 1.4) == pytest.approx(samples(1, 1.4), rel=0.02)
+    with pytest.raises(ValueError, match="unit circle"):
+        samples(1.00005, 1.001)

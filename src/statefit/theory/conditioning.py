@@ -10,6 +10,7 @@ from statefit.basics.arrays import Array, as_signal
 from statefit.basics.errors import DataError, whole_number
 from statefit.model.system import System
 from statefit.numerics import response
+from statefit.theory.circle import explosive
 
 
 def observability_matrix(model: System, horizon: int) -> Array:
@@ -61,24 +62,17 @@ def well_behaved(model: System, kappa: float = np.inf) -> Behaviour:
     checks = {
         "|B| is below 1: rescale the inputs": np.linalg.norm(model.B, 2) < 1 - 1e-12,
         "|C| is below 1: rescale the outputs": np.linalg.norm(model.C, 2) < 1 - 1e-12,
-        "a pole lies outside the unit circle": _explosive(model.A),
+        "a pole lies outside the unit circle": explosive(model.A),
         "the system is not both observable and controllable": best == np.inf,
         f"no horizon has a condition number of {kappa:g} or less": kappa < best < np.inf,
     }
     return Behaviour(1 + numbers.index(best), best, tuple(text for text, failed in checks.items() if failed))
 
 
-def _explosive(A: Array) -> bool:
-    """Rounding scatters a repeated pole, so each pole counts as the mean of its close neighbours."""
-    poles = np.linalg.eigvals(A)
-    near = abs(poles[:, None] - poles) < 1e-3
-    return bool((abs(near @ poles) / near.sum(axis=1)).max() > 1 + 1e-9)
-
-
 def power_bound(A: Any, power: int) -> float:
     """Lemma 5.6: |A^L| <= n (2 (1 + |A|) L)^n, if no eigenvalue lies outside the unit circle."""
     A = np.atleast_2d(A)
-    if _explosive(A):
+    if explosive(A):
         raise ValueError("A has an eigenvalue outside the unit circle, so its powers grow exponentially.")
     with np.errstate(over="ignore"):
         return float(len(A) * (2 * (1 + np.linalg.norm(A, 2)) * whole_number("power", power)) ** len(A))

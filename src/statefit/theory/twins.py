@@ -19,6 +19,7 @@ from statefit.model.model import Model
 from statefit.numerics import response
 from statefit.numerics.realisation import Realisation
 from statefit.systems import noise_gains
+from statefit.theory.circle import explosive
 
 KINDS = ("unobservable", "uncontrollable")
 _LARGEST = 5000  # rows of a dense covariance
@@ -38,19 +39,37 @@ def hidden_direction(model: Model, kind: str | None = None, horizon: int = 1000)
     v has the least energy in C A^s v, or in v* A^s B, and delta is the largest of those, over s < horizon.
     By default the `kind` with the smaller delta is returned. Both depend on the state basis and the units.
     """
-    if kind is None:
-        return min((hidden_direction(model, kind, horizon) for kind in KINDS), key=lambda found: found.delta)
+    vector, _, kind = _faintest(model, kind, whole_number("horizon", horizon))
+    return Direction(vector, _delta(model, kind, vector, horizon), kind)
+
+
+def _seen_through(model: Model, kind: str) -> tuple[Array, Array]:
+    """A and C, or those of the dual system."""
     if kind not in KINDS:
         raise ValueError(f"There is no kind {kind!r}. {choices(kind, KINDS)}")
     parts = model.parts
     if not parts.B.size:
         raise ValueError("Twins differ in their response to inputs, so the model needs inputs.")
-    A, C = (parts.A, parts.C) if kind == "unobservable" else (parts.A.conj().T, parts.B.conj().T)
-    # An unstable mode is followed only until it would drown the others in rounding.
+    return (parts.A, parts.C) if kind == "unobservable" else (parts.A.conj().T, parts.B.conj().T)
+
+
+def _faintest(model: Model, kind: str | None, horizon: int) -> Direction:
+    """The hidden direction. An unstable mode is followed only until it would drown the others in rounding."""
+    if kind is None:
+        return min((_faintest(model, kind, horizon) for kind in KINDS), key=lambda found: found.delta)
+    A, C = _seen_through(model, kind)
     growth = np.log(max(response.spectral_radius(A), 1 + 1e-9))
-    terms = response.observability(A, C, max(len(A), min(whole_number("horizon", horizon), int(18 / growth))))
+    terms = response.observability(A, C, max(len(A), min(horizon, int(18 / growth))))
     vector = np.linalg.svd(np.vstack(list(terms)), full_matrices=False).Vh[-1].conj()
     return Direction(vector, float(np.linalg.norm(terms @ vector, axis=1).max()), kind)
+
+
+def _delta(model: Model, kind: str, vector: Array, horizon: int) -> float:
+    """The most that shows of `vector` over the whole horizon. Infinite where that overflows."""
+    A, C = _seen_through(model, kind)
+    seen = response.simulate(A, A[:, :0], C, C[:, :0], np.empty((max(horizon, len(A)), 0)), vector)
+    with np.errstate(over="ignore"):
+        return float(np.linalg.norm(seen, axis=1).max()) if np.isfinite(seen).all() else np.inf
 
 
 def twin(model: Model, kind: str | None = None, change: Any = 1.0) -> Model:
@@ -141,8 +160,9 @@ def twin_bound(model: Model, samples: int, kind: str | None = None, change: Any 
 
     The paper leaves the constant open. It is its 6 times the 3/2 of the usual bound between Gaussians.
     """
-    delta = hidden_direction(model, kind, max(whole_number("samples", samples), 1000)).delta
-    return float(min(1, 9 * samples**2 * sum(model.D.shape) * np.linalg.norm(change) * delta))
+    vector, _, kind = hidden_direction(model, kind)
+    delta, size = _delta(model, kind, vector, whole_number("samples", samples)), float(np.linalg.norm(change))
+    return min(1.0, 9 * samples**2 * sum(model.D.shape) * size * delta) if size else 0.0
 
 
 def samples_to_distinguish(
@@ -162,8 +182,8 @@ def samples_to_distinguish(
     other = twin(model) if other is None else other
     _check_pair(model, other)
     poles = np.append(model.poles, other.poles)
-    if abs(poles).max() > 1 + 1e-4:
-        raise ValueError("The estimate needs poles on or inside the unit circle. Use total_variation.")
+    # A pole outside the circle passes for one on it only until it has grown e-fold.
+    growth = max((np.log(abs(each.poles).max()) for each in (model, other) if explosive(each.parts.A)), default=0)
     systems = [
         (Realisation(each.A, each.B * excitation, each.C, each.D * excitation), _noise(each, model))
         for each in (model, other)
@@ -176,7 +196,9 @@ def samples_to_distinguish(
         rate = weights @ _bhattacharyya(first, second, np.iscomplexobj(model.A))
         return float(log_samples + np.log(2 * rate + 1e-300) - 2 * np.log(ndtri(confidence)))
 
-    if shortfall(longest := np.log(1e24)) < 0:
+    if shortfall(longest := -np.log(growth) if growth else np.log(1e24)) < 0 or longest < 0:
+        if growth:
+            raise ValueError("The estimate needs poles on or inside the unit circle. Use total_variation.")
         return np.inf
     return 1.0 if shortfall(0) > 0 else float(np.exp(brentq(shortfall, 0, longest, xtol=1e-3)))
 

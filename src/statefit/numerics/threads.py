@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -12,9 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from statefit.basics.errors import DataError
 
-_lock = threading.Lock()
-_limit = ExitStack()
-_users = 0
+_limiting = threading.Lock()
 
 
 @cache
@@ -29,19 +27,19 @@ def _controller() -> ThreadpoolController:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Limit BLAS to one thread. The limit is process-wide, so it lifts when the last caller leaves."""
-    global _users
-    with _lock:
-        if _users == 0:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _users += 1
-    try:
+    """Limit BLAS to one thread.
+
+    The limit is process-wide, and threadpoolctl lets only the thread that set it lift it. So one caller at a
+    time sets and lifts it, and those that come meanwhile run under its limit.
+    """
+    if not _limiting.acquire(blocking=False):
         yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
     finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _limit.close()
+        _limiting.release()
 
 
 @contextmanager

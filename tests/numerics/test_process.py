@@ -1,0 +1,47 @@
+"""What the library does to, and needs of, the process that it runs in."""
+
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from threadpoolctl import threadpool_info
+
+from statefit.numerics.kernels.compile import kernel
+from statefit.numerics.threads import one_thread
+
+
+def test_a_kernel_runs_where_nothing_can_be_cached():
+    scope = {}
+    exec("def double(x): return 2 * x", scope)  # with no file, Numba finds no place for its cache
+    assert kernel(scope["double"])(4) == 8
+
+
+def test_blas_gets_its_threads_back_when_the_first_caller_leaves_first():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    before, after = subprocess.check_output([sys.executable, __file__], env=environment).splitlines()
+    assert after == before
+
+
+def overlap():
+    entered, left = threading.Event(), threading.Event()
+
+    def second():
+        with one_thread():
+            entered.set()
+            left.wait()
+
+    import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS
+
+    print([library["num_threads"] for library in threadpool_info()])
+    with ThreadPoolExecutor(1) as pool:
+        with one_thread():
+            pool.submit(second)
+            entered.wait()
+        left.set()
+    print([library["num_threads"] for library in threadpool_info()])
+
+
+if __name__ == "__main__":
+    overlap()

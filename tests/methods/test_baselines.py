@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import statefit as sf
 from statefit import systems
@@ -87,3 +88,12 @@ def test_full_state_says_when_the_outputs_are_not_the_state():
 def test_bad_settings_are_named(method, setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         method(**setting)
+
+
+@pytest.mark.parametrize("method", ["moments", "prefiltered"])
+def test_a_model_that_simulates_far_worse_than_the_mean_warns(method):
+    rng = np.random.default_rng(0)
+    u = rng.standard_normal(3000)
+    clean = lfilter([0, 1], np.poly([0.995, 0.9]), u)
+    with pytest.warns(sf.FitWarning, match="far worse than its mean"):
+        sf.fit(clean + 0.3 * clean.std() * rng.standard_normal(3000), u, order=2, method=method)

@@ -11,6 +11,7 @@ def error(model, truth):
     return np.linalg.norm(model.markov(25) - truth.markov(25)) / np.linalg.norm(truth.markov(25))
 
 
+@pytest.mark.filterwarnings("ignore:From the inputs alone")
 def test_stabilising_converges_on_a_double_integrator_and_the_naive_mean_does_not():
     records = [systems.simulate(DOUBLE, 64_000, seed=seed) for seed in range(3)]
 

@@ -138,6 +138,14 @@ def unstable(method: str) -> Note:
     return Note("lack-of-fit", message, misleading=True)
 
 
+def astray(method: str) -> Note:
+    message = (
+        f"From the inputs alone, the model from method {method!r} follows the record far worse than its mean does, "
+        "though another model of that order follows it. Use method='auto'."
+    )
+    return Note("lack-of-fit", message, misleading=True)
+
+
 def second_pass(gain: str) -> Note:
     message = f"A second pass over the samples would {gain}. Pass the samples, or Dask arrays of them, to fit."
     return Note("second-pass", message)

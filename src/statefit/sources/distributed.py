@@ -25,7 +25,7 @@ from statefit.model.system import delays
 from statefit.numerics.linalg import merged
 from statefit.sources.digest import Digest, digest
 from statefit.sources.memory import Memory
-from statefit.sources.partitions import Partitions
+from statefit.sources.partitions import Partitions, first_of_each
 from statefit.sources.source import Evidence, Source
 from statefit.sources.summarised import Summarised, check_method
 from statefit.starts.plant import Plant
@@ -34,9 +34,8 @@ from statefit.transforms.channels import Channels
 _PILOT = 100_000  # rows fetched to settle the dead time, the lags and the kind of fit
 
 
-def source_of_partitions(parts: Partitions, options: Options, dt: float | None) -> Source:
+def source_of_partitions(parts: Partitions, options: Options) -> Source:
     pilot, whole = parts.pilot(_PILOT)
-    pilot = pilot.replace(dt=dt)
     return Memory(pilot, options) if whole else Distributed(parts, pilot, options)
 
 
@@ -65,7 +64,7 @@ class Distributed:
         lags = self._pilot.study.windows.lags if self._pilot else usual
         check_size(options.order or 1, m, p, lags)
         total = self.parts.reduce(partial(_digest, lags, delay), Digest.merge, lags + int(delay.max(initial=0)))
-        evidence = Summarised(total, self.data, options).undelayed
+        evidence = Summarised(replace(total, notes=first_of_each(total.notes)), self.data, options).undelayed
         reader = _Reader(evidence.channels, delay, bool(total.outliers.any() or total.missing.any()))
         return replace(evidence, delay=delay, passes=_Passes(self.parts, reader, self.data))
 

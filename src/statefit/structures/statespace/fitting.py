@@ -15,6 +15,7 @@ from statefit.numerics.response import spectral_radius
 from statefit.sources.source import Evidence, Passes, Source
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Candidate
+from statefit.structures.statespace.astray import runs_astray
 from statefit.structures.statespace.delay import delay_in_summary, find_delay
 from statefit.structures.statespace.optimum import Optimum, completed
 from statefit.structures.statespace.order import may_be_surplus, order_table, rank_orders
@@ -116,3 +117,5 @@ def _notes(estimate: Estimate, info: Info, problem: Problem, feedthrough: bool, 
     unchecked = not (info.focus or estimate.notes or study.feedback)
     if unchecked and spectral_radius(estimate.A) >= 1 and plainly_stable(study.slowest, study.windows.count):
         yield say.unstable(options.method)
+    elif unchecked and runs_astray(estimate, problem):
+        yield say.astray(options.method)

@@ -1,0 +1,39 @@
+"""A check on the methods that never look at their own errors: does the model follow the record at all?"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from statefit.data.record import Record
+from statefit.numerics.response import simulate
+from statefit.starts.plant import Estimate
+from statefit.structures.statespace.maximum import most_likely
+from statefit.structures.statespace.problem import Problem
+
+_FAR = 1.5  # errors over the mean's; a model that only misses the response has 1, and an unrelated one 1.4
+_ROWS = 20_000  # of one experiment, to keep the check a small part of any method's time
+
+
+def runs_astray(estimate: Estimate, problem: Problem) -> bool:
+    """Whether a free run is far worse than the mean, where that of the most likely model is better.
+
+    The second condition spares plants that no model can follow, such as a chain of noisy integrators.
+    """
+    record = problem.study.filled or problem.study.record
+    if record is None or not record.inputs or _error(estimate, record) < _FAR:
+        return False
+    given = Problem(replace(problem.options, order=len(estimate.A)), problem.study, problem.record)
+    return _error(most_likely(given.study, given.subspace(), given.freedom).fit.plant.estimate(), record) < 1
+
+
+def _error(e: Estimate, record: Record) -> float:
+    """The spread of a free run's errors over the outputs' own, in the longest experiment; infinite on overflow."""
+    longest = np.diff(record.edges).argmax()
+    z = record.z[record.edges[longest] : record.edges[longest + 1]][:_ROWS]
+    u, y = np.nan_to_num(z[:, : record.inputs]), z[:, record.inputs :]
+    run = simulate(e.A, e.B, e.C, e.D, u, np.zeros(len(e.A)), 0.0 if e.drift is None else e.drift)
+    if not np.isfinite(run).all():
+        return np.inf
+    return float(np.sqrt(np.nanvar(y - run, axis=0).sum() / np.nanvar(y, axis=0).sum()))

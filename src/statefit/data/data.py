@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from statefit.basics.arrays import as_signal, frozen
+from statefit.basics.arrays import Array, as_signal, frozen
 from statefit.basics.errors import DataError, whole_number
+from statefit.data import grid
 from statefit.data.info import Note
+from statefit.data.times import checked_times, median_step
+
+_INTERPOLATED = Note(
+    "uneven-time",
+    "The stamps are unevenly spaced, so the readings were interpolated onto an even grid. That blurs fast "
+    "dynamics. Process and grey-box models use the stamps exactly.",
+    misleading=True,
+)
 
 
 def sample_time(dt: object) -> float | None:
@@ -43,11 +53,16 @@ class Data:
     """Outputs `y` and inputs `u` as (time, channel). NaN is a missing reading.
 
     dt: seconds between samples, if known.
+    times: each row's own stamp, in seconds or as dates, rising within an experiment. `dt` is then the median step.
+        Models in continuous time take the rows of `stamped()`, and the others those of `even()`.
     outputs, inputs: channel names.
     breaks: rows where a new experiment starts. No model runs across a break.
     units: the unit of each named channel that has one.
     notes: what reading the file had to decide; `fit` passes them on.
     """
+
+    # For an even grid: the stamped rows that it was made from, and the row of the grid nearest to each.
+    _logged: tuple[Data, Array] | None = None
 
     def __init__(
         self,
@@ -55,6 +70,7 @@ class Data:
         u: Any = None,
         *,
         dt: float | None = None,
+        times: Any = None,
         outputs: Sequence[str] | str | None = None,
         inputs: Sequence[str] | str | None = None,
         breaks: Sequence[int] = (),
@@ -78,6 +94,9 @@ class Data:
         self.breaks = tuple(sorted({whole_number("A break", row, 0) for row in breaks} - {0}))
         if self.breaks and self.breaks[-1] >= len(self):
             raise DataError(f"A break at row {self.breaks[-1]} lies past the {len(self)} rows. Remove it.")
+        self.times = None if times is None else checked_times(times, len(self), self.breaks)
+        if self.times is not None and dt is None:
+            self.dt = median_step(self.times, self.breaks)
         self.units = dict(units or {})
         self.notes = tuple(notes)
 
@@ -95,24 +114,75 @@ class Data:
         """Several experiments as one Data, with a break between each and the next."""
         if not any(len(part) for part in parts):
             raise DataError("There are no samples. Give at least one experiment with rows in it.")
-        first = parts[0]
+        if any(part.times is not None for part in parts):
+            return cls._joined([part._with_times() for part in parts], None)
         steps = [part.dt for part in parts if part.dt is not None]
         if steps and max(steps) > 1.01 * min(steps):
             raise DataError(
                 f"The experiments have sample times from {min(steps):g} to {max(steps):g} s. Resample them to one rate."
             )
+        whole = cls._joined(parts, float(np.median(steps)) if steps else None)
+        if len(steps) < len(parts) or not any(part._logged for part in parts):
+            return whole
+        starts = np.cumsum([0, *map(len, parts)])
+        slots = [at + (p._logged[1] if p._logged else np.arange(len(p))) for at, p in zip(starts, parts, strict=False)]
+        return whole.beside(cls._joined([part._with_times() for part in parts], None), np.concatenate(slots))
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Data], dt: float | None) -> Data:
+        first = parts[0]
         parts = [part._aligned(first, number) for number, part in enumerate(parts) if len(part)]
+        times = [part.times for part in parts if part.times is not None]
         starts = np.cumsum([0, *map(len, parts)])
         return cls(
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.u for part in parts]),
-            dt=float(np.median(steps)) if steps else None,
+            dt=dt,
+            times=np.concatenate(times) if times else None,
             outputs=first.outputs,
             inputs=first.inputs,
             breaks=[start + row for start, part in zip(starts, parts, strict=False) for row in (0, *part.breaks)],
             units=first.units,
             notes=_joint_notes(parts),
         )
+
+    def _with_times(self) -> Data:
+        if (own := self.stamped()).times is not None:
+            return own
+        if self.dt is None and len(self):
+            raise DataError("Some experiments have time stamps, and one has neither those nor dt. Give it either.")
+        return self.replace(times=np.arange(len(self)) * (self.dt or 1.0))
+
+    def stamped(self) -> Data:
+        """The rows as they were logged, with their `times`. A record with no stamps of its own is returned as it is."""
+        return self._logged[0] if self._logged else self
+
+    def even(self, dt: float | None = None) -> Data:
+        """The record on an even grid, of step `dt` or else its own. One without `times` is returned as it is.
+
+        Rows stay as they are through jitter, dropped rows become missing readings, and a pause of over 100 steps
+        starts a new experiment. Only stamps that follow no grid are interpolated.
+        """
+        step, m = sample_time(dt) or self.dt, len(self.outputs)
+        if self.times is None or step is None or not len(self):
+            return self if self.times is None else self.replace(times=None)
+        values = np.hstack([self.y, self.u])
+        grids = [grid.at_step(self.times[span], values[span], len(self.inputs), step) for span in self.spans]
+        breaks, slots, start = [], [], 0
+        for each in grids:
+            breaks += [start, *(start + each.breaks).tolist()]
+            slots.append(start + (np.arange(len(each.values)) if each.slots is None else each.slots))
+            start += len(each.values)
+        values = np.concatenate([each.values for each in grids])
+        notes = [*self.notes, *[_INTERPOLATED] * any(each.interpolated for each in grids)]
+        even = self.replace(y=values[:, :m], u=values[:, m:], dt=step, times=None, breaks=breaks, notes=notes)
+        return even.beside(self, np.concatenate(slots))
+
+    def beside(self, stamped: Data, slots: Array) -> Data:
+        """This grid, keeping the `stamped` rows that it was made from. `slots` is the nearest row here to each."""
+        both = copy(self)
+        both._logged = stamped, slots
+        return both
 
     def _aligned(self, first: Data, number: int) -> Data:
         if (self.y.shape[1], self.u.shape[1]) != (first.y.shape[1], first.u.shape[1]):
@@ -131,21 +201,34 @@ class Data:
         y, u = places(self.outputs, outputs), places(self.inputs, inputs)
         if y == sorted(y) and u == sorted(u):
             return self
-        return self.replace(
+        turned = self.replace(
             y=self.y[:, y], u=self.u[:, u], outputs=[self.outputs[i] for i in y], inputs=[self.inputs[i] for i in u]
         )
+        return turned.beside(self._logged[0].ordered_as(outputs, inputs), self._logged[1]) if self._logged else turned
 
     def replace(self, **changes: Any) -> Data:
         """A copy with some of the constructor's arguments changed."""
-        return Data(**(vars(self) | changes))
+        arguments = {name: value for name, value in vars(self).items() if name != "_logged"}
+        if changes.get("times") is not None:
+            arguments["dt"] = None
+        changed = Data(**(arguments | changes))
+        if self._logged is None or changed.dt != self.dt or changes.keys() & {"y", "u", "times", "breaks"}:
+            return changed
+        labels = {name: changes[name] for name in changes.keys() & {"outputs", "inputs", "units"}}
+        return changed.beside(self._logged[0].replace(**labels), self._logged[1])
 
     def without(self, readings: Iterable[tuple[int, str]]) -> Data:
         """A copy in which these (row, channel name) readings are missing, such as `model.info.outliers`."""
         z, p = np.hstack([self.u, self.y]), len(self.inputs)
         places = {name: j for j, name in enumerate((*self.inputs, *self.outputs))}
-        for row, name in readings:
+        for row, name in (readings := list(readings)):
             z[row, places[name]] = np.nan
-        return self.replace(u=z[:, :p], y=z[:, p:])
+        rest = self.replace(u=z[:, :p], y=z[:, p:])
+        if self._logged is None:
+            return rest
+        stamped, slots = self._logged
+        near = ((np.searchsorted(slots, [row % len(self), row % len(self) + 1]), name) for row, name in readings)
+        return rest.beside(stamped.without((row, name) for rows, name in near for row in range(*rows)), slots)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -157,12 +240,15 @@ class Data:
         if step < 1:
             raise ValueError("A slice of Data must run forward in time.")
         breaks = (-((start - row) // step) for row in self.breaks if start < row)
-        return self.replace(
-            y=self.y[rows],
-            u=self.u[rows],
-            dt=self.dt and self.dt * step,
-            breaks=[row for row in breaks if row < len(range(start, stop, step))],
-        )
+        kept = sorted({row for row in breaks if row < len(range(start, stop, step))})
+        times = None if self.times is None else self.times[rows]
+        dt = (times is not None and median_step(times, kept)) or (self.dt and self.dt * step)
+        part = self.replace(y=self.y[rows], u=self.u[rows], dt=dt, times=times, breaks=kept)
+        if self._logged is None or step > 1:
+            return part
+        stamped, slots = self._logged
+        within = slice(*np.searchsorted(slots, [start, stop]).tolist())
+        return part.beside(stamped[within], slots[within] - start)
 
     def split(self, fraction: float) -> tuple[Data, Data]:
         """The first `fraction` of the rows, and the rest."""
@@ -178,7 +264,7 @@ class Data:
 
     def __repr__(self) -> str:
         parts = [f"{len(self)} samples", f"outputs {list(self.outputs)}", f"inputs {list(self.inputs)}"]
-        parts += [f"dt {self.dt:g} s"] if self.dt else []
+        parts += [f"dt {self.dt:g} s" + " (the median step)" * (self.times is not None)] if self.dt else []
         parts += [f"{len(self.breaks) + 1} experiments"] if self.breaks else []
         return f"<Data: {', '.join(parts)}>"
 

@@ -71,7 +71,7 @@ def fit(
     with fitting():
         record = opened(y, u, sample_time(dt), outputs, inputs)
         if isinstance(record, Data) and np.iscomplexobj(record.y[:0].sum() + record.u[:0].sum()):
-            model = _of_complex_data(record, for_complex_data(method, options), options)
+            model = _of_complex_data(record.even(), for_complex_data(method, options), options)
         else:
             source = source_of(record, sample_time(dt), options)  # memory, a stream or partitions
             field = (structure or method).candidates(source, options)  # each: clean, summarise, start, refine

@@ -10,9 +10,9 @@ import pandas as pd
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError, whole_number
+from statefit.data import grid
 from statefit.data.data import Data, sample_time
 from statefit.io.table import Table
-from statefit.io.timing import grid
 from statefit.io.timing.clock import find_clock
 from statefit.io.timing.stamps import DATE_ORDERS
 

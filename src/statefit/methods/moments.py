@@ -228,5 +228,5 @@ def markov_estimates(
 def _record(y: Any, u: Any) -> Record:
     if isinstance(y, Data) and u is not None:
         raise ValueError("A Data holds its own inputs. Leave u out.")
-    data = y if isinstance(y, Data) else Data(y, u)
+    data = y.even() if isinstance(y, Data) else Data(y, u)
     return Record(np.hstack([data.u, data.y]), len(data.inputs), np.array([0, *data.breaks, len(data)]))

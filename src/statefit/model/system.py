@@ -332,6 +332,7 @@ class System:
                 f"The data has outputs {list(data.outputs)} and inputs {list(data.inputs)}, but the model has "
                 f"{list(self.outputs)} and {list(self.inputs)}. Give the same channels."
             )
+        data = data.even(self.dt)
         if self.dt and data.dt and abs(data.dt / self.dt - 1) > 0.02:
             raise DataError(
                 f"The data is sampled every {data.dt:g} s and the model every {self.dt:g} s. "

@@ -17,14 +17,18 @@ from statefit.data.options import Options, check_channels, check_size
 from statefit.data.record import Record
 from statefit.model.system import delays
 from statefit.sources.source import Evidence
-from statefit.transforms.channels import prepare
+from statefit.transforms.channels import Prepared, prepare
 from statefit.transforms.wide import MOST_OUTPUTS, Narrowed, narrow
 
 
 class Memory:
-    """narrows: whether many outputs are fitted by a few combinations of them."""
+    """`data` is on an even grid; `data.stamped()` has the rows with their own stamps, if there are any.
+
+    narrows: whether many outputs are fitted by a few combinations of them.
+    """
 
     def __init__(self, data: Data, options: Options, narrows: bool = True) -> None:
+        data = data.even()
         p, m = len(data.inputs), len(data.outputs)
         check_channels(len(data), m, p)
         if len(data) < 3:
@@ -34,11 +38,15 @@ class Memory:
             )
         if options.focus == "simulation" and p == 0:
             raise ValueError("focus='simulation' needs inputs to simulate from. Give u, or leave focus out.")
-        self.data, self.options, self.prepared = data, options, prepare(data)
+        self.data, self.options = data, options
         self._narrows = narrows and not options.traits.outputs_are_states
         self.delay = delays(0 if options.delay is None else options.delay, p)
-        if self.delay.max(initial=0) >= max(np.diff(self.prepared.record.edges)) - 2:
+        if self.delay.max(initial=0) >= max(span.stop - span.start for span in data.spans) - 2:
             raise DataError(f"A delay of {self.delay.max()} samples leaves nothing of the record. Give it in samples.")
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        return prepare(self.data)
 
     def excerpt(self) -> Evidence:
         return self._as_given

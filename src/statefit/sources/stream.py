@@ -74,7 +74,7 @@ class Summary:
     def update(self, y: Any, u: Any = None) -> Summary:
         """Continue the record with (time, channel) arrays or a Data. With several channels, 1-D is one sample."""
         if isinstance(y, Data):
-            data = self._adopted(y)
+            data = self._adopted(y.even(self.dt))
             for number, span in enumerate(data.spans):
                 (self.new_experiment() if number else self).update(data.y[span], data.u[span])
             return self

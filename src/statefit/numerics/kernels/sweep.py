@@ -32,7 +32,7 @@ def _add_product(out: Array, M: Array, X: Array) -> None:
 
 
 @kernel
-def _gains(system: Array, noise: Array, joint: Array, white: Array, share: Array, sees: Array, pull: Array) -> float:
+def gains(system: Array, noise: Array, joint: Array, white: Array, share: Array, sees: Array, pull: Array) -> float:
     """Unpack a covariance step, and return log det of the covariance of the errors of the readings present.
 
     white: from those errors to unit white ones, v. share: from e to v. sees: from x to v. pull: from v to -x'.
@@ -128,7 +128,7 @@ def _invariant(
 
 
 @kernel
-def _eliminate(triangle: Array, out: Array, row: int) -> None:
+def eliminate(triangle: Array, out: Array, row: int) -> None:
     """Rotate a row of `out` into `triangle`, so that its entries for the initial state become zero."""
     for i in range(len(triangle)):
         if out[row, i] != 0.0:
@@ -215,7 +215,7 @@ def sweep(
                         U[i, j] = 0.0
             steady = present == m and spread < 1e-9
             covariance_step(system, noise, U, y, joint, scratch)
-            log_det = _gains(system, noise, joint, white, share, sees, pull)
+            log_det = gains(system, noise, joint, white, share, sees, pull)
             for i in range(n):
                 for j in range(n):
                     U[i, j] = joint[m + i, m + j]
@@ -278,7 +278,7 @@ def sweep(
                 for j in range(width):
                     out[row, j] = weight * rows[a, j]
                 if alive:
-                    _eliminate(triangle, out, row)
+                    eliminate(triangle, out, row)
             if alive and t % 16 == 0:
                 spread = 0.0
                 for i in range(n):

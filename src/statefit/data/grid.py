@@ -9,37 +9,45 @@ from itertools import pairwise
 import numpy as np
 
 from statefit.basics.arrays import Array, runs
+from statefit.data.times import shortest
 
 LONG_BREAK = 100
 """A pause of more steps than this starts a new experiment."""
+_SLIP = 0.002  # the error in the time scale that is less harm than the blur of interpolation
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Samples `step` apart, the rows at which experiments start, and the time of the last sample."""
+    """Samples `step` apart, the rows at which experiments start, and the time of the last sample.
+
+    slots: the sample nearest to each of the stamped rows; None where the rows are the samples.
+    interpolated: whether the samples were made up from rows that follow no grid.
+    """
 
     values: Array
     step: float
     breaks: Array
     end: float
+    slots: Array | None = None
+    interpolated: bool = False
 
 
 Tell = Callable[[str, int], None]
 """Hears of each kind of thing that was done, with the first row that it was done to."""
 
 
-def _scatter(values: Array, advance: Array, cut: Array) -> tuple[Array, Array]:
-    """Rows moved on by `advance` slots each, with NaN between, and the slots that follow a `cut`."""
-    if (advance == 1).all():
-        return values, np.flatnonzero(cut) + 1
+def _scatter(values: Array, advance: Array, cut: Array) -> tuple[Array, Array, Array]:
+    """Rows moved on by `advance` slots each, with NaN between; the slots that follow a `cut`; and each row's."""
     slots = np.append(0, np.cumsum(advance, dtype=int))
+    if (advance == 1).all():
+        return values, np.flatnonzero(cut) + 1, slots
     spread = np.full((slots[-1] + 1, values.shape[1]), np.nan, values.dtype)
     spread[slots] = values
     # Where rows share a slot, the last reading of each channel stands.
     for j, column in enumerate(() if advance.all() else values.T):
         known = ~np.isnan(column)
         spread[slots[known], j] = column[known]
-    return spread, slots[1:][cut]
+    return spread, slots[1:][cut], slots
 
 
 def time_order(times: Array, values: Array, tell: Tell) -> Array | slice:
@@ -80,7 +88,7 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
         if abs(steps - usual).max() < 0.02 * usual:
             own = (times[-1] - times[0]) / len(steps)
             doubt = np.ptp(steps) / len(steps)
-            return Grid(values, step or _shortest(own, doubt), np.empty(0, int), times[-1])
+            return Grid(values, step or shortest(own, doubt), np.empty(0, int), times[-1])
         cut = (steps < 0) | (steps > (LONG_BREAK + 0.5) * usual)
     if cut.any():
         tell("breaks", int(cut.argmax()) + 1)
@@ -112,10 +120,10 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
                     tell(code, int(rows.argmax()) + 1)
     if not even or abs(own / (step or own) - 1) > 0.05:
         tell("uneven", int(np.where(cut, 0, abs(steps - usual)).argmax()) + 1)
-        return _interpolated(times, values, held, step or _shortest(usual, 0.005 * usual), cut)
-    spread, breaks = _scatter(values, advance, cut)
+        return _interpolated(times, values, held, step or shortest(usual, 0.005 * usual), cut)
+    spread, breaks, slots = _scatter(values, advance, cut)
     doubt = off.std() * (len(breaks) + 1) / len(spread)
-    return Grid(spread, step or _shortest(own, 2 * doubt), breaks, times[-1])
+    return Grid(spread, step or shortest(own, 2 * doubt), breaks, times[-1], slots)
 
 
 def _usual_step(steps: Array) -> float:
@@ -151,12 +159,6 @@ def _line(times: Array, advance: Array, cut: Array) -> tuple[float, Array]:
     return step, times - step * slots
 
 
-def _shortest(step: float, doubt: float) -> float:
-    """The number with the fewest digits within `doubt` of `step`."""
-    rounded = (float(f"{step:.{digits}g}") for digits in range(1, 18))
-    return next(value for value in rounded if abs(value - step) <= min(max(doubt, 1e-10 * step), 0.01 * step))
-
-
 def _spread(times: Array, cut: Array, step: float) -> Array:
     """Times for rows that share a stamp: evenly between it and the next."""
     fresh = np.flatnonzero(np.append(True, np.diff(times) != 0))
@@ -169,6 +171,7 @@ def _spread(times: Array, cut: Array, step: float) -> Array:
 def _interpolated(times: Array, values: Array, held: int, step: float, cut: Array) -> Grid:
     """Outputs along straight lines; inputs held, and averaged over each step. Real gaps stay missing."""
     parts, pace = [], max(step, np.median(np.diff(times)))
+    slots, edges = np.empty(len(times), int), [0]
     for start, stop in pairwise([0, *(np.flatnonzero(cut) + 1), len(times)]):
         grid = times[start] + step * np.arange(int((times[stop - 1] - times[start]) / step + 1e-6) + 1)
         part = np.full((len(grid), values.shape[1]), np.nan, values.dtype)
@@ -186,4 +189,20 @@ def _interpolated(times: Array, values: Array, held: int, step: float, cut: Arra
             before, behind = grid - np.append(-np.inf, at)[after], np.append(at, np.inf)[after] - grid
             part[(before + behind > 4 * pace) & (np.minimum(before, behind) > step / 2), j] = np.nan
         parts.append(part)
-    return Grid(np.concatenate(parts), step, np.cumsum([len(part) for part in parts])[:-1], grid[-1])
+        slots[start:stop] = edges[-1] + np.minimum(np.round((times[start:stop] - grid[0]) / step), len(grid) - 1)
+        edges.append(edges[-1] + len(grid))
+    return Grid(np.concatenate(parts), step, np.array(edges[1:-1], int), grid[-1], slots, True)
+
+
+def at_step(times: Array, values: Array, held: int, step: float) -> Grid:
+    """As `regular`, for one experiment whose stamps are to be believed: the grid keeps their time scale."""
+    if len(times) < 2:
+        return Grid(values, step, np.empty(0, int), times[-1])
+    steps = np.diff(times)
+    cut = steps > (LONG_BREAK + 0.5) * step
+    if (~cut).sum() > 1:
+        even = regular(times, values, held, step, lambda what, row: None)
+        lasts = (len(even.values) - len(even.breaks) - 1) * step
+        if even.interpolated or abs(lasts - steps[~cut].sum()) <= _SLIP * lasts + step / 2:
+            return even
+    return _interpolated(times, values, held, step, cut)

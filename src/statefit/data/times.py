@@ -1,0 +1,74 @@
+"""Each row's own time stamp: the checks on them, and the steps between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+
+from statefit.basics.arrays import Array, as_signal, frozen
+from statefit.basics.errors import DataError
+
+_SAME = 1e-9  # the relative difference below which two steps are one
+
+
+def checked_times(times: Any, rows: int, breaks: Sequence[int]) -> Array:
+    """The stamps as seconds. Dates count from the first."""
+    if np.shape(times) not in ((rows,), (rows, 1)):
+        raise DataError(f"times has shape {np.shape(times)}, but there are {rows} rows. Give one stamp for each.")
+    stamps = np.asarray(times).ravel()
+    if rows and (stamps.dtype.kind in "mM" or isinstance(stamps[0], date | timedelta)):
+        import pandas as pd
+
+        index = pd.Index(stamps)
+        stamps = (index if index.dtype.kind == "m" else pd.to_timedelta(index - index[0])).total_seconds()
+    seconds = as_signal(stamps, "times")[:, 0]
+    if np.iscomplexobj(seconds):
+        raise DataError("times holds complex numbers. Give seconds, or dates.")
+    if (lost := np.isnan(seconds)).any():
+        raise DataError(f"Row {lost.argmax()} has no time stamp. Leave the row out.")
+    if (stuck := steps_after(seconds, breaks) <= 0).any():
+        row = int(stuck.argmax()) + 1
+        raise DataError(
+            f"The stamps must rise, but row {row} has {seconds[row]:.15g} after {seconds[row - 1]:.15g}. Sort the "
+            f"rows and drop repeats; if a new experiment starts there, give breaks=[{row}]."
+        )
+    return frozen(seconds)
+
+
+def steps_after(times: Array, breaks: Sequence[int]) -> Array:
+    """The time from each row to the next; NaN for the last row of each experiment."""
+    steps = np.diff(times, append=np.nan)
+    steps[np.array(breaks, int) - 1] = np.nan
+    return steps
+
+
+def resolution(times: Array, step: float) -> float:
+    """The least difference between two of these stamps, or two of their steps, that is more than rounding."""
+    return max(_SAME * step, 4 * float(np.spacing(abs(times).max(initial=0))))
+
+
+def median_step(times: Array, breaks: Sequence[int]) -> float | None:
+    """Without the digits that subtracting two stamps has made up. None if no experiment has two rows."""
+    steps = steps_after(times, breaks)
+    if not len(steps := steps[steps > 0]):
+        return None
+    step = float(np.median(steps))
+    return shortest(step, resolution(times, 0.0))
+
+
+def shortest(step: float, doubt: float) -> float:
+    """The number with the fewest digits within `doubt` of `step`."""
+    rounded = (float(f"{step:.{digits}g}") for digits in range(1, 18))
+    return next(value for value in rounded if abs(value - step) <= min(max(doubt, 1e-10 * step), 0.01 * step))
+
+
+def distinct_steps(times: Array, breaks: Sequence[int], usual: float) -> Array:
+    """`steps_after`, with steps that differ only by rounding made equal, and `usual` after each last row."""
+    steps, least = steps_after(times, breaks), resolution(times, usual)
+    steps[~(abs(steps - usual) > least)] = usual
+    values, which = np.unique(steps, return_inverse=True)
+    fresh = np.diff(np.floor(values / least + 0.5), prepend=-1) > 0
+    return values[fresh][np.cumsum(fresh)[which] - 1]

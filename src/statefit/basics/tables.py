@@ -9,6 +9,8 @@ from itertools import zip_longest
 import numpy as np
 
 Rows = Sequence[Sequence[str]]
+# Each unit of time, its seconds, and how many of it there must be before it is used.
+_TIME_UNITS = (("years", 365.25 * 86400, 2), ("days", 86400, 2), ("h", 3600, 2), ("min", 60, 10))
 
 
 def number(value: complex, digits: int = 3) -> str:
@@ -20,11 +22,20 @@ def number(value: complex, digits: int = 3) -> str:
 
 def measured(value: complex, std: float) -> str:
     """'1.234 ± 0.056': the value down to the second digit of its standard error, where it has one."""
-    if not (0 < std < np.inf and 0 < abs(value) < np.inf):
+    if not (0 < std < np.inf and abs(value) < np.inf):
         return number(value, 4)
+    if abs(value) < std / 1000:
+        return f"0 ± {number(std, 2)}"
     digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(std)) + 2, 2, 7))
     pair = ((value, digits), (std, 2))
     return " ± ".join(f"{x:#.{k}g}" if abs(x) < 10 ** (k - 1) - 0.05 else number(x, k) for x, k in pair)
+
+
+def lasting(time: float, dt: float | None, std: float = np.nan) -> str:
+    """A time in seconds, in the unit that suits it and with its standard error; in samples if `dt` is unknown."""
+    unit, size = next(((name, size) for name, size, least in _TIME_UNITS if abs(time) >= least * size), ("s", 1))
+    unit, size = (unit, size) if dt else ("samples", 1)
+    return f"{measured(time / size, std / size) if 0 < std < np.inf else number(time / size)} {unit}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from statefit.basics.arrays import Array, frozen
-from statefit.basics.errors import whole_number
+from statefit.basics.errors import choices, whole_number
 
 LONGEST_DELAY = 10**7  # samples; a filter holds that many past values of each input
 
@@ -69,3 +70,14 @@ def checked_taps(taps: Any, delay: Any, columns: int) -> tuple[Array | None, Arr
     if sources == list(range(columns)):
         return None, wanted
     return frozen(np.column_stack([sources, np.maximum(lags + (wanted - longest)[sources], 0)])), wanted
+
+
+def place_of(role: str, channel: int | str, names: Sequence[str]) -> int:
+    """The position of an output or input that is given by its name or position."""
+    if not names:
+        raise ValueError("The model has no inputs, so no path from one to an output.")
+    if channel in names:
+        return names.index(channel)
+    if isinstance(channel, int | np.integer) and -len(names) <= channel < len(names):
+        return int(channel) % len(names)
+    raise ValueError(f"The model has no {role} {channel!r}. {choices(channel, names)}")

@@ -15,6 +15,7 @@ from statefit.model.conversions.exports import Export
 from statefit.model.files.matlab import save_mat
 from statefit.model.files.saved import save_json
 from statefit.model.overview import overview, title
+from statefit.model.process import path as paths
 from statefit.model.responses import modes, poles, sampling, steady, uncertainty
 from statefit.model.responses.zeros import zeros
 from statefit.model.system import System
@@ -56,6 +57,14 @@ class Describing(System):
         # The dead time that an input's taps share has no zeros, but that between them has.
         plant = self.without_disturbance().replace(delay=self.delay - self.taps.shortest())
         return zeros(plant.A, plant.B, plant.C, plant.D)
+
+    def path(self, output: int | str = 0, input: int | str = 0, *, lags: int | None = None) -> paths.Path:
+        """One pair's `.gain`, `.time_constants` and `.dead_time`, each with a `_std`. It prints as a formula.
+
+        A process model gives its own. Any other gives the path with the nearest step response, and `.misfit`
+        says how near. `lags=1` asks for the nearest first-order path with dead time, and so on.
+        """
+        return paths.path(self, output, input, lags)
 
     def modes(self) -> modes.Modes:
         """The oscillations by rising frequency, each with `.frequency`, `.damping`, `.shape` and `*_std`."""

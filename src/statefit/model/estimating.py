@@ -11,11 +11,13 @@ import numpy as np
 from statefit.basics.arrays import Array, frozen
 from statefit.data.data import Data
 from statefit.model.control import lqg
+from statefit.model.control.pid import PID
 from statefit.model.filters import covariances, filtering, prediction
 from statefit.model.filters.filtering import Estimates
 from statefit.model.filters.setup import Field
 from statefit.model.filters.tracking import Tracker
 from statefit.model.system import System
+from statefit.numerics.threads import one_thread
 
 
 class Estimating(System):
@@ -87,6 +89,26 @@ class Estimating(System):
     def tracker(self, *, x0: Any = None, P0: Any = None, reject: float | None = None) -> Tracker:
         """`filter` for live data: `.update(y, u)` takes one sample and returns the state's mean."""
         return Tracker(filtering.Setting(self, self._noise, Field(self), x0, P0, reject))
+
+    def pid(
+        self,
+        kind: str = "PI",
+        sensitivity: float = 1.6,
+        *,
+        output: int | str = 0,
+        input: int | str = 0,
+        series: bool = False,
+    ) -> PID:
+        """The "PI" or "PID" settings with the most integral action whose sensitivity peak is within the limit.
+
+        sensitivity: the most by which the loop may amplify a disturbance: 1.4 is calm, and 2 is brisk.
+        output, input: the pair to control, by position or name. Any other loops are taken to be open.
+        series: keep to settings that a controller in the series (interacting) form can take.
+
+        The result has `.kc`, `.ti`, `.td`, the margins, and the loop's answers to steps.
+        """
+        with one_thread():
+            return PID(self, kind, sensitivity, output, input, series)
 
     def lqr(self, Q: Any = None, R: Any = 1.0) -> Array:
         """The gain in u = u0 - gain @ x that minimises the sum of x'Qx + (u - u0)'R(u - u0).

@@ -17,7 +17,9 @@ from statefit.basics.document import PathLike
 from statefit.basics.errors import whole_number
 from statefit.basics.tables import as_text, number
 from statefit.model.conversions.exports import Export
+from statefit.model.disturbance import Disturbance
 from statefit.model.files.matlab import save_mat
+from statefit.model.process.realisation import unsampled
 from statefit.model.system import System
 
 
@@ -25,8 +27,11 @@ from statefit.model.system import System
 class Continuous:
     """dx/dt = A x + B (u(t - delay) - u0) + drift + K e, y = y0 + C x + D (u(t - delay) - u0) + e.
 
-    `delay` is dead time in seconds per input; it is not in the matrices. The noise e is held over each
-    `noise_dt` seconds, as the input was, and has covariance `innovation_covariance`.
+    Dead time is not in the matrices. `delay` is each input's, in seconds. Where an input's pairs differ in it, that
+    is the longest, and B and D have a column for each of `taps`: (input, seconds).
+
+    The noise e is held over each `noise_dt` seconds, as the input was, and has covariance `innovation_covariance`.
+    `disturbance` is the model's own, still in discrete time.
     """
 
     A: Array
@@ -37,7 +42,8 @@ class Continuous:
     drift: Array
     innovation_covariance: Array
     noise_dt: float
-    delay: Array
+    taps: tuple[tuple[int, float], ...]
+    disturbance: Disturbance | None
     u0: Array
     y0: Array
     outputs: tuple[str, ...]
@@ -49,6 +55,19 @@ class Continuous:
         return len(self.A)
 
     @property
+    def delay(self) -> Array:
+        return (self._lateness[:, None] * self._routes).max(axis=0, initial=0.0)
+
+    @property
+    def _lateness(self) -> Array:
+        return np.array([seconds for _, seconds in self.taps])
+
+    @property
+    def _routes(self) -> Array:
+        """The matrix that takes the inputs to the taps."""
+        return np.eye(len(self.inputs))[[source for source, _ in self.taps]]
+
+    @property
     def poles(self) -> Array:
         """In radians per second, slowest first."""
         return np.sort_complex(np.linalg.eigvals(self.A))[::-1]
@@ -57,7 +76,7 @@ class Continuous:
         """(frequency, outputs, inputs), with the exact dead time."""
         s = 2j * np.pi * np.reshape(hertz, (-1, 1, 1))
         resolved = np.linalg.solve(s * np.eye(self.order) - self.A, self.B[None])
-        return (self.C @ resolved + self.D) * np.exp(-s * self.delay)
+        return (self.C @ resolved + self.D) * np.exp(-s * self._lateness) @ self._routes
 
     def to_control(self, *, noise: bool = False, pade: int = 6) -> Any:
         """As `Model.to_control`. python-control has no dead time, so each becomes `pade` more states."""
@@ -68,27 +87,33 @@ class Continuous:
         return self._export(noise, pade).to_scipy()
 
     def save(self, path: PathLike) -> None:
-        """Write a .mat file for MATLAB's `ss(A, B, C, D, 'InputDelay', InputDelay)`."""
+        """Write a .mat file for MATLAB's `ss(A, B, C, D, 'InputDelay', InputDelay) * InputMap`."""
         if Path(path).suffix.lower() != ".mat":
             raise ValueError(f"A continuous model is saved as .mat, not as {path}. For JSON, save the Model.")
         noise = {"NoiseVariance": self.innovation_covariance, "NoiseTs": self.noise_dt}
-        save_mat(self, path, Ts=0.0, InputDelay=self.delay, **noise)
+        save_mat(self, path, Ts=0.0, InputDelay=self._lateness, InputMap=self._routes, **noise)
 
     def _export(self, noise: bool, pade: int) -> Export:
-        lags = [_pade(delay, whole_number("pade", pade)) for delay in self.delay]
+        lags = [_pade(delay, whole_number("pade", pade)) for delay in self._lateness]
         a, b, c, d = (sla.block_diag(np.zeros((0, 0)), *(lag[i] for lag in lags)) for i in range(4))
         A = np.block([[self.A, self.B @ c], [np.zeros((len(a), self.order)), a]])
         B, C = np.vstack([self.B @ d, b]), np.hstack([self.C, self.D @ c])
-        export = Export(A, B, C, self.D @ d, 0, self.outputs, self.inputs)
-        if noise or not self.inputs:
-            return export.with_noise(np.pad(self.K, [(0, len(a)), (0, 0)]), self.innovation_covariance)
-        return export
+        export = Export(A, B @ self._routes, C, self.D @ d @ self._routes, 0, self.outputs, self.inputs)
+        if self.inputs and not noise:
+            return export
+        K = np.pad(self.K, [(0, len(a)), (0, 0)])
+        if given := self.disturbance:
+            rate, hold = _unheld(given.A, self.noise_dt, "Export it without noise, or from the discrete model.")
+            A, C = Disturbance(rate, given.C, given.K).beside(A, C)
+            export = export._replace(A=A, B=np.pad(export.B, [(0, len(rate)), (0, 0)]), C=C)
+            K = np.vstack([K, hold @ given.K])
+        return export.with_noise(K, self.innovation_covariance)
 
     def __repr__(self) -> str:
         poles = ", ".join(number(pole if pole.imag else pole.real, 4) for pole in self.poles)
         rows = [["poles [rad/s]", poles]]
         if self.delay.any():
-            rows.append(["dead time [s]", ", ".join(map(number, self.delay))])
+            rows.append(["dead time [s]", ", ".join(map(number, self._lateness))])
         return f"Continuous-time model of order {self.order}\n{as_text(rows)}"
 
 
@@ -104,31 +129,29 @@ def _pade(delay: float, order: int) -> tuple[Array, Array, Array, Array]:
 
 
 def to_continuous(system: System) -> Continuous:
-    """Undo a zero-order hold: log([[A, B], [0, I]]) / dt, which needs no inverse of A - I."""
-    parts, n, p = system.parts, system.order, len(system.inputs)
-    if parts.taps is not None:
-        raise ValueError("A model whose pairs differ in dead time has no continuous form yet.")
-    if system.dt is None:
+    """A process model's own equations; for any other, the system that a zero-order hold would turn into it."""
+    parts, n, dt, K = system.parts, system.order, system.dt, system.innovations[0][: system.order]
+    if dt is None:
         raise ValueError("Continuous time needs the sample time. Use model.replace(dt=...), or give it to fit.")
-    A, (scale, _) = sla.matrix_balance(parts.A, permute=False, separate=True)
-    _check_poles(system, A)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # logm warns of errors of 1e-13, and the poles were checked above
-        log = sla.logm(np.block([[A, np.eye(n)], [np.zeros((n, n)), np.eye(n)]])) if n else A
-    log = (log if np.iscomplexobj(A) else log.real) / system.dt
-    # With B = I in the logarithm, one matrix converts whatever is held over a sample, in any units.
-    rate, hold = (block * scale[:, None] / scale for block in (log[:n, :n], log[:n, n:]))
-    B, K, drift = np.split(hold @ np.column_stack([parts.B, system.innovations[0][:n], parts.drift]), [p, -1], axis=1)
+    if parts.transfers:
+        own = unsampled(parts.transfers, dt, parts.C @ parts.drift / dt)
+        A, B, D, taps = own["A"] / dt, own["B"] / dt, own["D"], own["taps"]
+        hold = np.linalg.inv(dt * sla.expm(np.block([[own["A"], np.eye(n)], [np.zeros((n, 2 * n))]]))[:n, n:])
+    else:
+        remedy = f"Remove it with model.reduce({n - 1}), or fit again with a lower order or with delay=."
+        A, hold = _unheld(parts.A, dt, remedy)
+        B, D, taps = hold @ parts.B, parts.D, zip(*system.taps[:2], strict=True)
     return Continuous(
-        A=frozen(rate),
+        A=frozen(A),
         B=frozen(B),
         C=parts.C,
-        D=parts.D,
-        K=frozen(K),
-        drift=frozen(drift[:, 0]),
+        D=frozen(D),
+        K=frozen(hold @ K),
+        drift=frozen(hold @ parts.drift),
         innovation_covariance=system.innovation_covariance,
-        noise_dt=system.dt,
-        delay=frozen(system.delay * system.dt),
+        noise_dt=dt,
+        taps=tuple((int(source), float(lag * dt)) for source, lag in taps),
+        disturbance=system.disturbance,
         u0=parts.u0,
         y0=parts.y0,
         outputs=parts.outputs,
@@ -137,16 +160,30 @@ def to_continuous(system: System) -> Continuous:
     )
 
 
-def _check_poles(system: System, balanced: Array) -> None:
-    negative = system.poles[abs(system.poles.imag) < -1e-5 * system.poles.real]
-    if np.linalg.matrix_rank(balanced) < system.order:
+def _unheld(sampled: Array, dt: float, remedy: str) -> tuple[Array, Array]:
+    """A in continuous time, and the matrix that converts whatever is held over a sample, in any units.
+
+    They are the top blocks of log([[A, I], [0, I]]) / dt, which needs no inverse of A - I.
+    """
+    n, (A, (scale, _)) = len(sampled), sla.matrix_balance(sampled, permute=False, separate=True)
+    _check_poles(A, remedy)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # logm warns of errors of 1e-13, and the poles were checked above
+        log = sla.logm(np.block([[A, np.eye(n)], [np.zeros((n, n)), np.eye(n)]])) if n else A
+    log = (log if np.iscomplexobj(A) else log.real) / dt
+    return log[:n, :n] * scale[:, None] / scale, log[:n, n:] * scale[:, None] / scale
+
+
+def _check_poles(balanced: Array, remedy: str) -> None:
+    poles = np.linalg.eigvals(balanced)
+    negative = poles[abs(poles.imag) < -1e-5 * poles.real]
+    if np.linalg.matrix_rank(balanced) < len(balanced):
         found = "at 0"
     elif negative.size and not np.iscomplexobj(balanced):
-        found = f"on the negative real axis, at {negative[0].real:.4g}"
+        found = f"on the negative real axis, at {negative.real.min():.4g}"
     else:
         return
     raise ValueError(
         f"The model has a pole {found}, which no continuous-time system of this order gives when sampled. "
-        "Such a pole stands for noise, dead time, or something faster than the sampling. Remove it with "
-        f"model.reduce({system.order - 1}), or fit again with a lower order or with delay=."
+        f"Such a pole stands for noise, dead time, or something faster than the sampling. {remedy}"
     )

@@ -21,10 +21,6 @@ def _drawn_row(row: Sequence[Transfer | None], rng: np.random.Generator) -> list
     for _ in range(_TRIES):
         normal = rng.standard_normal(count)
         moved = [e.moved(e.parameters + normal @ e.spread) if e and e.spread is not None else e for e in row]
-        if all(_stable(new) or not _stable(old) for old, new in zip(row, moved, strict=True) if old and new):
+        if all(new.stable or not old.stable for old, new in zip(row, moved, strict=True) if old and new):
             return moved
     return [each and each.certain() for each in row]
-
-
-def _stable(transfer: Transfer) -> bool:
-    return bool((np.roots(transfer.denominator[::-1]).real < 0).all())

@@ -21,7 +21,7 @@ from statefit.model.chart import Chart, Uncertainty
 from statefit.model.process.transfer import Transfer, Transfers, pairs
 
 _WHOLE = 1e-9  # samples by which rounding may put a dead time past a whole number
-_IMAGINARY = 1e-40  # the complex step, which gives a derivative with no subtraction
+IMAGINARY = 1e-40  # the complex step, which gives a derivative with no subtraction
 
 
 class Placed(NamedTuple):
@@ -81,27 +81,39 @@ def sampled(transfer: Transfer, parameters: Array) -> Array:
     return whole
 
 
-def realised(transfers: Transfers, dt: float | None, ramp: Any = 0.0) -> dict[str, Any]:
-    """The arguments of a Model for these transfers. `ramp` is each output's slope at the operating point."""
+def _assembled(
+    transfers: Transfers, dt: float | None, ramp: Any, hold: bool
+) -> tuple[dict[str, Any], list[Placed], list[int]]:
+    """Matrices, taps and drift with time in samples, sampled under a `hold` or not; each path, and its column."""
     m, p, step = len(transfers), len(transfers[0]), dt or 1.0
     ramps = np.broadcast_to(np.asarray(ramp, float), m)
     placed, integrators, n = layout([[each and each.stretched(1 / step) for each in row] for row in transfers], ramps)
-    used = [(place.input, lag_of(place.transfer.dead_time)) for place in placed]
+    used = [(j, lag_of(each.dead_time) if hold else each.dead_time) for each, _, j, _ in placed]
     taps = sorted({*used, *((j, 0) for j in set(range(p)) - {j for j, _ in used})})
     columns = [taps.index(tap) for tap in used]
     whole, drift = np.zeros((n + m, n + len(taps))), np.zeros(n)
-    for place, column in zip(placed, columns, strict=True):
-        cells = np.ix_([*place.states, n + place.output], [*place.states, n + column])
-        whole[cells] = sampled(place.transfer, place.transfer.parameters)
+    for (each, i, _, states), column in zip(placed, columns, strict=True):
+        cells = np.ix_([*states, n + i], [*states, n + column])
+        whole[cells] = (sampled if hold else continuous)(each, each.parameters)
     for i, state in integrators.items():
         whole[:, state] = 0
-        whole[[state, n + i], state], drift[state] = 1, ramps[i] * step
+        whole[state, state], whole[n + i, state], drift[state] = hold, 1, ramps[i] * step
+    matrices = {"A": whole[:n, :n], "B": whole[:n, n:], "C": whole[n:, :n], "D": whole[n:, n:]}
+    return matrices | {"taps": taps, "drift": drift}, placed, columns
+
+
+def realised(transfers: Transfers, dt: float | None, ramp: Any = 0.0) -> dict[str, Any]:
+    """The arguments of a Model for these transfers. `ramp` is each output's slope at the operating point."""
+    arguments, placed, columns = _assembled(transfers, dt, ramp, hold=True)
+    (m, n), taps = arguments["C"].shape, len(arguments["taps"])
     uncertain = any(place.transfer.spread is not None for place in placed)
-    return {
-        **{"A": whole[:n, :n], "B": whole[:n, n:], "C": whole[n:, :n], "D": whole[n:, n:]},
-        **{"taps": taps, "drift": drift, "transfers": transfers},
-        "uncertainty": Lazy(lambda: _uncertainty(placed, columns, n, m, len(taps))) if uncertain else None,
-    }
+    uncertainty = Lazy(lambda: _uncertainty(placed, columns, n, m, taps)) if uncertain else None
+    return arguments | {"transfers": transfers, "uncertainty": uncertainty}
+
+
+def unsampled(transfers: Transfers, dt: float | None, ramp: Any) -> dict[str, Any]:
+    """The same states in continuous time, counted in samples, with a tap for each exact dead time."""
+    return _assembled(transfers, dt, ramp, hold=False)[0]
 
 
 def _uncertainty(placed: list[Placed], columns: list[int], n: int, m: int, taps: int) -> Uncertainty:
@@ -113,8 +125,8 @@ def _uncertainty(placed: list[Placed], columns: list[int], n: int, m: int, taps:
     steps, firsts = np.zeros((counts.sum(), n + m, n + taps + m)), np.cumsum(counts) - counts
     for (transfer, i, _, states), column in zip(placed, columns, strict=True):
         if transfer.spread is not None:
-            nudged = transfer.parameters + 1j * _IMAGINARY * np.eye(len(transfer.parameters))
-            slopes = np.array([sampled(transfer, parameters).imag for parameters in nudged]) / _IMAGINARY
+            nudged = transfer.parameters + 1j * IMAGINARY * np.eye(len(transfer.parameters))
+            slopes = np.array([sampled(transfer, parameters).imag for parameters in nudged]) / IMAGINARY
             cells = np.ix_(firsts[i] + np.arange(counts[i]), [*states, n + i], [*states, n + column])
             steps[cells] += np.tensordot(transfer.spread, slopes, 1)
     return Uncertainty(Chart(np.eye(n), np.zeros((n, m))), steps)

@@ -51,6 +51,16 @@ class Transfer:
         """[numerator..., denominator[1:]..., dead_time]."""
         return np.concatenate([self.numerator, self.denominator[1:], [self.dead_time]])
 
+    @property
+    def poles(self) -> Array:
+        """The denominator's roots."""
+        return np.roots(self.denominator[::-1]).astype(complex)
+
+    @property
+    def stable(self) -> bool:
+        """Whether all its lags decay."""
+        return bool((self.poles.real < 0).all())
+
     def unpacked(self, parameters: Array) -> tuple[Array, Array, float]:
         """The numerator, denominator and dead time that a vector like `parameters` holds."""
         count = len(self.numerator)

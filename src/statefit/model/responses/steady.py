@@ -126,7 +126,10 @@ def _of_matrices(system: System) -> tuple[Array, Array]:
 
 
 def rate_std(system: System, integrations: Array) -> Array:
-    """The standard error of `steady(system).rate`: infinite where a rival integrates more often."""
+    """The standard error of `steady(system).rate`: infinite where a rival integrates more often.
+
+    The gain of a rival that settles says nothing of a ramp, unless it is zero.
+    """
     if system.transfers and system.parts.uncertainty:
         std = _of_transfers(system)[2]
     else:
@@ -135,6 +138,6 @@ def rate_std(system: System, integrations: Array) -> Array:
 
     def apart(rival: System) -> Array:
         _, count, rate = steady(rival)
-        return np.select([count > integrations, count < integrations], [np.inf, own], rate - own)
+        return np.select([count > integrations, count < integrations], [np.inf, own * (rate == 0)], rate - own)
 
     return widened(std, system, apart)

@@ -16,12 +16,14 @@ from statefit.basics.errors import whole_number
 from statefit.data.info import Lazy
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.process.realisation import realised
+from statefit.model.process.steps import Z95 as Z95
+from statefit.model.process.steps import transfer_std
+from statefit.model.process.transfer import pairs
 from statefit.model.responses.rivals import widened
 from statefit.model.system import System
 from statefit.numerics import response
 
 S = TypeVar("S", bound=System)
-Z95 = 1.959964  # standard errors to each side of a 95% interval
 _CELLS = 2**21  # numbers held at once by a block of frequencies
 
 
@@ -62,8 +64,16 @@ def response_std(system: System, count: int, cumulative: bool) -> Array:
     """Standard errors of the impulse response, or of its running sum, as (count, outputs, inputs)."""
     value = System.step if cumulative else System.markov
     own = value(system, count) if system.rivals else 0.0
-    std = _chart_std(system, whole_number("count", count, 0), cumulative)
+    way = _process_std if system.transfers and system.parts.uncertainty else _chart_std
+    std = way(system, whole_number("count", count, 0), cumulative)
     return widened(std, system, lambda rival: value(rival, count) - own)
+
+
+def _process_std(system: System, count: int, cumulative: bool) -> Array:
+    std = np.zeros((count, *system.D.shape))
+    for i, j, transfer in pairs(system.transfers or ()):
+        std[:, i, j] = transfer_std(transfer.stretched(1 / (system.dt or 1.0)), count, cumulative)
+    return std
 
 
 def _chart_std(system: System, count: int, cumulative: bool) -> Array:

@@ -154,10 +154,13 @@ def random_well_behaved(
     integrators: int = 0,
     seed: Seed = 0,
 ) -> Model:
-    """A random system that meets the paper's Definition 4.4 with a modest condition number.
+    """A random system that meets the paper's Definition 4.4.
 
     It has a chain of `integrators`, and poles at well-spread angles with magnitudes in the range `radius`;
     (1, 1) makes them undamped. Every mode is driven and seen with unit gain.
+
+    The condition number grows exponentially with the states per channel. With one input and one output it is
+    about 4 at order 4, 2e3 at order 20 and 1e9 at order 50; with ten of each, 500 at order 50.
     """
     rng, order = np.random.default_rng(seed), whole_number("order", order)
     if whole_number("integrators", integrators, 0) > order:

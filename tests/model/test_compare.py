@@ -37,7 +37,9 @@ def test_a_simulation_is_the_least_squares_one_of_the_whole_system(rng, delay, b
     expected = forced + basis @ start
     result = sf.compare(model, data.replace(y=y))
     np.testing.assert_allclose(result.output[seen], expected[seen], atol=1e-5)
-    np.testing.assert_allclose(result.fit, 100 - 100 * np.nanmean((y - expected) ** 2, axis=0) ** 0.5 / size)
+    y, expected = y[model.delay.max() :], expected[model.delay.max() :]
+    error = np.nanmean((y - expected) ** 2, axis=0) ** 0.5
+    np.testing.assert_allclose(result.fit, 100 - 100 * error / np.nanstd(y, axis=0))
     assert "simulation" in str(result) and result.horizon is None
 
 
@@ -143,3 +145,13 @@ def test_a_free_run_is_fair_only_for_a_driven_model_that_settles():
     assert fair_horizon(sf.Model(0.9, 1, 1), 1000) is None
     assert fair_horizon(sf.Model(1, 1, 1), 1000) == fair_horizon(sf.Model(0.9999, 1, 1), 1000) == 10
     assert fair_horizon(sf.Model(0.5, None, 1), 1000) == fair_horizon(sf.Model(1, 1, 1), 10) == 1
+
+
+@pytest.mark.parametrize("horizon", [None, 1])
+def test_rows_inside_the_dead_time_earn_nothing(rng, horizon):
+    model = sf.Model(0.9, 0.1, 1, delay=300, K=0.1, innovation_covariance=1)
+    assert sf.compare(model, sf.Data(*rng.standard_normal((2, 400))), horizon).fit.item() < 5
+    own = sf.systems.simulate(model, rng.standard_normal(70).repeat(10), sensor=0.01)
+    assert sf.compare(model, own[300:], horizon).fit.item() > 95
+    with pytest.raises(sf.DataError, match="within the model's dead time"):
+        sf.compare(model, own[:300], horizon)

@@ -47,11 +47,22 @@ def test_noise_is_exported_as_unit_white_inputs(rng):
     assert random_model(rng, p=1).to_control(noise=True).ninputs == 3
 
 
-def test_a_complex_model_goes_to_scipy_only(rng):
-    model = random_model(rng, kind=complex)
-    assert_allclose(model.to_scipy().A, model.A)
-    with pytest.raises(ValueError, match="real matrices"):
-        model.to_control()
+def test_a_complex_model_is_exported_as_real_and_imaginary_parts(rng):
+    from scipy.signal import dlsim
+
+    model, u = random_model(rng, kind=complex), rng.standard_normal((20, 4))
+    assert_allclose(dlsim(model.to_scipy(), u)[1], model.simulate(u.view(complex)).view(float))
+    assert model.to_control().input_labels[:2] == ["u1_real", "u1_imag"]
+    noise = model.to_scipy(noise=True).D[:, 4:]
+    assert np.trace(noise @ noise.T) == pytest.approx(np.trace(model.innovation_covariance))
+
+
+def test_the_modal_form_is_real_where_eig_is_always_complex(monkeypatch):
+    eig = np.linalg.eig  # as from NumPy 2.5 on
+    monkeypatch.setattr(np.linalg, "eig", lambda A: tuple(part.astype(complex) for part in eig(A)))
+    model = sf.Model([[0.9, 0.1], [0, 0.5]], [1, 1], [1, 0]).modal_form()
+    assert np.isrealobj(model.A)
+    assert_allclose(model.A, np.diag([0.9, 0.5]), atol=1e-12)
 
 
 def test_continuous_time_undoes_the_hold_of_an_integrating_plant():

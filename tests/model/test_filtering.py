@@ -199,3 +199,18 @@ def test_mistakes_are_named(rng):
         model.tracker().update([1, 2])
     with pytest.raises(sf.DataError, match="infinity"):
         model.tracker().update([1, np.inf], [0, 0])
+
+
+def test_a_forecast_takes_the_past_as_fit_does(rng):
+    import pandas as pd
+
+    y, u = rng.standard_normal((2, 60))
+    series = sf.Model(0.8, None, 1, K=0.8, innovation_covariance=1, outputs="sales")
+    for past in y, list(y), pd.Series(y), pd.DataFrame({"other": u, "sales": y}):
+        np.testing.assert_allclose(series.forecast(past, 3).output.ravel(), y[-1] * 0.8 ** np.arange(1, 4), rtol=1e-4)
+    driven = series.replace(B=1, D=0, u0=0, delay=0, inputs="price")
+    expected = driven.forecast(sf.Data(y, u), 3).output
+    for past in (y, u), pd.DataFrame({"price": u, "sales": y}):
+        np.testing.assert_allclose(driven.forecast(past, 3).output, expected)
+    with pytest.raises(TypeError, match="needs its inputs too"):
+        driven.forecast(y, 3)

@@ -1,5 +1,9 @@
+import re
+
 import numpy as np
-from uncertain import random_model, uncertain
+import pytest
+from processes import column, wander_and_tone
+from uncertain import by_differences, random_model, uncertain
 
 import statefit as sf
 from statefit.data.info import Info, Lazy, Note, Score
@@ -44,3 +48,33 @@ def test_odd_models_print(rng):
 def test_names_stay_text_in_a_notebook(rng):
     model = random_model(rng, outputs=["<i>a", "b&c"])
     assert "&lt;i&gt;a, b&amp;c" in model._repr_html_() and "<i>" not in model.modes()._repr_html_()
+
+
+def test_print_gives_errors_zeros_and_a_direct_effect(rng):
+    model = uncertain(sf.Model(0.9, 1, 1, -2, dt=2.0), rng)
+    value, std = map(float, re.search(r"time constant (\S+) ± (\S+) s", text := str(model)).groups())
+    assert value == pytest.approx(-2 / np.log(0.9), abs=0.1)
+    assert std == pytest.approx(by_differences(model, lambda m: -2 / np.log(m.poles.real)).item(), rel=0.05)
+    assert "1.4 (inverse response)" in text and re.search(r"direct \(D\) +u1 -> y1 +-2.000\d* ± 0.00", text)
+    assert "direct" not in str(sf.Model(0.9, 1, 1)) and "zeros" not in str(sf.Model(0.9, 1, 1))
+    assert re.search(
+        r"[56]\.\d+ ± \S+ s in the nearest path", str(uncertain(sf.Model(0.9, 1, 1, dt=2.0, delay=3), rng))
+    )
+
+
+def test_a_process_model_prints_its_paths_and_disturbances(rng):
+    text = str(column(rng, disturbance=wander_and_tone(2, period=43_200), innovation_covariance=1))
+    for part in [
+        "dead time       14.30 ± ",
+        "no effect: u2 -> y1",
+        "y1: a level that wanders; a cycle of 24 h; coloured",
+    ]:
+        assert part in text
+
+
+@pytest.mark.parametrize(
+    ("dt", "period"), [(30.4375 * 86400, "365 days"), (365.25 * 86400, "12 years"), (100, "20 min")]
+)
+def test_a_slow_cycle_is_printed_as_a_period(dt, period):
+    model = sf.Model([[2 * np.cos(np.pi / 6), -1], [1, 0]], None, [1, 0], dt=dt)
+    assert f"period {period}" in str(model) and period in str(model.modes())

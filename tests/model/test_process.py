@@ -50,7 +50,7 @@ def test_each_pair_has_its_own_dead_time_or_no_effect(rng):
     assert list(model.delay) == [8, 4] and not model.step(50)[:, 0, 1].any() and not model.step_std(50)[:, 0, 1].any()
     assert_allclose(model.step(50)[:, 1, 0], exact_step(model.transfers[1][0], 2.0 * np.arange(50)), atol=1e-12)
     assert_allclose(model.gain_std, model.modal_form().gain_std, atol=1e-9)
-    assert_allclose(model.step_std(50), model.modal_form().step_std(50), rtol=1e-3, atol=1e-3)
+    assert_allclose(model.step_std(50)[8:], model.modal_form().step_std(50)[8:], atol=1e-9)
     assert model.bode([0.01, 0.2]).phase[1, 0, 0] == pytest.approx(-90 - 360 * 0.2 * 5, abs=3)
 
 
@@ -136,3 +136,10 @@ def test_a_model_in_which_nothing_has_an_effect(tmp_path):
     model.save(tmp_path / "m.json")
     data = sf.systems.simulate(sf.load(tmp_path / "m.json"), 300)
     assert model.order == 0 and not model.step(5).any() and sf.validate(model, data).white and str(model)
+
+
+def test_the_band_holds_a_dead_time_that_may_be_shorter():
+    model = process_model([[lagged(1, [20], 10.5, spread=[[0, 0, 2.0]])]])
+    earlier = process_model([[lagged(1, [20], 7.0)]])
+    assert (abs(earlier.step(30) - model.step(30))[:13] <= 1.96 * model.step_std(30)[:13]).all()
+    assert not model.step_std(30)[:6].any()

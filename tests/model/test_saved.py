@@ -139,3 +139,40 @@ def test_octave_gives_the_same_responses(model, rng, tmp_path):
     assert_allclose(out["y"], model.replace(drift=0).simulate(u), atol=1e-10)
     assert_allclose(out["g"], smooth.frequency_response(0.3).item())
     assert out["step"] == 0.1 and bytes(out["name"].astype(np.uint8)).decode() == "T °C"
+
+
+def test_an_absurd_dead_time_is_refused(tmp_path):
+    sf.Model(0.9, 0.1, 1).save(path := tmp_path / "m.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"delay": [10**12]}))
+    with pytest.raises(sf.DataError, match="delay of"):
+        sf.load(path)
+    long = sf.Model(0.9, 0.1, 1, delay=10**6)
+    assert long.gain.item() == pytest.approx(1) and "1,000,000 samples" in str(long)
+    with pytest.raises(ValueError, match="past the limit"):
+        long.to_scipy()
+
+
+def test_a_large_uncertainty_takes_no_more_room_than_its_covariance(rng, tmp_path):
+    model = uncertain(random_model(rng, 12, 4, 4), rng, directions=250)
+    loaded, count = reloaded(model, tmp_path / "m.json"), 16 * 12
+    assert (tmp_path / "m.json").stat().st_size < count * (count + 1) / 2 * 8 * 4 / 3
+    assert_allclose(loaded.step_std(20), model.step_std(20), rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.mat"])
+def test_a_full_disk_names_the_file_and_leaves_it_as_it_was(model, tmp_path, monkeypatch, name):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / name).write_text("before")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match=f"{name}: No space left"):
+        model.save(tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
+
+
+def test_a_file_of_format_2_still_opens():
+    model = sf.load(Path(__file__).with_name("model_format_2.json"))
+    path = model.path(1, 0)
+    assert (path.gain, *path.time_constants, path.dead_time) == pytest.approx((6.6, 22, 7, 14.3))
+    assert (len(model.rivals), model.size) == (1, 4 + 4 + 12) and 0 < model.poles_std.max() < 0.1

@@ -34,13 +34,18 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def packed(array: Array) -> dict[str, Any]:
-    """A large array as its exact bytes, compressed: under half the size of its digits, and far quicker."""
+def packed(array: Array, shuffled: bool = False) -> dict[str, Any]:
+    """A large array as its exact bytes, compressed: under half the size of its digits, and far quicker.
+
+    `shuffled` puts every number's first byte first, and so on, so that the exponents compress too.
+    """
     kind = "<c16" if array.dtype.kind == "c" else "<f8"
     # Runs of zeros are all that measured numbers leave to compress, and the quickest thing to look for.
     deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    data = deflate.compress(np.ascontiguousarray(array, kind).data) + deflate.flush()
-    return {"shape": array.shape, "dtype": kind, "data": base64.b64encode(data).decode()}
+    raw = np.ascontiguousarray(array, kind).reshape(-1).view(np.uint8)
+    data = deflate.compress((raw.reshape(-1, 8).T.copy() if shuffled else raw).data) + deflate.flush()
+    marks = {"shuffled": True} if shuffled else {}
+    return {"shape": array.shape, "dtype": kind, **marks, "data": base64.b64encode(data).decode()}
 
 
 def to_array(value: Any) -> Array:
@@ -50,6 +55,8 @@ def to_array(value: Any) -> Array:
     if "real" in value:
         return to_array(value["real"]) + 1j * to_array(value["imag"])
     data = zlib.decompress(base64.b64decode(value["data"]))
+    if value.get("shuffled"):
+        data = np.frombuffer(data, np.uint8).reshape(8, -1).T.tobytes()
     return np.frombuffer(data, "<c16" if value["dtype"] == "<c16" else "<f8").reshape(value["shape"])
 
 

@@ -26,5 +26,12 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        if error.filename not in (None, str(draft)):
+            raise
+        cause = error.strerror or error
+        raise type(error)(
+            f"Cannot write {path}: {cause}. Nothing there was changed. Make room, or write elsewhere."
+        ) from error
     finally:
         draft.unlink(missing_ok=True)

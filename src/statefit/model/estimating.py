@@ -78,10 +78,11 @@ class Estimating(System):
         return filtering.estimate(self, self._noise, data, "smoothed", x0, P0, reject)
 
     def forecast(
-        self, data: Data, future: Any, *, x0: Any = None, P0: Any = None, reject: float | None = None
+        self, data: Any, future: Any, *, x0: Any = None, P0: Any = None, reject: float | None = None
     ) -> Estimates:
         """As `filter`, for the samples after `data`; `.interval()` gives bounds.
 
+        `data` may also be as for `fit`: a frame, a pair (y, u), or the outputs alone if there are no inputs.
         `future` is their inputs, (time, inputs), or their number, and then the last inputs are held.
         """
         return filtering.forecast(self, self._noise, data, future, x0, P0, reject)

@@ -7,14 +7,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.basics.tables import counted, labelled, measured, number, score_label
-from statefit.model.responses.modes import frequency_and_damping, frequency_unit, oscillating
+from statefit.basics.tables import counted, labelled, lasting, measured, number, score_label
+from statefit.model.process.path import path
+from statefit.model.process.transfer import pairs
+from statefit.model.responses.modes import (
+    SLOW,
+    frequency_and_damping,
+    frequency_errors,
+    frequency_unit,
+    oscillating,
+    period,
+)
+from statefit.model.responses.poles import pole_changes
 from statefit.model.responses.steady import integrators, rate_std, steady
+from statefit.model.responses.zeros import zeros
 from statefit.model.system import System
 
 _LISTED = 6  # channels that are named before the rest are only counted
 _POLES = 12
 _GAINS = 9
+_PATHS = 16
+_QUICK = 30  # the order up to which the poles' errors, and the zeros, take no time to speak of
+_PATHLIKE = 0.05  # the misfit below which the nearest path's dead time is the plant's
+_ON_CIRCLE = 1e-7
 
 
 def title(system: System) -> str:
@@ -26,15 +41,11 @@ def title(system: System) -> str:
 
 def overview(system: System) -> list[list[str]]:
     """Rows of text cells; the first cell names the section that a row opens."""
-    poles = pole_rows(system)
-    if len(poles) > _POLES + 1:
-        poles[_POLES:] = [[f"and {len(poles) - _POLES} that die out sooner: see .poles and .modes()"]]
     sections = {
         "outputs": [[listed([labelled(name, system.units) for name in system.outputs])]],
         "inputs": [[listed([labelled(name, system.units) for name in system.inputs]) or "none"]],
-        "dead time": [[dead_time(system)]] if system.delay.any() else [],
-        "poles": poles,
-        "gain": gain_rows(system) if system.D.size <= _GAINS else [[f"{system.D.size} entries: see .gain"]],
+        **({"paths": path_rows(system)} if system.transfers and system.inputs else _state_space(system)),
+        "disturbances": disturbance_rows(system),
         "fit": _fit_rows(system),
         "notes": [[str(note)] for note in system.info.notes],
     }
@@ -46,24 +57,116 @@ def listed(items: Sequence[str]) -> str:
     return ", ".join(shown)
 
 
-def duration(samples: float, dt: float | None) -> str:
-    return f"{number(samples * dt)} s" if dt else f"{number(samples)} samples"
+def _state_space(system: System) -> dict[str, list[list[str]]]:
+    poles, few = pole_rows(system), system.D.size <= _GAINS
+    if len(poles) > _POLES + 1:
+        poles[_POLES:] = [[f"and {len(poles) - _POLES} that die out sooner: see .poles and .modes()"]]
+    return {
+        "dead time": [[dead_time(system)], *(_path_dead_times(system) if few else [])] if system.delay.any() else [],
+        "poles": poles,
+        "zeros": _zero_rows(system),
+        "gain": gain_rows(system) if few else [[f"{system.D.size} entries: see .gain"]],
+        "direct (D)": _direct_rows(system),
+    }
+
+
+def _pair(system: System, output: int, input: int, arrow: str = "->") -> str:
+    return f"{system.inputs[input]} {arrow} {system.outputs[output]}"
+
+
+def path_rows(system: System, arrow: str = "->") -> list[list[str]]:
+    """A process model's paths: a row for each number of each pair that has an effect."""
+    acting, rows = list(pairs(system.transfers or ())), []
+    for i, j, _ in acting[:_PATHS]:
+        numbers = path(system, i, j, None).rows()
+        rows += [[_pair(system, i, j, arrow) * (k == 0), *row] for k, row in enumerate(numbers)]
+    if len(acting) > _PATHS:
+        rows.append([f"and {len(acting) - _PATHS} more: see .path(output, input)"])
+    idle = [_pair(system, i, j, arrow) for i, j in np.ndindex(system.D.shape) if not (system.transfers or ())[i][j]]
+    return rows + [[f"no effect: {listed(idle)}"]] * bool(idle)
+
+
+def disturbance_rows(system: System) -> list[list[str]]:
+    """What disturbs each output, in words."""
+    if (extra := system.parts.disturbance) is None:
+        return []
+    poles, vectors = np.linalg.eig(extra.A)
+    seen = abs(extra.C @ vectors) > 1e-9 * abs(extra.C).max(axis=1, keepdims=True)
+    rows = []
+    for name, own in zip(system.outputs, seen, strict=True):
+        # Rounding splits a repeated pole at 1 by the root of the precision.
+        steady, lasts = abs(poles[own] - 1) < _ON_CIRCLE, abs(poles[own]) > 1 - _ON_CIRCLE
+        words = [["a level that wanders"], ["a level and a slope that wander"]][int(steady.sum() > 1)][: steady.sum()]
+        turns = np.sort(np.angle(poles[own][lasts & ~steady]))
+        if cycles := [duration(2 * np.pi / turn, system.dt) for turn in turns[turns > 0]]:
+            words.append(f"{'a cycle' if len(cycles) == 1 else 'cycles'} of {listed(cycles)}")
+        if not lasts.all():
+            fading = -1 / np.log(max(abs(poles[own][~lasts]).max(), np.exp(-1)))
+            words.append(f"coloured noise that fades in {duration(fading, system.dt)}")
+        rows += [[f"{name}: {'; '.join(words)}"]] * bool(words)
+    return rows if len(rows) <= _POLES else [*rows[:_POLES], [f"and those of {len(rows) - _POLES} more outputs"]]
+
+
+def duration(samples: float, dt: float | None, std: float = np.nan) -> str:
+    return lasting(samples * (dt or 1), dt, std * (dt or 1))
 
 
 def dead_time(system: System) -> str:
+    """Each input's dead time; from the shortest to the longest, where its pairs differ."""
     return listed(
         [
-            f"{name}: {counted(lag, 'sample')}" + (f" ({duration(lag, system.dt)})" if system.dt else "")
-            for name, lag in zip(system.inputs, system.delay, strict=True)
+            f"{name}: {f'{least} to ' * int(least < lag)}{counted(lag, 'sample')}"
+            + (f" ({duration(lag, system.dt)})" if system.dt else "")
+            for name, least, lag in zip(system.inputs, system.taps.shortest(), system.delay, strict=True)
             if lag
         ]
     )
 
 
+def _path_dead_times(system: System) -> list[list[str]]:
+    """Whole samples have no standard error, but the dead time of a path that is close to the model has."""
+    if not system.parts.uncertainty or system.order > _POLES or system.is_complex:
+        return []
+    near = {(i, j): path(system, i, j, None) for i, j in np.ndindex(system.D.shape) if system.delay[j]}
+    return [
+        [f"{_pair(system, *pair)}: {lasting(each.dead_time, system.dt, each.dead_time_std)} in the nearest path"]
+        for pair, each in near.items()
+        if each.transfer and each.misfit < _PATHLIKE
+    ]
+
+
+def _zero_rows(system: System) -> list[list[str]]:
+    """The zeros, where the taps add none of their own."""
+    parts = system.parts
+    if parts.taps is not None or system.order > _QUICK or len(system.inputs) != len(system.outputs):
+        return []
+    words = []
+    for zero in zeros(parts.A, parts.B, parts.C, parts.D):
+        inverse = " (inverse response)" * bool(abs(zero.imag) < 1e-9 and 1 + _ON_CIRCLE < zero.real < np.e)
+        if system.is_complex or abs(zero.imag) < 1e-9:
+            words.append(number(complex(zero) if system.is_complex else zero.real, 4) + inverse)
+        elif zero.imag > 0:
+            words.append(f"{zero.real:.4g} ± {zero.imag:.4g}j")
+    return [[listed(words)]] if words else []
+
+
+def _direct_rows(system: System) -> list[list[str]]:
+    """The entries of the given D: what a step does in the very sample in which it arrives."""
+    D, (sources, lags, _) = system.parts.D, system.taps
+    if (count := np.count_nonzero(D)) > _GAINS:
+        return [[f"{count} entries: see .markov"]]
+    std = np.zeros(D.shape)
+    if count and system.parts.uncertainty:
+        steps = system.parts.uncertainty.get().steps
+        std = np.linalg.norm(steps[:, system.order :, -len(D) - len(lags) : -len(D)], axis=0)
+    return [[_pair(system, i, sources[k]), measured(D[i, k].item(), std[i, k])] for i, k in np.argwhere(D)]
+
+
 def pole_rows(system: System, std: Array | None = None) -> list[list[str]]:
     """Each pole or pair with its meaning, slowest first; and its standard error, if those are given."""
     at_one, turning, real = integrators(system), oscillating(system), not system.is_complex
-    rows = []
+    quick = system.parts.uncertainty and system.order <= _QUICK
+    rows, changes = [], pole_changes(system) if quick else np.zeros((0, system.order))
     for i, pole in enumerate(system.poles):
         if real and (turning & (system.poles == pole.conjugate())).any():
             continue
@@ -72,24 +175,29 @@ def pole_rows(system: System, std: Array | None = None) -> list[list[str]]:
         if turning[i] or (at_one[i] and abs(pole.imag) > 1e-7):
             sign = "±" if real and turning[i] else "-" if pole.imag < 0 else "+"
             value += f" {sign} {abs(pole.imag):.4g}j"
-        meaning = "integrator" if at_one[i] else _meaning(system, pole, turning[i])
+        meaning = "integrator" if at_one[i] else _meaning(system, pole, turning[i], changes[:, i])
         if at_one[i] and abs(pole - 1) * system.info.samples > 1:
             meaning += ", as far as the data can tell"
         rows.append([value, meaning] if std is None else [value, number(std[i], 2), meaning])
     return rows
 
 
-def _meaning(system: System, pole: complex, turning: bool) -> str:
+def _meaning(system: System, pole: complex, turning: bool, changes: Array) -> str:
     if abs(pole) < 1e-7:
         return "one sample of delay"
     decay = -np.log(abs(pole))
     if turning:
         frequency, damping = frequency_and_damping(pole, system.dt)
-        words = [f"{number(frequency, 4)} {frequency_unit(system)}"]
-        words += ["undamped" if abs(decay) < 1e-7 else f"damping {number(damping)}"]
+        frequency_std, damping_std = frequency_errors(pole, changes, system.dt)
+        words = [f"{measured(frequency, frequency_std)} {frequency_unit(system)}"]
+        if system.dt and abs(frequency) < SLOW:
+            words = [f"period {period(frequency, frequency_std, system.dt)}"]
+        words += ["undamped" if abs(decay) < 1e-7 else f"damping {measured(damping, damping_std)}"]
     else:
         words = ["changes sign each sample"] if pole.real < 0 else []
-        words += [f"time constant {duration(1 / decay, system.dt)}"] if decay > 0 else []
+        if decay > 0:
+            std = float(np.linalg.norm(changes)) / abs(pole) / decay**2
+            words.append(f"time constant {duration(1 / decay, system.dt, std)}")
     if decay < -1e-7 or not words:
         words.append(f"unstable: doubles in {duration(np.log(2) / -decay, system.dt)}")
     return ", ".join(words)
@@ -108,7 +216,7 @@ def gain_rows(system: System, arrow: str = "->") -> list[list[str]]:
         if k:
             times = {1: "", 2: " twice"}.get(k, f" {k} times")
             value = f"integrates{times}: {value} per {'s' if system.dt else 'sample'}" + f"^{k}" * int(k > 1)
-        rows.append([f"{system.inputs[j]} {arrow} {system.outputs[i]}", value])
+        rows.append([_pair(system, i, j, arrow), value + ", or it may never settle" * bool(std[i, j] == np.inf)])
     return rows
 
 

@@ -19,6 +19,7 @@ from statefit.model.disturbance import Disturbance
 from statefit.model.hidden import steady_gain
 from statefit.model.parts import Parts, Rivals, checked_disturbance, checked_process_noise, checked_rivals
 from statefit.model.process.transfer import Transfers, checked_transfers
+from statefit.model.records import matched
 from statefit.model.taps import Taps
 from statefit.numerics import response
 
@@ -321,21 +322,6 @@ class System:
         u = self.taps.acting(u - self.u0, past=x0[len(self.joined.A) :])
         return self.y0 + response.simulate(parts.A, parts.B, parts.C, parts.D, u, x0[:n], parts.drift)
 
-    def matched(self, data: Data | Sequence[Data]) -> Data:
-        """`data` with its channels in this system's order, or a DataError if it cannot be this system's."""
-        if isinstance(data, list | tuple) and all(isinstance(part, Data) for part in data):
-            data = Data.join(data)
-        if not isinstance(data, Data):
-            raise TypeError(f"Expected a Data, not {type(data).__name__}. Wrap arrays as statefit.Data(y, u).")
-        if (len(data.outputs), len(data.inputs)) != (len(self.outputs), len(self.inputs)):
-            raise DataError(
-                f"The data has outputs {list(data.outputs)} and inputs {list(data.inputs)}, but the model has "
-                f"{list(self.outputs)} and {list(self.inputs)}. Give the same channels."
-            )
-        data = data.even(self.dt)
-        if self.dt and data.dt and abs(data.dt / self.dt - 1) > 0.02:
-            raise DataError(
-                f"The data is sampled every {data.dt:g} s and the model every {self.dt:g} s. "
-                "Resample the data to the model's rate."
-            )
-        return data.ordered_as(self.outputs, self.inputs)
+    def matched(self, data: Any) -> Data:
+        """`data` as a Data with its channels in this system's order, or a DataError if it cannot be this system's."""
+        return matched(data, self.parts)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.model.filters.setup import as_real
 from statefit.numerics.kalman import root_of
 
 
@@ -24,7 +25,8 @@ class Export(NamedTuple):
 
     def with_noise(self, K: Array, covariance: Array) -> Export:
         """With one more input per output: the white noise of unit variance that makes the innovations."""
-        L = root_of(covariance).conj().T
+        # Each part of a complex noise becomes an input of its own, and carries half the variance.
+        L = root_of(covariance).conj().T / np.sqrt(1 + np.iscomplexobj(self.A))
         inputs = (*self.inputs, *(f"noise{i + 1}" for i in range(len(L))))
         return self._replace(B=np.hstack([self.B, K @ L]), D=np.hstack([self.D, L]), inputs=inputs)
 
@@ -33,15 +35,22 @@ class Export(NamedTuple):
             import control
         except ImportError:
             raise ImportError("to_control needs python-control: pip install 'statefit[control]'.") from None
-        if any(np.iscomplexobj(M) for M in self[:4]):
-            raise ValueError("python-control takes real matrices only. Use to_scipy for a complex model.")
-        names = {"outputs": _signal_names(self.outputs), "inputs": _signal_names(self.inputs)}
-        return control.ss(*map(np.array, self[:4]), self.dt, **names)
+        real = self._real()
+        names = {"outputs": _signal_names(real.outputs), "inputs": _signal_names(real.inputs)}
+        return control.ss(*map(np.array, real[:4]), self.dt, **names)
 
     def to_scipy(self) -> Any:
         from scipy.signal import StateSpace
 
-        return StateSpace(*map(np.array, self[:4]), **({"dt": self.dt} if self.dt else {}))
+        return StateSpace(*map(np.array, self._real()[:4]), **({"dt": self.dt} if self.dt else {}))
+
+    def _real(self) -> Export:
+        """Neither library simulates complex matrices. So each complex signal becomes two: real, then imaginary."""
+        if not any(np.iscomplexobj(M) for M in self[:4]):
+            return self
+        A, B, C, D = (as_real(M) for M in self[:4])
+        outputs, inputs = (tuple(f"{n}_{part}" for n in side for part in ("real", "imag")) for side in self[5:])
+        return Export(A, B, C, D, self.dt, outputs, inputs)
 
 
 def _signal_names(names: Sequence[str]) -> list[str]:

@@ -60,6 +60,8 @@ def modal_form(system: S) -> S:
         block, vectors = W[:k] @ rest @ T[:, :k], basis @ T[:, :k]
         rest, basis = W[k:] @ rest @ T[:, k:], basis @ T[:, k:]
         poles, own = np.linalg.eig(block)
+        if not (system.is_complex or poles.imag.any()):  # from NumPy 2.5 on they are complex even so
+            poles, own = poles.real, own.real
         if k <= 2 and np.linalg.cond(own) < _SEPARABLE:
             vectors = vectors @ own
             seen = parts.C @ vectors

@@ -11,12 +11,16 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike
-from statefit.basics.errors import DataError
+from statefit.basics.errors import DataError, choices
 from statefit.basics.files import atomic_write
+from statefit.data.info import Info, Note
+from statefit.model.checks import LONGEST_DELAY
 from statefit.model.disturbance import Disturbance
 from statefit.model.system import System
 
 S = TypeVar("S", bound=System)
+_SECONDS = {"nanoseconds": 1e-9, "microseconds": 1e-6, "milliseconds": 1e-3, "seconds": 1, "minutes": 60, "hours": 3600}
+_SECONDS |= {"days": 86400, "weeks": 7 * 86400, "months": 365.25 * 86400 / 12, "years": 365.25 * 86400}
 
 
 class Named(Protocol):
@@ -66,26 +70,64 @@ def load_mat(kind: type[S], path: PathLike) -> S:
 
 
 def _built(kind: type[S], saved: dict[str, Any]) -> S:
-    def texts(name: str) -> list[str]:
-        return ["".join(cell).rstrip() for cell in saved[name].ravel()] if name in saved else []
-
+    A, B, C, D = (saved[name].toarray() if hasattr(saved[name], "toarray") else saved[name] for name in "ABCD")
     step = saved["Ts"].item()
     if step == 0:
         raise ValueError("Ts is 0, so it is in continuous time. Sample it with c2d first.")
-    outputs, inputs = texts("OutputName"), texts("InputName")
-    units = zip(outputs + inputs, texts("OutputUnit") + texts("InputUnit"), strict=False)
-    whole = kind(
-        *(saved[name] for name in "ABCD"),
-        dt=None if step == -1 else step,
-        K=saved.get("K"),
-        innovation_covariance=saved.get("NoiseVariance"),
-        outputs=outputs or None,
-        inputs=inputs or None,
-        units={name: unit for name, unit in units if unit},
+    (unit,) = _texts(saved, "TimeUnit", 1)
+    if (seconds := _SECONDS.get(unit or "seconds")) is None:
+        raise ValueError(f"its TimeUnit is {unit!r}. {choices(unit, _SECONDS)}")
+    plain = kind(A, B, C, 0 if D.size <= 1 and not D.any() else D, dt=None if step == -1 else step * seconds)
+    outputs = _named(_texts(saved, "OutputName", len(plain.outputs)), plain.outputs)
+    inputs = _named(_texts(saved, "InputName", len(plain.inputs)), plain.inputs)
+    units = _texts(saved, "OutputUnit", len(outputs)) + _texts(saved, "InputUnit", len(inputs))
+    # A workspace's K is as often a regulator's gain. That of `idss` comes with its NoiseVariance.
+    noise = {"K": saved.get("K"), "innovation_covariance": saved["NoiseVariance"]} if "NoiseVariance" in saved else {}
+    left = Note("ignored", "K was not taken for the Kalman gain, as the file has no NoiseVariance to go with it.")
+    whole = plain.replace(
+        outputs=outputs,
+        inputs=inputs,
+        units={name: unit for name, unit in zip(outputs + inputs, units, strict=True) if unit},
+        info=Info(notes=(left,) if "K" in saved and not noise else ()),
+        **noise,
         **{name: saved[name].ravel() for name in ("u0", "y0", "drift") if name in saved},
     )
     delay, extra = (np.ravel(saved.get(name, 0)).astype(int) for name in ("DelayStates", "DisturbanceStates"))
-    return _taken_apart(whole, delay, int(extra[0]))
+    model = _taken_apart(whole, delay, int(extra[0]))
+    return model.replace(delay=model.delay + _input_delay(saved, len(outputs), len(inputs)))
+
+
+def _texts(saved: dict[str, Any], name: str, count: int) -> list[str]:
+    """A cell array or a character matrix as `count` strings, which are empty where it says nothing."""
+    texts = ["".join(cell).rstrip() for cell in saved[name].ravel()] if name in saved else []
+    if any(texts) and len(texts) != count:
+        raise ValueError(f"{name} has {len(texts)} entries, where the matrices call for {count}.")
+    return texts if any(texts) else [""] * count
+
+
+def _named(given: list[str], usual: Sequence[str]) -> list[str]:
+    """MATLAB leaves a channel with no name blank. Such a one gets its usual name, unless that is taken."""
+    names = []
+    for name, fallback in zip(given, usual, strict=True):
+        while fallback in given:
+            fallback += "_"
+        names.append(name or fallback)
+    return names
+
+
+def _input_delay(saved: dict[str, Any], outputs: int, inputs: int) -> Array:
+    """MATLAB's dead times, which for a discrete model are in samples, as one for each input."""
+    pairs = np.zeros((outputs, inputs))
+    for name, shape in ("InputDelay", (1, -1)), ("OutputDelay", (-1, 1)), ("IODelay", None), ("ioDelay", None):
+        lags = np.asarray(saved.get(name, 0), float)
+        if not lags.any():
+            continue
+        if (lags != lags.round()).any() or lags.min() < 0 or lags.max() > LONGEST_DELAY:
+            raise ValueError(f"its {name} must be whole samples, from 0 to {LONGEST_DELAY:,}.")
+        pairs = pairs + (lags.reshape(shape) if shape else lags)
+        if (pairs != pairs[0]).any():
+            raise ValueError(f"its {name} differs between outputs. Turn it into states with absorbDelay first.")
+    return pairs[0].astype(int)
 
 
 def _taken_apart(whole: S, delay: Array, extra: int) -> S:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike, packed, read_document, to_array, write_document
 from statefit.data.info import CandidateRow, DisturbanceRow, Info, Lazy, Note, OrderRow, Score
 from statefit.model.chart import Chart, Uncertainty
@@ -14,9 +15,11 @@ from statefit.model.disturbance import Disturbance
 from statefit.model.process.realisation import realised
 from statefit.model.process.transfer import Transfer
 from statefit.model.system import System
+from statefit.numerics.threads import one_thread
 
 S = TypeVar("S", bound=System)
 VERSION = 2
+_SMALL = 20_000  # numbers in the steps of an uncertainty that is saved as it is, in about 200 kB
 _NOISE = ("K", "innovation_covariance", "process_covariance", "sensor_covariance")
 
 
@@ -36,9 +39,25 @@ def _content(system: System) -> dict[str, Any]:
     del content["info"]["scoring"]
     if parts.uncertainty and not parts.transfers:  # whose spreads say the same in far less room
         spread = parts.uncertainty.get()
-        arrays = {"V": spread.chart.V, "T": spread.chart.T, "steps": spread.steps}
-        content["uncertainty"] = {name: packed(array) for name, array in arrays.items()}
+        content["uncertainty"] = {
+            "V": packed(spread.chart.V),
+            "T": packed(spread.chart.T),
+            "steps": _steps(spread.steps),
+        }
     return content
+
+
+def _steps(steps: Array) -> dict[str, Any]:
+    """Many steps are turned into a triangle with the same covariance, whose zeros take no room."""
+    if steps.size <= _SMALL or np.iscomplexobj(steps):
+        return packed(steps)
+    used = steps.any(axis=0)
+    with one_thread():
+        root = np.ascontiguousarray(np.linalg.qr(steps[:, used], mode="r"))
+    turned = np.zeros((len(root), *used.shape))
+    # The last byte of each number is rounding error of the factorisation, and does not compress.
+    turned[:, used] = (root.view(np.int64) & ~0xFF).view(float)
+    return packed(turned, shuffled=True)
 
 
 def load_json(kind: type[S], path: PathLike) -> S:

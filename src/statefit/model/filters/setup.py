@@ -10,6 +10,11 @@ from statefit.model.system import System
 from statefit.numerics.kalman import Plant, root_of
 
 
+def as_real(M: Array) -> Array:
+    """The real matrix that does the same to real and imaginary parts, side by side."""
+    return np.kron(M.real, np.eye(2)) + np.kron(M.imag, [[0, -1], [1, 0]])
+
+
 class Field:
     """Real or complex numbers. The filter takes a complex number as its two parts, side by side."""
 
@@ -24,7 +29,7 @@ class Field:
         return np.ascontiguousarray(np.where(np.isnan(values), complex(np.nan, np.nan), values)).view(float)
 
     def matrix(self, M: Array) -> Array:
-        return np.kron(M.real, np.eye(2)) + np.kron(M.imag, [[0, -1], [1, 0]]) if self.complex else M
+        return as_real(M) if self.complex else M
 
     def root(self, U: Array) -> Array:
         """The real root of a circular Gaussian with covariance U^H U."""

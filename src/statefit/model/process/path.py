@@ -124,9 +124,10 @@ def _factors(polynomial: Array) -> list[str]:
     ]
 
 
-def _constants(polynomial: Array) -> Array:
+def _constants(polynomial: Array, near: Array) -> Array:
+    """The time constants. Those that are real in `near` keep an imaginary part, as a measure of how far they moved."""
     T = _inverse_roots(polynomial)
-    return np.where(T.imag == 0, T.real, abs(T))
+    return np.where(_inverse_roots(near).imag == 0, T, np.where(T.imag == 0, T.real, abs(T)))
 
 
 def _pair(denominator: Array) -> Array:
@@ -149,10 +150,10 @@ def _errors(transfer: Transfer, values: Callable[[Array, Array], Array]) -> tupl
 
     spread = np.zeros((0, len(transfer.parameters))) if transfer.spread is None else triangle(transfer.spread)
     centre = at(np.zeros(len(spread)))
-    slopes = np.reshape([at(row) - at(-row) for row in 0.01 * np.eye(len(spread))], (len(spread), len(centre)))
+    slopes = np.reshape([(at(row) - at(-row)).real for row in 0.01 * np.eye(len(spread))], (len(spread), len(centre)))
     edges = (Z95 * slopes / (np.linalg.norm(slopes, axis=0) + 1e-300)).T
     reach = [max(abs(at(sign * edge)[k] - centre[k]) for sign in (1, -1)) for k, edge in enumerate(edges)]
-    return centre, np.array(reach) / Z95
+    return centre.real, np.array(reach) / Z95
 
 
 def _described(system: System, i: int, j: int, near: Near) -> Path:
@@ -162,8 +163,8 @@ def _described(system: System, i: int, j: int, near: Near) -> Path:
     if transfer:
         ends[0] = transfer.parameters[[0, -1]]
         ends[1] = 0 if transfer.spread is None else np.linalg.norm(transfer.spread[:, [0, -1]], axis=0)
-        lags = np.array(_errors(transfer, lambda _, below: _constants(below)))
-        leads = np.array(_errors(transfer, lambda top, _: _constants(top)))
+        lags = np.array(_errors(transfer, lambda _, below: _constants(below, transfer.denominator)))
+        leads = np.array(_errors(transfer, lambda top, _: _constants(top, transfer.numerator)))
         if _inverse_roots(transfer.denominator).imag.any():
             pair = np.array(_errors(transfer, lambda _, below: _pair(below)))
     if not system.parts.uncertainty:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.basics.tables import as_html, as_text, measured
+from statefit.basics.tables import as_html, as_text, lasting, measured
 from statefit.model.responses.poles import eigenvectors, pole_changes, pushes
 from statefit.model.responses.steady import integrators
 from statefit.model.system import System
+
+SLOW = 0.1  # hertz, below which a period is easier to read than a frequency
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +39,17 @@ class Modes(list[Mode]):
 
     def __init__(self, modes: list[Mode], system: System) -> None:
         super().__init__(sorted(modes, key=lambda mode: mode.frequency))
-        self.outputs, self.unit = system.outputs, frequency_unit(system)
+        self.outputs, self.unit, self.dt = system.outputs, frequency_unit(system), system.dt
 
     def rows(self) -> list[list[str]]:
         """The table as text cells, header first."""
-        header = ["mode", f"frequency [{self.unit}]", "damping [%]", "largest at"]
+        slow = bool(self.dt) and any(abs(mode.frequency) < SLOW for mode in self)
+        header = ["mode", f"frequency [{self.unit}]", *["period"] * slow, "damping [%]", "largest at"]
         return [header] + [
             [
                 str(place),
                 measured(mode.frequency, mode.frequency_std),
+                *[period(mode.frequency, mode.frequency_std, self.dt)] * slow,
                 measured(100 * mode.damping, 100 * mode.damping_std),
                 self.outputs[abs(mode.shape).argmax()],
             ]
@@ -57,6 +61,20 @@ class Modes(list[Mode]):
 
     def _repr_html_(self) -> str:
         return as_html(self.rows(), "Modes", header=True)
+
+
+def period(frequency: float, std: float, dt: float | None) -> str:
+    """The period in a unit that suits it, with its standard error."""
+    return lasting(1 / abs(frequency), dt, std / frequency**2)
+
+
+def frequency_errors(pole: complex, changes: Array, dt: float | None) -> tuple[float, float]:
+    """Standard errors of `frequency_and_damping`, from the pole's change along each direction of the uncertainty."""
+    frequency, damping = frequency_and_damping(pole, dt)
+    # The relative change of s: its real part stretches the frequency, its imaginary part turns s.
+    relative = changes / (pole * np.log(pole))
+    stretch, turn = float(np.linalg.norm(relative.real)), float(np.linalg.norm(relative.imag))
+    return abs(frequency) * stretch, max(1 - damping**2, 0) ** 0.5 * turn
 
 
 def frequency_unit(system: System) -> str:
@@ -96,9 +114,6 @@ def modes(system: System) -> Modes:
                 pushed = pushes(system, right[:, i]) / shapes[peak, i]
                 change = pushed[:, system.order :] + pushed[:, : system.order] @ (shapes * mixing @ left).T
                 shape_std = np.linalg.norm(change - change[:, [peak]] * shape, axis=0)
-        # The relative change of s: its real part stretches the frequency, its imaginary part turns s.
-        relative = changes[:, i] / (pole * np.log(pole))
-        frequency_std = abs(frequency) * float(np.linalg.norm(relative.real))
-        damping_std = float(np.sqrt(max(1 - damping**2, 0)) * np.linalg.norm(relative.imag))
+        frequency_std, damping_std = frequency_errors(pole, changes[:, i], system.dt)
         found.append(Mode(frequency, damping, shape, frequency_std, damping_std, shape_std, pole))
     return Modes(found, system)

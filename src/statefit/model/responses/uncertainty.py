@@ -13,7 +13,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
-from statefit.data.info import Lazy
+from statefit.data.info import Info, Lazy
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.process.realisation import realised
 from statefit.model.process.steps import Z95 as Z95
@@ -126,13 +126,19 @@ def frequency_std(system: System, hertz: Any) -> Array:
     return widened(std, system, lambda rival: rival.frequency_response(hertz) - gains)
 
 
+def tap_effects(system: System) -> Array:
+    """How much each tap does to each output, (outputs, taps): zero where it does nothing."""
+    parts = system.parts
+    A = parts.A / max(abs(system.poles).max(initial=0), 1)
+    return np.linalg.norm(response.markov(A, parts.B, parts.C, parts.D, system.order + 1), axis=0)
+
+
 def pair_lags(system: System) -> Array:
     """Each pair's dead time in whole samples, (outputs, inputs): the lag of the tap that does most for it."""
-    parts, (sources, lags, delay) = system.parts, system.taps
-    if parts.taps is None:
+    sources, lags, delay = system.taps
+    if system.parts.taps is None:
         return np.broadcast_to(delay, system.D.shape)
-    A = parts.A / max(abs(system.poles).max(initial=0), 1)
-    effect = np.linalg.norm(response.markov(A, parts.B, parts.C, parts.D, system.order + 1), axis=0)
+    effect = tap_effects(system)
     return np.column_stack([lags[np.where(sources == j, effect, -1).argmax(axis=1)] for j in range(len(delay))])
 
 
@@ -177,6 +183,7 @@ def channels(system: S, outputs: list[int], inputs: list[int]) -> S:
         parts.C[outputs],
         parts.D[outputs][:, taps],
         dt=parts.dt,
+        info=Info(samples=parts.info.samples),  # which decides what counts as an integrator
         taps=[(place, lags[k]) for place, k in kept],
         uncertainty=Lazy(lambda: sliced(pending.get())) if pending else None,
         rivals=rivals,

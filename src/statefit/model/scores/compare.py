@@ -13,6 +13,7 @@ from statefit.basics.tables import counted, score_label
 from statefit.data.data import Data
 from statefit.model.filters.prediction import free_run, predict, spikes
 from statefit.model.filters.setup import acting_inputs, spread
+from statefit.model.responses.uncertainty import tap_effects
 from statefit.model.system import System
 from statefit.numerics.kalman import last_known
 from statefit.numerics.response import spectral_radius
@@ -65,7 +66,8 @@ def compare(
 
     With no `horizon` the model runs free, on the inputs alone. With one, each sample is predicted from the
     outputs that many steps earlier: the fair test of a model that drifts or has no inputs. Missing readings
-    are left out. Missing inputs are unknowns, for which the model gets neither credit nor blame.
+    are left out. Missing inputs are unknowns, for which the model gets neither credit nor blame. So are
+    the inputs before each experiment, and the rows inside the dead time are not scored.
     `reject` also leaves out readings more than that many standard deviations from their one-step prediction.
     """
     if not isinstance(model, System):
@@ -77,13 +79,19 @@ def compare(
     if reject is not None:
         wild = spikes(model, data, reject)
         data, rejected = data.replace(y=np.where(wild, np.nan, data.y)), int(wild.sum())
+    y = np.where(early_readings(model, data), np.nan, data.y) if model.delay.any() else data.y
+    if np.isnan(y).all():
+        raise DataError(
+            f"The data ends within the model's dead time of {counted(int(model.delay.max()), 'sample')}, so it shows "
+            "no answer to its own inputs. Give a longer record."
+        )
     if horizon is None:
         output, baseline = free_run(model, data), np.zeros(len(model.outputs))
-        fit, caution = _fit(data.y, output, _spent(model, data)), _caution(model, len(data))
+        fit, caution = _fit(y, output, _spent(model, data, ~np.isnan(y))), _caution(model, len(data))
         return Comparison(frozen(fit), frozen(baseline), None, frozen(output), data, rejected, caution)
     horizon = whole_number("horizon", horizon)
     output, blind = predict(model, data, horizon), blind_rows(model, data, horizon)
-    y = np.where(blind[:, None], np.nan, data.y) if blind.any() else data.y
+    y = np.where(blind[:, None], np.nan, y) if blind.any() else y
     repeated = np.concatenate([_repeated(data.y[span], horizon) for span in data.spans])
     return Comparison(frozen(_fit(y, output)), frozen(_fit(y, repeated)), horizon, frozen(output), data, rejected)
 
@@ -110,6 +118,12 @@ def prediction_horizon(system: System, samples: int) -> int:
     return max(1, min(round(0.5 / max(decay, 0.05)), samples // 20))
 
 
+def early_readings(system: System, data: Data) -> Array:
+    """A mask of the readings that answer to inputs from before their experiment. Any model can be made to fit them."""
+    dead = np.where(tap_effects(system) > 0, system.taps.lags, 0).max(axis=1, initial=0)
+    return np.concatenate([np.arange(span.stop - span.start) for span in data.spans])[:, None] < dead
+
+
 def blind_rows(system: System, data: Data, horizon: int) -> Array:
     """The rows whose prediction rests on a missing input; none, if that would leave almost nothing."""
     missing = np.isnan(acting_inputs(system, data, 0.0))
@@ -121,9 +135,9 @@ def blind_rows(system: System, data: Data, horizon: int) -> Array:
     return np.zeros(len(data), bool)
 
 
-def _spent(system: System, data: Data) -> Array | float:
+def _spent(system: System, data: Data, read: Array) -> Array | float:
     """How many of each output's errors a free run has cancelled by its choice of the missing inputs."""
-    missing, read = np.isnan(acting_inputs(system, data, 0.0)), ~np.isnan(data.y)
+    missing = np.isnan(acting_inputs(system, data, 0.0))
     if not missing.any():
         return 0.0
     spent = np.minimum(missing.sum(axis=1) / np.maximum(read.sum(axis=1), 1), 1) @ read

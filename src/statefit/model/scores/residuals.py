@@ -14,7 +14,15 @@ from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data
 from statefit.model.filters.prediction import predict
 from statefit.model.filters.setup import spread
-from statefit.model.scores.compare import Comparison, blind_rows, compare, fair_horizon, prediction_horizon, spike_limit
+from statefit.model.scores.compare import (
+    Comparison,
+    blind_rows,
+    compare,
+    early_readings,
+    fair_horizon,
+    prediction_horizon,
+    spike_limit,
+)
 from statefit.model.system import System
 from statefit.numerics.threads import one_thread
 
@@ -116,7 +124,7 @@ def validate(model: System, data: Data | Sequence[Data], horizon: int | None = N
     prediction = compare(model, data, horizon, reject=spike_limit(model))
     data = prediction.data
     residuals = data.y - (prediction.output if prediction.horizon == 1 else predict(model, data))
-    residuals[blind_rows(model, data, 1)] = np.nan
+    residuals[blind_rows(model, data, 1)[:, None] | early_readings(model, data)] = np.nan
     # What is left of an exact fit is rounding, and its pattern means nothing.
     exact = spread(residuals) <= 1e-8 * spread(np.diff(data.y, axis=0))
     errors = _laid_out(np.where(exact, 0.0, residuals), data, reach)

@@ -1,0 +1,44 @@
+"""A record that is given to a model, in any form that `fit` takes from memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from statefit.basics.errors import DataError
+from statefit.data.data import Data
+from statefit.model.parts import Parts
+
+_SAME_RATE = 0.02  # the share by which two sample times may differ
+
+
+def matched(given: Any, model: Parts) -> Data:
+    """A Data, a list of them, a frame with the model's columns, a pair (y, u), or y alone if there are no inputs."""
+    data = _as_data(given, model)
+    if (len(data.outputs), len(data.inputs)) != (len(model.outputs), len(model.inputs)):
+        raise DataError(
+            f"The data has outputs {list(data.outputs)} and inputs {list(data.inputs)}, but the model has "
+            f"{list(model.outputs)} and {list(model.inputs)}. Give the same channels."
+        )
+    if model.dt and data.dt and abs(data.dt / model.dt - 1) > _SAME_RATE:
+        raise DataError(
+            f"The data is sampled every {data.dt:g} s and the model every {model.dt:g} s. "
+            "Resample the data to the model's rate."
+        )
+    return data.ordered_as(model.outputs, model.inputs)
+
+
+def _as_data(given: Any, model: Parts) -> Data:
+    if isinstance(given, Data):
+        return given
+    if isinstance(given, list | tuple) and all(isinstance(part, Data) for part in given):
+        return Data.join(given)
+    if {*model.outputs, *model.inputs} <= set(map(str, getattr(given, "columns", ()))):
+        return Data.from_frame(given, outputs=model.outputs, inputs=model.inputs)
+    if not model.inputs:
+        return Data(given)
+    if isinstance(given, tuple) and len(given) == 2:
+        return Data(*given)
+    raise TypeError(
+        f"Expected a Data, not {type(given).__name__}. The model needs its inputs too: pass statefit.Data(y, u), "
+        f"or a frame with the columns {[*model.outputs, *model.inputs]}."
+    )

@@ -51,7 +51,7 @@ def test_names_stay_text_in_a_notebook(rng):
 
 
 def test_print_gives_errors_zeros_and_a_direct_effect(rng):
-    model = uncertain(sf.Model(0.9, 1, 1, -2, dt=2.0), rng)
+    model = uncertain(sf.Model(0.9, 1, 1, -2, dt=2.0, K=0), rng)
     value, std = map(float, re.search(r"time constant (\S+) ± (\S+) s", text := str(model)).groups())
     assert value == pytest.approx(-2 / np.log(0.9), abs=0.1)
     assert std == pytest.approx(by_differences(model, lambda m: -2 / np.log(m.poles.real)).item(), rel=0.05)

@@ -17,8 +17,11 @@ from .methods.prefiltered import Prefiltered as Prefiltered
 from .methods.regression import Regression as Regression
 from .methods.sgd import SGD as SGD
 from .methods.subspace import Subspace as Subspace
+from .model.disturbance import Disturbance as Disturbance
 from .model.model import Model as Model
 from .model.model import load as load
+from .model.model import process_model as process_model
+from .model.process.transfer import Transfer as Transfer
 from .model.scores.compare import compare as compare
 from .model.scores.residuals import validate as validate
 from .numerics.realisation import ho_kalman as ho_kalman

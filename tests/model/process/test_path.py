@@ -74,6 +74,7 @@ def test_the_nearest_first_order_path_is_near_that_of_least_squares():
 
 def test_a_path_says_when_it_is_far():
     assert sf.systems.random_well_behaved(8, radius=(0.9, 0.95)).path().misfit > 0.1
+    assert "integrates more than once" in str(sf.systems.radar().path())
 
 
 def test_rivals_widen_what_they_can_be_compared_in():

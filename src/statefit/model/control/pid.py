@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from statefit.basics import tables
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import choices, whole_number
 from statefit.model.checks import place_of
-from statefit.model.control.loop import FILTER, Plant, filter_pole, margins, sampled_controller
+from statefit.model.control.loop import FILTER, Plant, Sweep, filter_pole, margins, sampled_controller
 from statefit.model.control.tuning import FINE, tuned
 from statefit.model.conversions.exports import Export
 from statefit.model.responses.sampling import sample
@@ -59,7 +60,7 @@ class PID:
     Times are in seconds, or in samples where `dt` is unknown. `kc` is in the input's units for each of the
     output's, and is negative where more input gives less output.
 
-    sensitivity: the loop's peak of 1 / |1 + L|.
+    sensitivity: the loop's peak of 1 / |1 + L|, and `limit` the most that was allowed.
     gain_margin: the factor by which the plant's gain may rise before the loop is unstable.
     gain_reduction_margin: the factor to which it may fall; 0 where any fall is safe.
     phase_margin: in degrees.
@@ -79,7 +80,7 @@ class PID:
             raise ValueError("A PID controller needs a real model, and this one is complex.")
         i, j = place_of("output", output, system.outputs), place_of("input", input, system.inputs)
         self.output, self.input, self.units = system.outputs[i], system.inputs[j], system.units
-        self._pair = channels(system, [i], [j])
+        self.limit, self._pair = float(sensitivity), channels(system, [i], [j])
         self._plant = Plant(self._pair)
         sweep = self._plant.sweep(FINE)
         moves = abs(sweep.gains[0]) > 1e-3 * abs(sweep.gains).max()
@@ -89,7 +90,10 @@ class PID:
         self._settings = settings
         self.kc, self.ti, self.td = settings[0], settings[1] * step, settings[2] * step
         self.tf = self.td / FILTER
-        found = margins(sweep, self._plant.unstable, *settings)
+        self._measure(sweep)
+
+    def _measure(self, sweep: Sweep) -> None:
+        found, step = margins(sweep, self._plant.unstable, *self._settings), self.dt or 1.0
         self.sensitivity, self.gain_margin, self.gain_reduction_margin, self.phase_margin = found[:4]
         self.crossover, self.delay_margin = found.crossover / (2 * np.pi * step), found.delay * step
 
@@ -127,10 +131,18 @@ class PID:
         return Series(self.kc * ti / self.ti, ti, product / ti, self.tf)
 
     @one_thread()
+    def plausible(self, count: int = 100, seed: int | None = 0) -> list[PID]:
+        """The same settings on each of `count` plants that the data supports, with their margins and steps."""
+        loops = []
+        for pair in sample(self._pair, count, seed):
+            loops.append(loop := copy(self))
+            loop._pair, loop._plant, loop.doubt = pair, Plant(pair), None
+            loop._measure(loop._plant.sweep(FINE // 4))
+        return loops
+
     def peaks(self, count: int = 100, seed: int | None = 0) -> Array:
-        """The sensitivity peak with each of `count` plants that the data supports; infinite where it is unstable."""
-        plants = map(Plant, sample(self._pair, count, seed))
-        return np.array([margins(plant.sweep(FINE // 4), plant.unstable, *self._settings).peak for plant in plants])
+        """The sensitivity peak of each of `plausible`; infinite where the loop is unstable."""
+        return np.array([loop.sensitivity for loop in self.plausible(count, seed)])
 
     @cached_property
     def doubt(self) -> tuple[float, float, float] | None:

@@ -50,7 +50,8 @@ def nearest(pair: System, lags: int | None = None, like: Transfer | None = None)
 
     `lags` fixes their number, with no zero. `like` is a transfer in samples whose form to take.
     """
-    integrates = like.integrates if like else bool(steady(pair).integrations.item())
+    integrations = steady(pair).integrations.item()
+    integrates = like.integrates if like else bool(integrations)
     times = _times(pair, integrates)
     target = _steps(pair, times)[0]
     if not (size := np.linalg.norm(target)):
@@ -69,6 +70,7 @@ def nearest(pair: System, lags: int | None = None, like: Transfer | None = None)
             break
     transfer, misfit = min(found, key=lambda entry: entry[0])[1]
     assert transfer is not None
+    misfit = misfit if integrations < 2 else np.inf
     return Near(transfer if changes is None else _with_spread(transfer, times, changes), misfit)
 
 

@@ -33,7 +33,8 @@ class Path:
     time_constants: longest first. A damped pair, 1 + 2 damping T s + (T s)^2, gives its T twice.
     period, damping: the natural period 2 pi T of a damped pair, and its damping ratio; NaN with no such pair.
     leads: the zeros' time constants, as for the lags. A negative one is an inverse response.
-    misfit: the rms gap between this path's step response and the model's, over the rms of the model's.
+    misfit: the rms gap between this path's step response and the model's, over the rms of the model's; infinite
+        if the model integrates more than once.
     transfer: the same as polynomials; None where the input has no effect.
     """
 
@@ -94,6 +95,8 @@ class Path:
 
     def _table(self) -> tuple[str, list[list[str]]]:
         near = [["nearness", f"its step response is within {max(100 * self.misfit, 0.01):.2f}% (rms) of the model's"]]
+        if self.misfit == np.inf:
+            near = [["nearness", "only at first: the model integrates more than once, which no path does"]]
         return f"{self.input} -> {self.output}: {self.formula}", self.rows() + near * (self.misfit > 0)
 
     def __repr__(self) -> str:

@@ -103,6 +103,8 @@ def refine(
         if not np.isfinite(errors.cost):
             break
         coordinates = structure.coordinates(errors)
+        if not len(coordinates.metric):
+            break
         R = objective.linearised(errors, coordinates)
         before = errors.cost
         enough = max(tolerance * len(coordinates.metric), 0.003 * (before - floor))

@@ -10,7 +10,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.record import Record
-from statefit.likelihood.entries import Entries, unshrunk
+from statefit.likelihood.entries import Entries, batch_gradients, unshrunk
 from statefit.numerics import tails as student
 from statefit.numerics.linalg import cholesky, solve_upper, triangle
 from statefit.starts.plant import Plant
@@ -146,15 +146,7 @@ class SampleObjective:
 
     def gradients(self, errors: SampleErrors, coordinates: Entries, batches: int) -> Array:
         """The triangle of the gradients of consecutive batches of samples: the filling of the sandwich."""
-        size = -(-len(errors.e) // batches) * errors.e.shape[1]
-        gradients, done = np.zeros((batches, coordinates.count)), 0
-        for rows in self.rows(errors, coordinates):
-            batch = (done + np.arange(len(rows))) // size
-            firsts = np.flatnonzero(np.diff(batch, prepend=-1))
-            gradients[batch[firsts]] += np.add.reduceat(rows[:, :-1] * rows[:, -1:], firsts)
-            done += len(rows)
-        # A spread estimated from few batches is itself uncertain; this widens it as Student's t would.
-        gradients *= np.sqrt(1 + 3.5 * size / done)
+        gradients = batch_gradients(self.rows(errors, coordinates), len(errors.e), batches, errors.e.shape[1])
         if errors.tails:
             # The weights fall as the errors grow, so the cost is less curved than the weighted Jacobian says.
             seen = errors.counts > 0

@@ -1,0 +1,1 @@
+"""What moves an output besides the inputs, as parts that any structure can have."""

@@ -1,0 +1,141 @@
+"""All that explains one output, as a point for the refinement loop, and the Structure in which it moves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.numerics.linalg import solve_upper, triangle
+from statefit.structures.disturbances.noise import EDGE, Noise
+from statefit.structures.process.path import FASTEST, Path
+
+_SLOWEST = 100  # records: a lag this long is an integrator for any purpose
+LONGEST_DEAD = 0.7  # of an experiment: the rest must be left to show the response
+_REACH = 2.5  # units: the longest step in any one number
+
+
+class Load(NamedTuple):
+    """A step at `time` that reaches the output through the lags of the path from `input`."""
+
+    time: float
+    input: int
+
+
+class Explanation(NamedTuple):
+    """The parameters that an output is not linear in. Gains, levels and the disturbances' sizes follow from them.
+
+    tones: in radians per sample. jumps: the first row after each jump of the sensor.
+    moving: whether each experiment starts from an unknown state, rather than at rest.
+    blind: the rows of each experiment that are left out, since they answer to inputs from before it.
+    """
+
+    paths: tuple[Path, ...] = ()
+    noise: Noise = Noise()
+    tones: tuple[float, ...] = ()
+    jumps: tuple[int, ...] = ()
+    loads: tuple[Load, ...] = ()
+    moving: bool = False
+    blind: int = 0
+
+    @property
+    def order(self) -> int:
+        return sum(path.order for path in self.paths)
+
+    def path(self, input: int) -> Path | None:
+        return next((path for path in self.paths if path.input == input), None)
+
+    def with_path(self, input: int, path: Path | None) -> Explanation:
+        """With another path from this input, or with none."""
+        paths = sorted([*(other for other in self.paths if other.input != input), *([path] if path else [])])
+        return self._replace(
+            paths=tuple(paths), loads=tuple(load for load in self.loads if path or load.input != input)
+        )
+
+    @property
+    def form(self) -> tuple[Any, ...]:
+        """What is left when the numbers are forgotten."""
+        paths = tuple((path.input, len(path.times), path.zeros, path.integrates) for path in self.paths)
+        counts = len(self.tones), len(self.jumps), len(self.loads)
+        return paths, self.noise.order, self.noise.wanders, counts, self.moving, self.blind > 0
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The Structure of explanations of one form.
+
+    span: the length of the longest experiment. dead: the dead times that are known, by input.
+    only: the one input whose path may move; None for all.
+    linear: whether the coordinates begin with the linear coefficients, as those for error bars do.
+    """
+
+    span: float
+    dead: dict[int, float] = field(default_factory=dict)
+    only: int | None = None
+    linear: bool = False
+
+    def coordinates(self, errors: Any) -> Coordinates:
+        return Coordinates(errors.plant, self)
+
+    def tidy(self, plant: Explanation, objective: Any) -> Explanation:
+        return plant
+
+    def admits(self, plant: Explanation) -> bool:
+        return True
+
+
+class Coordinates:
+    """Each free number of an explanation, in a unit over which the errors are roughly linear.
+
+    They run: for each path in `paths` its dead time unless known, then its times; the noise; tones; loads.
+    """
+
+    def __init__(self, at: Explanation, limits: Limits) -> None:
+        self.at, self.limits, span = at, limits, limits.span
+        self.paths = [path for path in at.paths if limits.only in (None, path.input)]
+        table: list[tuple[float, float, float, float]] = []  # value, unit, least, most
+        for path in self.paths:
+            if path.input not in limits.dead:
+                table.append((path.dead, min(0.5 + sum(path.times) / 2, span / 20), 0.0, LONGEST_DEAD * span))
+            table += [(t, t, max(FASTEST, t / 5), _SLOWEST * span) for t in path.times]
+        table += [(value, 0.5, -EDGE, EDGE) for value in at.noise.parameters]
+        table += [(tone, 1 / span, 2 * np.pi / span, np.pi) for tone in at.tones]
+        table += [(load.time, min(0.5 + sum(at.path(load.input).times), span / 20), 0.0, np.inf) for load in at.loads]  # type: ignore[union-attr]
+        self.values, self.units, least, most = np.array(table).reshape(-1, 4).T
+        self.low = ((least - self.values) / self.units).clip(-_REACH, 0)
+        self.high = ((most - self.values) / self.units).clip(0, _REACH)
+        self.metric = np.ones(len(table))
+
+    def take(self, step: Array, R: Array) -> tuple[Array, Explanation]:
+        """Numbers that would pass a bound stop there, the worst first, and the others make up for it."""
+        wanted, held = step, np.zeros(len(step), bool)
+        while (excess := np.maximum(step - self.high, self.low - step)).max(initial=0) > 1e-12:
+            worst, step = excess.argmax(), step.copy()
+            held[worst], step[worst] = True, min(max(step[worst], self.low[worst]), self.high[worst])
+            if not held.all():
+                T = triangle(np.column_stack([R[:, ~held], R[:, held] @ (step - wanted)[held]]))
+                step[~held] = wanted[~held] - solve_upper(T[:-1, :-1], T[:-1, -1])
+        return step, self.moved(step)
+
+    def moved(self, step: Array) -> Explanation:
+        at, left = self.at, iter((self.values + step * self.units).tolist())
+
+        def taken(like: tuple) -> tuple[float, ...]:
+            return tuple([next(left) for _ in like])
+
+        paths = [
+            Path(
+                path.input,
+                path.dead if path.input in self.limits.dead else max(next(left), 0.0),
+                taken(path.times),
+                *path[3:],
+            )
+            if path in self.paths
+            else path
+            for path in at.paths
+        ]
+        noise, tones = at.noise.at(taken(at.noise.parameters)), taken(at.tones)
+        loads = tuple(Load(max(next(left), 0.0), load.input) for load in at.loads)
+        return Explanation(tuple(paths), noise, tones, at.jumps, loads, at.moving, at.blind)

@@ -1,0 +1,124 @@
+"""First guesses of a path. The likelihood has a local minimum in dead time at every move of the input, so a bank
+of shapes is tried at all dead times at once, on block means."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from statefit.basics.arrays import Array
+from statefit.structures.process.explanation import LONGEST_DEAD
+from statefit.structures.process.path import Path
+
+_BLOCKS, _MOST_BLOCKS = 512, 2048  # that are wanted, and that a quick input may raise that to
+_KEPT = 0.9  # of an input's variance, by its block means
+_LIGHT = 0.07  # the damping of the shapes that find a sharp resonance
+_LEAK = 0.8  # of the filter that takes the drift out of block means
+
+
+def _bank(kind: str, blocks: int) -> list[Path]:
+    """Each grid is as fine as its shapes are sharp."""
+
+    def grid(least: float, most: float, ratio: float) -> list[float]:
+        return (least * ratio ** np.arange(max(int(np.log(most / least) / np.log(ratio)), 0) + 1)).tolist()
+
+    if kind == "lag":
+        return [Path(0, 0, (T,)) for T in grid(0.4, blocks / 2, 1.8)]
+    if kind == "zero":
+        return [Path(0, 0, (T, T / 5), 1) for T in grid(1.5, blocks / 2, 2.0)]
+    if kind == "integrator":
+        return [Path(0, 0, (T,), 0, True) for T in grid(0.5, blocks / 8, 3.0)]
+    damping, ratio = (0.3, 1.5) if kind == "pair" else (_LIGHT, 1.15)
+    scales = grid(0.45, blocks / (12 if kind == "pair" else 25), ratio)
+    return [Path(0, 0, (2 * damping * T, T / (2 * damping)), int(kind == "ring")) for T in scales]
+
+
+class Scan:
+    """One input, as (time,) with no gaps."""
+
+    def __init__(self, input: int, u: Array, edges: Array) -> None:
+        self.input, self.edges, self.size = input, edges, max(len(u) // _BLOCKS, 1)
+        u = u - u[edges[:-1]].repeat(np.diff(edges))
+        while self.size > 1 and _means(u, self.size).var() < _KEPT * u.var():
+            self.size = self.size * 2 // 3
+        self.count = min(len(u) // self.size, _MOST_BLOCKS)
+        self.u, self.length = _means(u, self.size)[: self.count], next_fast_len(2 * self.count, real=True)
+        self.cuts = np.unique(np.append(np.minimum(edges // self.size, self.count), self.count)).astype(np.int64)
+        self.longest = max(int(LONGEST_DEAD * np.diff(self.cuts).max()), 1)
+        self._shapes, self._tables = cache(self._responses), cache(self._table)
+
+    def _responses(self, kind: str) -> tuple[list[Path], Array]:
+        """The shapes of one kind, and their one or two regressors."""
+        from statefit.numerics.kernels.lags import respond
+
+        paths, before = _bank(kind, self.count), np.zeros(len(self.cuts) - 1)
+        X = np.empty((len(paths), 1 if kind in ("lag", "pair") else 2, self.count))
+        for path, out in zip(paths, X, strict=True):
+            respond(path.denominator, path.integrates, 0.0, self.u, before, self.cuts, out)
+        if kind == "integrator":  # the first input need not be the one that balances it
+            X[:, 1] = np.arange(self.count)
+        return paths, X
+
+    def _table(self, kind: str, drifting: bool) -> tuple[Array, Array]:
+        """The regressors' spectra, and the inverses of their Gram matrices about their means at each dead time."""
+        X = _steadied(self._shapes(kind)[1]) if drifting else self._shapes(kind)[1]
+
+        def totals(values: Array) -> Array:
+            return values.cumsum(axis=-1)[..., : -self.longest - 1 : -1]
+
+        sums, squares = totals(X), totals(X * X)
+        gram = squares - sums * sums / self.count + 1e-9 * squares[..., :1] + 1e-100
+        if X.shape[1] == 1:
+            return rfft(X, self.length).conj(), 1 / gram
+        shared = (totals(X[:, 0] * X[:, 1]) - sums[:, 0] * sums[:, 1] / self.count) / gram[:, 0]
+        left = np.maximum(gram[:, 1] - shared**2 * gram[:, 0], 1e-9 * gram[:, 1])
+        return rfft(X, self.length).conj(), np.stack([1 / gram[:, 0], 1 / left, shared], axis=1)
+
+    def best(
+        self, y: Array, kinds: tuple[str, ...], drifting: bool, dead: float | None = None
+    ) -> list[tuple[float, Path]]:
+        """For each kind of shape, the path that follows `y` best, with a score: lower is better. `y` may have gaps."""
+        y = _means(y, self.size)[: self.count]
+        if not (known := np.flatnonzero(~np.isnan(y))).size:
+            return []
+        y = y if len(known) == len(y) else np.interp(np.arange(len(y)), known, y[known])
+        y = y - y[self.cuts[:-1]].repeat(np.diff(self.cuts))
+        y = _steadied(y) if drifting else y
+        y = y - y.mean()
+        spectrum, total, found = rfft(y, self.length), y @ y + 1e-300, []
+        # Of dead times that tie, as under a periodic input, the shortest is meant.
+        charge = 0.05 * np.sqrt(np.arange(self.longest) / self.longest)
+        for kind in kinds:
+            spectra, inverse = self._tables(kind, drifting)
+            cross = irfft(spectra * spectrum, self.length)[..., : self.longest]
+            gain = np.square(cross[:, 0]) * inverse[:, 0]
+            if cross.shape[1] > 1:
+                gain += np.square(cross[:, 1] - inverse[:, 2] * cross[:, 0]) * inverse[:, 1]
+            costs = np.log(np.maximum(1 - gain.max(axis=0) / total, 1e-9)) + charge
+            lag = int(costs.argmin()) if dead is None else min(round(dead / self.size), self.longest - 1)
+            shape = self._shapes(kind)[0][int(gain[:, lag].argmax())]
+            times = tuple(self.size * time for time in shape.times)
+            late = self.size * lag + 0.3 if dead is None else dead
+            found.append((float(costs[lag]), shape._replace(input=self.input, dead=late, times=times)))
+        return found
+
+
+def _means(signal: Array, size: int) -> Array:
+    """Of the readings in each block of so many rows."""
+    if size == 1:
+        return signal
+    blocks = signal[: len(signal) // size * size].reshape(-1, size)
+    read = ~np.isnan(blocks)
+    return np.where(read, blocks, 0).sum(axis=1) / read.sum(axis=1)
+
+
+def _steadied(signals: Array) -> Array:
+    """(1 - 1/q) / (1 - leak / q) along the last axis."""
+    from statefit.numerics.kernels.regression import whiten
+
+    count = signals.shape[-1]
+    out, gains = signals.reshape(-1, count).copy(), np.tile([1 - _LEAK, 0, 0, 1], (count, 1))
+    whiten(np.array([-1.0, 0, 0]), gains, np.array([0, count]), out)
+    return out.reshape(signals.shape)

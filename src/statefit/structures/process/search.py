@@ -1,0 +1,267 @@
+"""The best explanation of one output, by a greedy walk over neighbouring forms under Schwarz's criterion."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.likelihood.refine import refine
+from statefit.structures.disturbances.finding import Onsets, best_tone
+from statefit.structures.disturbances.noise import Noise
+from statefit.structures.process.explanation import Explanation, Limits, Load
+from statefit.structures.process.neighbours import other_paths, with_ring
+from statefit.structures.process.objective import OutputErrors, OutputObjective
+from statefit.structures.process.path import Path
+from statefit.structures.process.scan import Scan
+
+MOST_STEPS, MOST_TONES = 6, 4  # for one output; more are better told as wander, or as coloured noise
+_ROUNDS = 20
+_SHAPES = ("lag", "zero", "integrator", "pair", "ring")
+_FEW = 3.5  # an input's whole travel over its range: with less, no part of its response is ever repeated
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What is known of one output. None leaves a thing to be chosen.
+
+    inputs: those that may have an effect; `required`: those that must. dead: the known dead times, by input.
+    lags, zeros, integrates: of each path. order, integrators: of all paths together.
+    """
+
+    inputs: tuple[int, ...]
+    required: tuple[int, ...] = ()
+    dead: dict[int, float] = field(default_factory=dict)
+    lags: int | None = None
+    zeros: int | None = None
+    integrates: bool | None = None
+    order: int | None = None
+    integrators: int | None = None
+    moving: bool | None = None
+
+    def breaches(self, plant: Explanation) -> int:
+        pairs: list[tuple[Any, int]] = [(self.order, plant.order), (self.moving, plant.moving)]
+        pairs += [(self.integrators, sum(path.integrates for path in plant.paths))]
+        for path in plant.paths:
+            pairs += [(self.lags, len(path.times)), (self.zeros, path.zeros), (self.integrates, path.integrates)]
+        missing = sum(plant.path(j) is None for j in self.required)
+        return 10 * missing + sum(abs(wanted - found) for wanted, found in pairs if wanted is not None)
+
+    def conformed(self, path: Path) -> Path:
+        """The nearest path of the form that was asked for."""
+        integrates = path.integrates if self.integrates is None else self.integrates
+        if self.lags not in (None, len(path.times)) or integrates != path.integrates:
+            size = sum(path.times) or 1.0
+            count = max(len(path.times), not integrates) if self.lags is None else self.lags
+            integrates = integrates or not count
+            path = Path.of(path.input, path.dead, size * 0.3 ** np.arange(count), path.zeros, integrates)
+        zeros = min(path.zeros if self.zeros is None else self.zeros, path.order - 1)
+        return path._replace(dead=self.dead.get(path.input, path.dead), zeros=zeros)
+
+
+class Scored(NamedTuple):
+    breaches: int
+    score: float
+    plant: Explanation
+
+
+class Search:
+    """seen: the best explanation of each form that was tried."""
+
+    def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
+        self.objective, self.scans, self.wishes = objective, scans, wishes
+        self.limits, self.price = Limits(objective.span, wishes.dead), math.log(max(objective.readings, 8))
+        self.seen: dict[tuple[Any, ...], Scored] = {}
+
+    def charge(self, errors: OutputErrors) -> float:
+        """Schwarz's price for each parameter, twice more for each place or frequency that was searched for, and a
+        little for a dead time that is long beside the lags, since there are more of those to fit by chance."""
+        plant, rows = errors.plant, errors.rows
+        count = rows.count + rows.own * (len(self.objective.lengths) - 1) + len(plant.noise.parameters)
+        count += sum(1 + len(path.times) for path in plant.paths)
+        count += 2 * (len(plant.tones) + len(plant.jumps) + len(plant.loads)) + plant.moving
+        late = sum(math.log1p(path.dead / (1 + sum(path.times))) for path in plant.paths)
+        return count * self.price + 2 * late
+
+    def fitted(self, plant: Explanation, iterations: int, only: int | None = None, tolerance: float = 0.1) -> Scored:
+        limits = self.limits if only is None else replace(self.limits, only=only)
+        errors = refine(self.objective, plant, limits, iterations, tolerance).errors
+        room = errors.count - 2 * (errors.rows.count + errors.rows.own * (len(self.objective.lengths) - 1))
+        score = errors.cost + self.charge(errors) if room > 0 and errors.cost < np.inf else np.inf
+        found = Scored(self.wishes.breaches(errors.plant), score, errors.plant)
+        form = errors.plant.form
+        self.seen[form] = min(found, self.seen.get(form, found), key=_rank)
+        return found
+
+    def race(self, starts: Iterable[tuple[Explanation, int | None]], kept: int = 3) -> list[Scored]:
+        """Two steps for each start, with the one input whose path it changed; then more for the best few."""
+        field = sorted(((self.fitted(plant, 2, only), only) for plant, only in starts), key=lambda pair: _rank(pair[0]))
+        leaders = [self.fitted(found.plant, 12, only) for found, only in field[:kept]]
+        return sorted(leaders + [found for found, _ in field[kept:]], key=_rank)
+
+    def run(self, start: Explanation | None = None) -> Scored:
+        best = self.fitted(start, 12) if start else self._first()
+        for _ in range(_ROUNDS):
+            errors = self.objective.errors(best.plant)
+            found = self._step(best, self._near(errors))
+            if found is None:
+                found = self._step(best, self._far(errors))
+            if found is None:
+                break
+            best = found
+        return self.fitted(best.plant, 30, tolerance=0.003)
+
+    def _step(self, best: Scored, moves: Iterable[tuple[Explanation, int | None]]) -> Scored | None:
+        """The best of these neighbours, with whichever other paths also gained; None if none is better."""
+        breaches = self.wishes.breaches
+        field = self.race(move for move in moves if breaches(move[0]) <= best.breaches)
+        better = [found for found in field if _rank(found) < (best.breaches, best.score - 0.5)]
+        if not better:
+            return None
+        winner = better[0]
+        if len(self.wishes.inputs) > 1:
+            for j in self.wishes.inputs:
+                other = next((f for f in better if _changed(f.plant, best.plant) == [j]), None)
+                if other and j not in _changed(winner.plant, best.plant):
+                    winner = min(winner, self.fitted(winner.plant.with_path(j, other.plant.path(j)), 2, j), key=_rank)
+            winner = self.fitted(winner.plant, 6)
+        return winner
+
+    def _first(self) -> Scored:
+        """Each input in turn gets the path that best follows what the others leave."""
+        inputs, blank = self.wishes.inputs, Explanation(moving=bool(self.wishes.moving))
+        best = min(self.fitted(blank, 0), self.fitted(self._coloured(self.objective.errors(blank)), 4), key=_rank)
+        for j in inputs * min(len(inputs), 2):
+            field = self.race(self._scanned(self.objective.errors(best.plant), j), 3 if len(inputs) == 1 else 1)
+            best = min([best, *field[:1]], key=_rank)
+        return self.fitted(best.plant, 6) if len(inputs) > 1 else best
+
+    def _only(self, input: int) -> int | None:
+        return input if len(self.wishes.inputs) > 1 else None
+
+    def _left(self, errors: OutputErrors, *rows: slice) -> Array:
+        """The noise with the part of some regressors put back, and NaN where nothing was read."""
+        objective = self.objective
+        left = objective.rest(errors) + sum(objective.part(errors, at) for at in rows)
+        return np.where(objective.read, left, np.nan)
+
+    def _scanned(self, errors: OutputErrors, j: int) -> Iterator[tuple[Explanation, int | None]]:
+        """Fresh starts for one path, as if the noise were white and as if it drifted."""
+        plant, rows, wishes = errors.plant, errors.rows, self.wishes
+        y = self._left(errors, *(place[j] for place in (rows.responses, rows.starts) if j in place))
+        shapes = ("lag",) if wishes.lags == 1 and not wishes.integrates else _SHAPES
+        for drifting in False, True:
+            found = self.scans[j].best(y, shapes, drifting, wishes.dead.get(j))
+            for path in dict.fromkeys(wishes.conformed(path) for _, path in [*found[:1], *sorted(found)[:2]]):
+                start = plant.with_path(j, path)._replace(noise=Noise())
+                yield self._coloured(self.objective.errors(start)) if drifting else start, self._only(j)
+
+    def _coloured(self, errors: OutputErrors) -> Explanation:
+        """With the first-order noise, of a rough grid, that whitens what is left best."""
+        rest, plant, objective = self.objective.rest(errors)[None], errors.plant, self.objective
+
+        def cost(noise: Noise) -> float:
+            e = objective.whitened(rest.copy(), plant, noise)[0]
+            return errors.count * math.log(e @ e + 1e-300) + objective.log_det(noise, plant.blind)
+
+        grid = [Noise((0.6,), (0.0,)), Noise((1.8,), (0.8,)), *(Noise((), (ma,), True) for ma in (0.2, 1.1, 2.0))]
+        return plant._replace(noise=min(grid, key=cost))
+
+    def _near(self, errors: OutputErrors) -> Iterator[tuple[Explanation, int | None]]:
+        """One part more or less."""
+        plant, wishes = errors.plant, self.wishes
+        for path in plant.paths:
+            j = path.input
+            for other in other_paths(path, self.objective.span):
+                yield plant.with_path(j, other._replace(dead=wishes.dead.get(j, other.dead))), self._only(j)
+            if len(plant.paths) > 1:
+                yield plant.with_path(j, None), j
+            if wishes.lags in (None, 3):
+                for _, ring in self.scans[j].best(self._left(errors), ("ring",), bool(plant.noise.ma), path.dead):
+                    if ringing := with_ring(path, ring):
+                        yield plant.with_path(j, ringing), self._only(j)
+        others = [*self._starts(plant), *self._fewer(plant), *self._more(errors)]
+        others += [plant._replace(noise=noise) for noise in plant.noise.neighbours()] or [self._coloured(errors)]
+        yield from ((other, self._only(-1)) for other in others)
+
+    def _far(self, errors: OutputErrors) -> Iterator[tuple[Explanation, int | None]]:
+        """What no single step leads to: another path altogether, and steps or tones in place of coloured noise."""
+        plant = errors.plant
+        for j in self.wishes.inputs:
+            yield from self._scanned(errors, j)
+        if plant.noise.ma:
+            found = self.fitted(plant._replace(noise=Noise()), 0)
+            while others := [self.fitted(one, 1) for one in self._more(self.objective.errors(found.plant))]:
+                if (other := min(others, key=_rank)).score > found.score:
+                    break
+                found = other
+            yield found.plant, None
+            yield found.plant._replace(moving=self.wishes.moving is not False), None
+
+    def _starts(self, plant: Explanation) -> Iterator[Explanation]:
+        if not plant.paths:
+            return
+        blind = math.ceil(1.1 * max(path.dead for path in plant.paths)) + 1
+        for moving, rows in (False, 0), (True, 0), (True, blind):
+            if (moving, rows) != (plant.moving, plant.blind) and 2 * rows < self.objective.span:
+                yield plant._replace(moving=moving, blind=rows)
+
+    @staticmethod
+    def _fewer(plant: Explanation) -> Iterator[Explanation]:
+        for name in "tones", "jumps", "loads":
+            items = getattr(plant, name)
+            yield from (plant._replace(**{name: items[:k] + items[k + 1 :]}) for k in range(len(items)))
+
+    @cached_property
+    def _rare_moves(self) -> dict[int, Array]:
+        """The rows at which each input moves, for those that move only a few times."""
+        found = {}
+        for j in self.wishes.inputs:
+            u = self.objective.u[j]
+            coarse = np.append(u[0], u[: len(u) // (size := len(u) // 100 + 1) * size].reshape(-1, size).mean(axis=1))
+            if abs(np.diff(coarse)).sum() < _FEW * np.ptp(u) < 2 * _FEW * np.ptp(coarse):
+                found[j] = np.flatnonzero(abs(np.diff(u)) > 0.1 * np.ptp(u))
+        return found
+
+    def _more(self, errors: OutputErrors) -> Iterator[Explanation]:
+        """With the tone, the jump and the loads that explain most, where they come near to paying their way.
+
+        The response to a move that is not repeated cannot be told from a step or a slow tone at the same time, so
+        those are barred.
+        """
+        plant, objective, count = errors.plant, self.objective, len(errors.e)
+        enough, allowed, cycles = 1.5 * self.price * errors.variance, objective.positions > plant.blind + 2, 1.5
+        allowed[-3:] = False
+        for path in plant.paths:
+            for move in self._rare_moves.get(path.input, ()):
+                allowed[max(move - int(path.settling / 4), 0) : move + int(path.settling) + 2], cycles = False, 5
+        tone, gain = best_tone(errors.e, cycles)
+        if len(plant.tones) < MOST_TONES and gain > 2 * enough:
+            yield plant._replace(tones=(*plant.tones, tone * count / (objective.times[-1] + 1)))
+        if len(plant.jumps) + len(plant.loads) >= MOST_STEPS or not allowed.any():
+            return
+        onsets = Onsets(errors.e, errors.basis[:-1], objective.unblind(plant.blind)[0])
+        row, gain = onsets.best(plant.noise.inverse(np.ones(count)), allowed)
+        if gain > enough:
+            yield plant._replace(jumps=(*plant.jumps, row))
+        for path in plant.paths:
+            shapes = objective.step(path, 0.0, np.empty((path.zeros + 1, count)))
+            shapes[0] -= shapes[0, 0]
+            shape = errors.coefficients[0, errors.rows.responses[path.input]] @ shapes
+            row, gain = onsets.best(plant.noise.inverse(shape), allowed)
+            if gain > enough:
+                yield plant._replace(loads=(*plant.loads, Load(float(objective.times[row]), path.input)))
+
+
+def _rank(found: Scored) -> tuple[int, float]:
+    return found.breaches, found.score
+
+
+def _changed(plant: Explanation, before: Explanation) -> list[int]:
+    """The inputs whose paths differ."""
+    return sorted({path.input for path in set(plant.paths) ^ set(before.paths)})

@@ -27,5 +27,6 @@ from .model.scores.residuals import validate as validate
 from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report
 from .sources.stream import Summary as Summary
+from .structures.process.process import Process as Process
 
 __version__: str

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from statefit.basics.tables import counted
-from statefit.data.info import Note
+from statefit.basics.tables import counted, lasting, number
+from statefit.data.info import DisturbanceRow, Note
 
 
 def listed(names: Sequence[str]) -> str:
@@ -17,7 +17,7 @@ def constant(name: str, is_input: bool) -> Note:
     if is_input:
         message = (
             f"Input {name!r} never changes, so its effect is unknown and is given as zero. Record while it moves; "
-            "for a step test, include samples from before the step."
+            "for a step test, include samples from before the step, or give its value then as u_before."
         )
     else:
         message = f"Output {name!r} never changes, and is modelled as that constant. Check its sensor."
@@ -149,3 +149,26 @@ def astray(method: str) -> Note:
 def second_pass(gain: str) -> Note:
     message = f"A second pass over the samples would {gain}. Pass the samples, or Dask arrays of them, to fit."
     return Note("second-pass", message)
+
+
+def disturbance(row: DisturbanceRow, dt: float | None, units: Mapping[str, str]) -> Note:
+    size, step, at = f"{number(row.size)} {units.get(row.output, '')}".strip(), dt or 1.0, row.row or 0
+    when = f"row {at:,}" + (f", after {lasting(at * step, dt)}" if dt else "")
+    words = {
+        "noise": f"has coloured noise, with a standard deviation of {size}",
+        "wander": f"wanders by itself, with a standard deviation of {size} over the record",
+        "tone": f"holds a tone with a period of {lasting((row.period or 0) * step, dt)} and an amplitude of {size}",
+        "jump": f"jumps by {size} in {when}, as when a sensor is zeroed",
+        "load": f"is moved by {size} by a load step in {when}",
+    }
+    message = f"Output {row.output!r} {words[row.kind]}. That was fitted beside the plant, and does not bend it."
+    return Note("coloured-noise" if row.kind == "noise" else row.kind, message)
+
+
+def ambiguous(winner: str, rival: str, doubt: float) -> Note:
+    message = (
+        f"Other models explain this record nearly as well, and their step responses differ by about {doubt:.0%}: "
+        f"such as {rival}, against the chosen {winner}. The error bars allow for that. To settle it, start from "
+        "rest, step each input up and down on its own, and hold each step until the outputs have settled."
+    )
+    return Note("ambiguous", message, misleading=True)

@@ -64,18 +64,36 @@ class Record:
         return np.arange(len(self)) - np.repeat(self.edges[:-1], np.diff(self.edges))
 
     def excerpt(self, rows: int) -> Record:
-        """`rows` rows in a row: the first, unless the inputs hardly move there; then those where they move most."""
+        """`rows` rows in a row, from the `liveliest`."""
+        first = self.liveliest(rows)
+        return (self.keep(np.arange(len(self)) >= first) if first else self).head(rows)
+
+    def liveliest(self, rows: int) -> int:
+        """Where so many rows begin: at the first, unless the inputs hardly move there; then where they move most."""
         if rows >= len(self) or not self.inputs:
-            return self.head(rows)
+            return 0
         step = 1 + rows // 500
         moves = np.nan_to_num(np.square(np.diff(self.u[::step], axis=0))).cumsum(axis=0)
         count = min(rows // step, len(moves) - 1)
         share = np.sqrt((moves[count:] - moves[:-count]) / (moves[-1] + 1e-300)).sum(axis=1)
         if share[0] >= 0.6 * share.max():
-            return self.head(rows)
+            return 0
         # The middle of the places that tie has room both before the moves and after them.
         best = np.flatnonzero(share >= 0.99 * share.max())
-        return self.keep(np.arange(len(self)) >= step * best[len(best) // 2]).head(rows)
+        return step * int(best[len(best) // 2])
+
+    def led_in(self, count: int, before: Array, reading: float | None = None) -> tuple[Record, Array]:
+        """With `count` rows at rest ahead of each experiment, and each row's old number, or -1 for those.
+
+        Their inputs are `before`, or the first where that is NaN. Their outputs are `reading`, or else the first.
+        """
+        starts = self.edges[:-1]
+        rest = self.z[starts]
+        rest[:, : self.inputs] = np.where(np.isnan(before), rest[:, : self.inputs], before)
+        rest[:, self.inputs :] = rest[:, self.inputs :] if reading is None else reading
+        z = np.insert(self.z, starts.repeat(count), rest.repeat(count, axis=0), axis=0)
+        rows = np.insert(np.arange(len(self)), starts.repeat(count), -1)
+        return Record(z, self.inputs, self.edges + count * np.arange(len(self.edges))), rows
 
     def in_pieces(self, length: int) -> Record:
         """With each experiment cut into pieces of about this length."""

@@ -1,10 +1,66 @@
-"""Which candidate wins."""
+"""Which candidate wins, why the others lost, and how much doubt they leave."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
+from statefit.data import notes as say
+from statefit.data.info import CandidateRow, Lazy
 from statefit.model.model import Model
-from statefit.structures.candidate import Candidate
+from statefit.structures.candidate import NEAR, Candidate
+
+_LISTED = 6  # runners-up
+_DISAGREE = 0.15  # of the step response: a doubt this large changes what an engineer would do
 
 
 def select(field: list[Candidate]) -> Model:
-    return min(field, key=lambda candidate: candidate.score).model.get()
+    """The model of the least score. Those that score nearly as well become its rivals, and widen its error bars."""
+    winner, *others = sorted(field, key=lambda candidate: candidate.score)
+    model = winner.model.get()
+    if not others:
+        return model
+    near = [other for other in others[:_LISTED] if other.score < winner.score + NEAR]
+    # Schwarz's odds are exp(-difference / 2). They are known only roughly, so their square root is taken.
+    odds = np.exp([(winner.score - other.score) / 4 for other in near])
+    weights = (odds / (1 + odds.sum())).tolist()
+    rivals = [(weight, (other.rough or other.model).get()) for weight, other in zip(weights, near, strict=True)]
+    rows = [
+        CandidateRow(one.label, one.score - winner.score, _reason(one, winner)) for one in (winner, *others[:_LISTED])
+    ]
+    notes = model.info.notes
+    if rivals and model.inputs:
+        doubts = _disagreement(model, rivals)
+        if np.sqrt(doubts.sum()) > _DISAGREE:
+            notes += (say.ambiguous(winner.label, near[int(doubts.argmax())].label, float(np.sqrt(doubts.sum()))),)
+    return model.replace(rivals=Lazy.of(rivals), info=replace(model.info, candidates=tuple(rows), notes=notes))
+
+
+def _reason(candidate: Candidate, winner: Candidate) -> str:
+    if candidate is winner:
+        return "the best score"
+    if candidate.score < winner.score + NEAR:
+        return "does nearly as well, so the error bars allow for it"
+    if candidate.parameters > winner.parameters:
+        return "its extra parameters do not pay their way"
+    return "follows the record less well"
+
+
+def _disagreement(model: Model, rivals: list[tuple[float, Model]]) -> np.ndarray:
+    """Each rival's share in the variance of the step response, over its mean square, in the worst output.
+
+    The response is followed until it has settled, and for no longer than a quarter of the record.
+    """
+    decay = -np.log(np.clip(abs(model.poles).max(initial=0), 0.5, 1 - 1e-9))
+    count = int(min(model.delay.max() + min(4 / decay, max(model.info.samples / 4, 10)), 20_000)) + 2
+    own = model.step(count)
+    # Inputs count equally, whatever their units.
+    sizes = np.sqrt(np.square(own / (abs(own).max(axis=(0, 2), keepdims=True) + 1e-300)).mean(axis=(0, 1)))
+    scale = np.where(sizes > 0, sizes, np.inf)
+    size = np.square(own / scale).sum(axis=(0, 2))
+    apart = np.array(
+        [weight * np.square((rival.step(count) - own) / scale).sum(axis=(0, 2)) for weight, rival in rivals]
+    )
+    shares = np.nan_to_num(apart / np.where(size > 0, size, np.inf), nan=1.0).clip(0, 1e4)
+    return shares[:, shares.sum(axis=0).argmax()]

@@ -20,6 +20,8 @@ from statefit.sources.source import Evidence
 from statefit.transforms.channels import Prepared, prepare
 from statefit.transforms.wide import MOST_OUTPUTS, Narrowed, narrow
 
+_LEAD_IN = 8  # rows at rest that pin down the state of a free form; a process model reads none of them
+
 
 class Memory:
     """`data` is on an even grid; `data.stamped()` has the rows with their own stamps, if there are any.
@@ -45,8 +47,32 @@ class Memory:
             raise DataError(f"A delay of {self.delay.max()} samples leaves nothing of the record. Give it in samples.")
 
     @cached_property
+    def _before(self) -> Array | None:
+        given, p = self.options.u_before, len(self.data.inputs)
+        if given is None:
+            return np.full(p, np.nan) if self.options.initial == "rest" else None
+        if (
+            np.size(given) not in (1, p)
+            or not p
+            or np.asarray(given).dtype.kind not in "iuf"
+            or not np.isfinite(given).all()
+        ):
+            raise ValueError(f"u_before must be one number, or one for each of the {p} inputs, not {given!r}.")
+        return np.broadcast_to(np.ravel(given).astype(float), p)
+
+    @cached_property
+    def _led_in(self) -> tuple[Data, Array]:
+        """The data, behind some rows at rest if that is how it began; and each row's number in the user's, or -1."""
+        data = self.data
+        if self._before is None:
+            return data, np.arange(len(data))
+        record = Record(np.hstack([data.u, data.y]), len(data.inputs), np.array([0, *data.breaks, len(data)]))
+        record, rows = record.led_in(_LEAD_IN, self._before)
+        return data.replace(y=record.y, u=record.u, breaks=record.edges[:-1].tolist()), rows
+
+    @cached_property
     def prepared(self) -> Prepared:
-        return prepare(self.data)
+        return prepare(self._led_in[0])
 
     def excerpt(self) -> Evidence:
         return self._as_given
@@ -69,12 +95,19 @@ class Memory:
         options, channels, wide = self.options, self.prepared.channels, self._wide
         whole = wide.record if wide else self.prepared.record
         check_size(options.order or 1, whole.outputs, whole.inputs, options.lags or 1)
-        record, kept = whole.shifted(delay[channels.live_inputs])
+        record, kept = whole.shifted(delay[channels.live_inputs], None if self._before is None else 0)
         found = study(record, options.order, undelayed.feedthrough if undelayed else options.feedthrough, options.lags)
         if undelayed:  # with the inputs moved later, a controller's answer no longer shows; but it is still there
             found = replace(found, feedback=undelayed.feedback)
         account, samples = self._account(found, record, kept), found.record if options.traits.mends else record
-        return Evidence(self.data, channels, delay, account, found, samples, (wide,) if wide else ())
+        evidence = Evidence(self.data, channels, delay, account, found, samples, (wide,) if wide else ())
+        rows, spikes = self._led_in[1], found.set_aside
+        if wide:
+            whole, spikes, kept = self.prepared.record, wide.set_aside, np.ones_like(kept)
+        if len(spikes) or self._before is not None:
+            whole = whole.with_samples(whole.z.copy())
+            whole.y[np.flatnonzero(kept)[spikes[:, 0]], spikes[:, 1]] = whole.y[rows < 0] = np.nan
+        return replace(evidence, whole=(whole, rows), before=self._before)
 
     def _account(self, found: Study, record: Record, kept: Array) -> Info:
         """The readings that were missing or set aside."""
@@ -85,7 +118,9 @@ class Memory:
         elif len(spikes) and not self.options.traits.mends:
             notes.append(say.outliers_kept(len(spikes), self.options.method, found.heavy))
             spikes = spikes[:0]
-        outliers = tuple((row, names[j]) for row, j in sorted(prepared.all_set_aside(spikes, kept).tolist()))
+        cells = prepared.all_set_aside(spikes, kept)
+        cells[:, 0] = self._led_in[1][cells[:, 0]]
+        outliers = tuple((row, names[j]) for row, j in sorted(cells.tolist()) if row >= 0)
         if outliers:
             notes.append(say.outliers(len(outliers), [name for _, name in outliers]))
         if prepared.record.gappy and (gaps := np.append(np.isnan(data.u).sum(0), np.isnan(data.y).sum(0))).any():

@@ -35,6 +35,8 @@ class Evidence:
     data: the user's names, units and sample time, with whichever samples are at hand.
     account: what cleaning found, for the model's `info`.
     record: the samples that a method is given, if any are at hand.
+    whole: all rows at hand, with no dead time taken out and spikes missing; and each one's number in the user's.
+    before: the user's inputs at rest ahead of each experiment, if known; NaN stands for the first.
     """
 
     data: Data
@@ -45,6 +47,8 @@ class Evidence:
     record: Record | None = None
     transforms: tuple[Transform, ...] = ()
     passes: Passes | None = None
+    whole: tuple[Record, Array] | None = None
+    before: Array | None = None
 
     @property
     def input_names(self) -> list[str]:

@@ -39,6 +39,22 @@ class Channels:
     def live_outputs(self) -> Array:
         return self.kept[self.kept >= self.inputs] - self.inputs
 
+    @property
+    def ranges(self) -> tuple[Array, Array, Array]:
+        """The least, greatest and usual value of each of the record's channels, in working units.
+
+        "Usual" is the user's zero for a channel that goes there, else its median.
+        """
+        low, high, zero = (((bound - self.level) / self.scale)[self.kept] for bound in (self.low, self.high, 0))
+        margin = 0.02 * (high - low)
+        return low, high, np.where((low - margin <= zero) & (zero <= high + margin), zero, 0)
+
+    def restored(self, u: Array, y: Array) -> tuple[Array, Array]:
+        """One sample in the user's units."""
+        point = self.level + self.lift @ np.concatenate([u, y])
+        point[abs(point) < 1e-12 * abs(self.level)] = 0
+        return point[: self.inputs], point[self.inputs :]
+
     def working(self, z: Array) -> Array:
         """Samples in working units. A C-contiguous `z` may be overwritten."""
         z = z if len(self.kept) == z.shape[1] else np.ascontiguousarray(z[:, self.kept])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -32,20 +32,23 @@ def _maps(channels: Channels) -> tuple[Array, Array, Array]:
 def as_model(
     estimate: Estimate, channels: Channels, info: Info, delay: Array, data: Data, outputs_are_states: bool = False
 ) -> Model:
-    """The model in the user's units. It keeps the end of `data` until its score is first asked for."""
+    """The model in the user's units."""
     arguments = _arguments(estimate, channels, outputs_are_states)
     arguments |= {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")} | {"delay": delay}
-    first = max(len(data) - _SCORED // len(channels.level), 0)
+    return Model(**arguments, info=scored(info, lambda: System(**arguments), data))
+
+
+def scored(info: Info, system: Callable[[], System], data: Data) -> Info:
+    """`info` with a system's fit to `data`. It keeps the end of that until the score is first asked for."""
+    first = max(len(data) - _SCORED // (len(data.inputs) + len(data.outputs)), 0)
     sample = data[first:] if first else data
 
     def score() -> Score:
-        system = System(**arguments)
-        horizon = fair_horizon(system, len(sample))
+        horizon = fair_horizon(built := system(), len(sample))
         sound = sample.without((row - first, name) for row, name in info.outliers if row >= first)
-        scored = compare(system, sound, horizon)
-        return Score(tuple(scored.fit.tolist()), horizon)
+        return Score(tuple(compare(built, sound, horizon).fit.tolist()), horizon)
 
-    return Model(**arguments, info=replace(info, scoring=Lazy(score) if len(sample) else None))
+    return replace(info, scoring=Lazy(score) if len(sample) else None)
 
 
 def _arguments(estimate: Estimate, channels: Channels, outputs_are_states: bool) -> dict[str, Any]:
@@ -67,9 +70,8 @@ def _arguments(estimate: Estimate, channels: Channels, outputs_are_states: bool)
         arguments |= {"process_covariance": states * e.Q * units, "sensor_covariance": to_y @ e.R @ to_y.T}
     if e.drift is not None and e.offset is not None:
         u, y, drift = _operating_point(e, channels)
-        point = channels.level + channels.lift @ np.concatenate([u, y])
-        point[abs(point) < 1e-12 * abs(channels.level)] = 0
-        arguments |= {"u0": point[: channels.inputs], "y0": point[channels.inputs :], "drift": units * drift}
+        u0, y0 = channels.restored(u, y)
+        arguments |= {"u0": u0, "y0": y0, "drift": units * drift}
     if (known := e.uncertainty) is not None:
         arguments["uncertainty"] = Lazy(lambda: _carried(known.get(), units, from_u, from_y, to_y))
     return arguments
@@ -88,13 +90,11 @@ def _operating_point(e: Estimate, channels: Channels) -> tuple[Array, Array, Arr
     """u0, y0 and the drift there, in working units.
 
     It is a balance point within the record's range if there is one: at the usual input, or for an integrating
-    plant at the usual output. "Usual" is zero for a channel that goes there, else its median.
+    plant at the usual output.
     """
     assert e.drift is not None and e.offset is not None
-    (n, p), kept = e.B.shape, channels.kept
-    low, high = ((bound - channels.level)[kept] / channels.scale[kept] for bound in (channels.low, channels.high))
-    span, zero = high - low, -(channels.level / channels.scale)[kept]
-    usual = np.where((low - 0.02 * span <= zero) & (zero <= high + 0.02 * span), zero, 0)
+    (n, p), (low, high, usual) = e.B.shape, channels.ranges
+    span = high - low
     push, level = e.drift + e.B @ usual[:p], e.offset + e.D @ usual[:p]
     balance = np.hstack([e.A - np.eye(n), e.B])
     seen = np.vstack([np.eye(p, n + p, n), np.hstack([e.C, e.D])])

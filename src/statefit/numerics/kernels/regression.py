@@ -16,7 +16,8 @@ from statefit.numerics.kernels.compile import kernel, summing
 def noise_gains(ar: Array, ma: Array, read: Array, edges: Array, gains: Array) -> float:
     """The Kalman filter of the noise, begun as long before each experiment as the record lasts.
 
-    Returns the sum of the log variances. gains[t] is the gain, then one over the error's standard deviation; all zero where there is no reading.
+    Returns the sum of the log variances. gains[t] is the gain, then one over the error's standard deviation; all
+    zero where there is no reading.
     """
     f0, f1, f2, k0, k1, k2 = -ar[0], -ar[1], -ar[2], ma[0] - ar[0], ma[1] - ar[1], ma[2] - ar[2]
     log_det, product, P0, power = 0.0, 1.0, np.zeros((3, 3)), np.zeros((3, 3))

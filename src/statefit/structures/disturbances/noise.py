@@ -72,15 +72,9 @@ class Noise(NamedTuple):
         found = [Noise((*ar, 3.5), ma) if wanders else Noise(ar[:-1], ma, True)]
         found.append(Noise(ar[:-1], ma[:-1], wanders) if ar else Noise())
         if len(ma) < MOST:
-            found += [
-                _of(*(np.append(part, root) for part, root in zip(self._roots(), pair, strict=True)), wanders)
-                for pair in ((0.4, 0.3), (0.93, 0.9))
-            ]
+            poles, zeros = (np.roots(np.append(1, _polynomial(part)[: len(part)])) for part in (ar, ma))
+            found += [_of(np.append(poles, a), np.append(zeros, b), wanders) for a, b in ((0.4, 0.3), (0.93, 0.9))]
         return found
-
-    def _roots(self) -> tuple[Array, Array]:
-        ar, ma = (np.roots(np.append(1, _polynomial(part)[: len(part)])) for part in (self.ar, self.ma))
-        return ar, ma
 
 
 def _polynomial(parameters: tuple[float, ...]) -> Array:

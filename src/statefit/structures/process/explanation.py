@@ -44,6 +44,14 @@ class Explanation(NamedTuple):
     def order(self) -> int:
         return sum(path.order for path in self.paths)
 
+    @property
+    def parameters(self) -> int:
+        """How many numbers it takes for one experiment, the linear ones included."""
+        sizes = {path.input: path.zeros + 1 for path in self.paths}
+        paths = sum(path.zeros + 2 + len(path.times) + self.moving * path.order for path in self.paths)
+        steps = 2 * len(self.jumps) + sum(1 + sizes[load.input] for load in self.loads)
+        return 1 + paths + len(self.noise.parameters) + 3 * len(self.tones) + steps
+
     def path(self, input: int) -> Path | None:
         return next((path for path in self.paths if path.input == input), None)
 
@@ -52,6 +60,16 @@ class Explanation(NamedTuple):
         paths = sorted([*(other for other in self.paths if other.input != input), *([path] if path else [])])
         return self._replace(
             paths=tuple(paths), loads=tuple(load for load in self.loads if path or load.input != input)
+        )
+
+    def stretched(self, factor: int, start: float) -> Explanation:
+        """For rows that are so many times finer, and in which this one's first is row `start`."""
+        paths = tuple(p._replace(dead=p.dead * factor, times=tuple(t * factor for t in p.times)) for p in self.paths)
+        jumps = tuple(round(start + row * factor) for row in self.jumps)
+        loads = tuple(Load(start + time * factor, input) for time, input in self.loads)
+        tones = tuple(tone / factor for tone in self.tones)
+        return Explanation(
+            paths, self.noise if factor == 1 else Noise(), tones, jumps, loads, self.moving, self.blind * factor
         )
 
     @property
@@ -119,8 +137,10 @@ class Coordinates:
                 step[~held] = wanted[~held] - solve_upper(T[:-1, :-1], T[:-1, -1])
         return step, self.moved(step)
 
-    def moved(self, step: Array) -> Explanation:
+    def moved(self, step: Array, bounded: bool = True) -> Explanation:
         at, left = self.at, iter((self.values + step * self.units).tolist())
+
+        least = 0.0 if bounded else -np.inf
 
         def taken(like: tuple) -> tuple[float, ...]:
             return tuple([next(left) for _ in like])
@@ -128,7 +148,7 @@ class Coordinates:
         paths = [
             Path(
                 path.input,
-                path.dead if path.input in self.limits.dead else max(next(left), 0.0),
+                path.dead if path.input in self.limits.dead else max(next(left), least),
                 taken(path.times),
                 *path[3:],
             )

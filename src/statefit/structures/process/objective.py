@@ -214,9 +214,9 @@ class OutputObjective:
         if plant.noise.ma:
             out[noise] = self.rest(errors)
             # The errors are scaled so that their sum of squares also holds the log determinant (Ansley, 1979).
-            base, values = self.log_det(plant.noise, plant.blind), plant.noise.parameters
+            base, numbers = self.log_det(plant.noise, plant.blind), plant.noise.parameters
             for i, k in enumerate(range(noise.start, noise.stop)):
-                other = plant.noise.at(tuple(value + _DELTA * units[k] * (at == i) for at, value in enumerate(values)))
+                other = plant.noise.at(tuple(value + _DELTA * units[k] * (at == i) for at, value in enumerate(numbers)))
                 self.whitened(out[k : k + 1], plant, other)
                 factor = math.exp((self.log_det(other, plant.blind) - base) / (2 * errors.count))
                 out[k] = (errors.e - factor * out[k]) / _DELTA

@@ -39,12 +39,10 @@ class Scan:
     """One input, as (time,) with no gaps."""
 
     def __init__(self, input: int, u: Array, edges: Array) -> None:
-        self.input, self.edges, self.size = input, edges, max(len(u) // _BLOCKS, 1)
+        self.input, self.size = input, block_size(u, max(len(u) // _BLOCKS, 1))
         u = u - u[edges[:-1]].repeat(np.diff(edges))
-        while self.size > 1 and _means(u, self.size).var() < _KEPT * u.var():
-            self.size = self.size * 2 // 3
         self.count = min(len(u) // self.size, _MOST_BLOCKS)
-        self.u, self.length = _means(u, self.size)[: self.count], next_fast_len(2 * self.count, real=True)
+        self.u, self.length = block_means(u, self.size)[: self.count], next_fast_len(2 * self.count, real=True)
         self.cuts = np.unique(np.append(np.minimum(edges // self.size, self.count), self.count)).astype(np.int64)
         self.longest = max(int(LONGEST_DEAD * np.diff(self.cuts).max()), 1)
         self._shapes, self._tables = cache(self._responses), cache(self._table)
@@ -80,7 +78,7 @@ class Scan:
         self, y: Array, kinds: tuple[str, ...], drifting: bool, dead: float | None = None
     ) -> list[tuple[float, Path]]:
         """For each kind of shape, the path that follows `y` best, with a score: lower is better. `y` may have gaps."""
-        y = _means(y, self.size)[: self.count]
+        y = block_means(y, self.size)[: self.count]
         if not (known := np.flatnonzero(~np.isnan(y))).size:
             return []
         y = y if len(known) == len(y) else np.interp(np.arange(len(y)), known, y[known])
@@ -105,7 +103,14 @@ class Scan:
         return found
 
 
-def _means(signal: Array, size: int) -> Array:
+def block_size(u: Array, most: int) -> int:
+    """The longest block, up to `most` rows, whose means keep nearly all of an input's variance."""
+    while most > 1 and block_means(u, most).var() < _KEPT * u.var():
+        most = most * 2 // 3
+    return most
+
+
+def block_means(signal: Array, size: int) -> Array:
     """Of the readings in each block of so many rows."""
     if size == 1:
         return signal

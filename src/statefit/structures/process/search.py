@@ -32,6 +32,7 @@ class Wishes:
 
     inputs: those that may have an effect; `required`: those that must. dead: the known dead times, by input.
     lags, zeros, integrates: of each path. order, integrators: of all paths together.
+    moving: whether the start is in motion. coloured: whether the noise may be.
     """
 
     inputs: tuple[int, ...]
@@ -43,12 +44,14 @@ class Wishes:
     order: int | None = None
     integrators: int | None = None
     moving: bool | None = None
+    coloured: bool = True
 
     def breaches(self, plant: Explanation) -> int:
         pairs: list[tuple[Any, int]] = [(self.order, plant.order), (self.moving, plant.moving)]
         pairs += [(self.integrators, sum(path.integrates for path in plant.paths))]
         for path in plant.paths:
             pairs += [(self.lags, len(path.times)), (self.zeros, path.zeros), (self.integrates, path.integrates)]
+        pairs += [] if self.coloured else [(0, plant.noise.order)]
         missing = sum(plant.path(j) is None for j in self.required)
         return 10 * missing + sum(abs(wanted - found) for wanted, found in pairs if wanted is not None)
 
@@ -79,12 +82,13 @@ class Search:
         self.seen: dict[tuple[Any, ...], Scored] = {}
 
     def charge(self, errors: OutputErrors) -> float:
-        """Schwarz's price for each parameter, twice more for each place or frequency that was searched for, and a
-        little for a dead time that is long beside the lags, since there are more of those to fit by chance."""
+        """Schwarz's price for each parameter, and again for a start in motion and for each tone or step searched for.
+
+        A dead time that is long beside the lags costs a little too, since there are more of those to fit by chance.
+        """
         plant, rows = errors.plant, errors.rows
-        count = rows.count + rows.own * (len(self.objective.lengths) - 1) + len(plant.noise.parameters)
-        count += sum(1 + len(path.times) for path in plant.paths)
-        count += 2 * (len(plant.tones) + len(plant.jumps) + len(plant.loads)) + plant.moving
+        count = plant.parameters + rows.own * (len(self.objective.lengths) - 1)
+        count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
         late = sum(math.log1p(path.dead / (1 + sum(path.times))) for path in plant.paths)
         return count * self.price + 2 * late
 
@@ -104,8 +108,23 @@ class Search:
         leaders = [self.fitted(found.plant, 12, only) for found, only in field[:kept]]
         return sorted(leaders + [found for found, _ in field[kept:]], key=_rank)
 
-    def run(self, start: Explanation | None = None) -> Scored:
-        best = self.fitted(start, 12) if start else self._first()
+    def polish(self, rough: Explanation) -> Scored:
+        """Carry on from the search of fewer rows. Only the disturbances, which those may have hidden, are searched."""
+        best = self.fitted(rough, 10)
+        for _ in range(MOST_TONES + MOST_STEPS):
+            errors = self.objective.errors(best.plant)
+            others = [
+                *self._more(errors),
+                *[self._coloured(errors)] * (not best.plant.noise.ma and self.wishes.coloured),
+            ]
+            found = min((self.fitted(other, 1, -1) for other in others), key=_rank, default=best)
+            if found.score > best.score - 0.5:
+                break
+            best = self.fitted(found.plant, 6)
+        return best
+
+    def run(self) -> Scored:
+        best = self._first()
         for _ in range(_ROUNDS):
             errors = self.objective.errors(best.plant)
             found = self._step(best, self._near(errors))
@@ -135,11 +154,20 @@ class Search:
     def _first(self) -> Scored:
         """Each input in turn gets the path that best follows what the others leave."""
         inputs, blank = self.wishes.inputs, Explanation(moving=bool(self.wishes.moving))
-        best = min(self.fitted(blank, 0), self.fitted(self._coloured(self.objective.errors(blank)), 4), key=_rank)
-        for j in inputs * min(len(inputs), 2):
-            field = self.race(self._scanned(self.objective.errors(best.plant), j), 3 if len(inputs) == 1 else 1)
-            best = min([best, *field[:1]], key=_rank)
-        return self.fitted(best.plant, 6) if len(inputs) > 1 else best
+        best = self.fitted(blank, 0)
+        if len(inputs) < 2:
+            return (
+                self.race(move for j in inputs for move in self._scanned(self.objective.errors(blank), j)) or [best]
+            )[0]
+        # Inputs that move alike can stand in for each other at a wrong dead time, so all are also started at once.
+        lags = np.geomspace(1, self.objective.span / 8, 4).tolist()
+        together = (
+            blank._replace(paths=tuple(self.wishes.conformed(Path(j, 0.3, (lag,))) for j in inputs)) for lag in lags
+        )
+        field = [self.fitted(min((self.fitted(plant, 0) for plant in together), key=_rank).plant, 8)]
+        for j in inputs:
+            best = min([best, *self.race(self._scanned(self.objective.errors(best.plant), j), 1)], key=_rank)
+        return min([*field, self.fitted(best.plant, 8)], key=_rank)
 
     def _only(self, input: int) -> int | None:
         return input if len(self.wishes.inputs) > 1 else None
@@ -158,8 +186,12 @@ class Search:
         for drifting in False, True:
             found = self.scans[j].best(y, shapes, drifting, wishes.dead.get(j))
             for path in dict.fromkeys(wishes.conformed(path) for _, path in [*found[:1], *sorted(found)[:2]]):
-                start = plant.with_path(j, path)._replace(noise=Noise())
-                yield self._coloured(self.objective.errors(start)) if drifting else start, self._only(j)
+                moving = plant.moving or (path.integrates and wishes.moving is None)  # the scan allowed for a ramp
+                start = plant.with_path(j, path)._replace(noise=Noise(), moving=moving)
+                yield (
+                    self._coloured(self.objective.errors(start)) if drifting and wishes.coloured else start,
+                    self._only(j),
+                )
 
     def _coloured(self, errors: OutputErrors) -> Explanation:
         """With the first-order noise, of a rough grid, that whitens what is left best."""
@@ -179,8 +211,7 @@ class Search:
             j = path.input
             for other in other_paths(path, self.objective.span):
                 yield plant.with_path(j, other._replace(dead=wishes.dead.get(j, other.dead))), self._only(j)
-            if len(plant.paths) > 1:
-                yield plant.with_path(j, None), j
+            yield plant.with_path(j, None), self._only(j)
             if wishes.lags in (None, 3):
                 for _, ring in self.scans[j].best(self._left(errors), ("ring",), bool(plant.noise.ma), path.dead):
                     if ringing := with_ring(path, ring):

@@ -1,0 +1,49 @@
+"""Is anything left in an output's errors that their own past, or the inputs, could have foretold?"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.numerics.linalg import cholesky
+from statefit.structures.process.explanation import Coordinates, Limits
+from statefit.structures.process.objective import OutputErrors, OutputObjective
+from statefit.structures.process.path import Path
+
+_RECENT = 6  # lags of the errors and of each input that are tried one by one
+_ROWS = 30_000  # enough to show any pattern that matters
+
+
+class Pattern(NamedTuple):
+    """A score statistic, which is chi-squared with this freedom where the explanation is right."""
+
+    statistic: float
+    freedom: int
+
+
+def pattern(objective: OutputObjective, errors: OutputErrors) -> Pattern:
+    """Regress the errors on their own past and on the inputs, through short delays and lags of every length."""
+    count, plant = len(errors.e), errors.plant
+    scales = 3.0 ** np.arange(1, max(np.log(objective.span / 4) / np.log(3), 1.5))
+    shapes = [Path(0, 0.0, (scale, scale / 2)) for scale in scales.tolist()]
+
+    def remembered(signal: Array, first: int, before: Array) -> Array:
+        out = np.empty((_RECENT + 2 * len(shapes), count))
+        for lag, row in enumerate(out[:_RECENT], first):
+            row[:lag], row[lag:] = signal[0], signal[: count - lag]
+        for k, shape in enumerate(shapes):
+            objective.respond(shape, 0.0, signal, before, objective.edges, out[_RECENT + 2 * k :][:2])
+        return out
+
+    driven = [remembered(u, 1, first) for u, first in zip(objective.u, objective.first, strict=True)]
+    own = remembered(errors.e, 1, np.zeros(len(objective.lengths))) * objective.unblind(plant.blind)[0]
+    fitted = objective.jacobian(errors, Coordinates(plant, Limits(objective.span)))[:-1]
+    tried = [own, *(objective.whitened(rows, plant) for rows in driven)]
+    M = np.vstack([errors.basis[:-1], fitted, *tried, errors.e])[:, :: 1 + count // _ROWS]
+    gram = M @ M.T
+    R, freedom = cholesky(gram, 1e-9), sum(map(len, tried))
+    useful = R.diagonal()[-freedom - 1 : -1] ** 2 > 1e-7 * gram.diagonal()[-freedom - 1 : -1]
+    explained = np.square(R[-freedom - 1 : -1, -1]).sum() / (errors.variance * M.shape[1] / count)
+    return Pattern(float(explained), max(int(useful.sum()), 1))

@@ -1,0 +1,98 @@
+"""One output's fitted explanation, and its disturbances as states, rows and notes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg as sla
+
+from statefit.basics.arrays import Array
+from statefit.data.info import DisturbanceRow
+from statefit.likelihood.refine import refine
+from statefit.model.disturbance import Disturbance
+from statefit.structures.disturbances.noise import Noise
+from statefit.structures.process.explanation import Explanation, Limits
+from statefit.structures.process.objective import OutputErrors, OutputObjective
+
+
+@dataclass(frozen=True)
+class Found:
+    objective: OutputObjective
+    limits: Limits
+    plant: Explanation
+
+    @cached_property
+    def errors(self) -> OutputErrors:
+        return self.objective.errors(self.plant)
+
+    @property
+    def level(self) -> float:
+        """The output for zero inputs, at the end of the record."""
+        errors, objective = self.errors, self.objective
+        level = float(errors.coefficients[-1, errors.rows.own])
+        if not self.plant.noise.wanders:
+            return level
+        last = np.flatnonzero(objective.read)[-1]
+        return level + float(objective.rest(errors)[last] - errors.e[last] * (1 - self.plant.noise.matrices()[1][0]))
+
+    @cached_property
+    def steps(self) -> Array:
+        """What the jumps and loads add to the output."""
+        rows = self.errors.rows
+        return sum(self.objective.part(self.errors, at) for at in (rows.jumps, *rows.loads))  # type: ignore[return-value]
+
+    @cached_property
+    def lasting(self) -> OutputErrors:
+        """The errors under the noise that a filter should expect. Steps will come again, at other times, so the
+        level of an output that had them must be free to wander."""
+        plant, objective = self.plant, self.objective
+        if not (plant.jumps or plant.loads):
+            return self.errors
+        y = np.where(objective.read, objective.rest(self.errors) + self.steps, np.nan)
+        alone = OutputObjective(y, objective.u[:0], objective.edges)
+        noise = plant.noise if plant.noise.wanders else Noise((), (1.0,), True)
+        return refine(alone, Explanation(noise=noise, blind=plant.blind), Limits(alone.span), 12).errors
+
+    def rows(self, output: str, scale: float, clock: Array) -> Iterator[DisturbanceRow]:
+        """`scale` is the output's working unit, and `clock` each row's time in the user's samples."""
+        errors, plant, rows, weights = self.errors, self.plant, self.errors.rows, self.errors.coefficients[0] * scale
+        if plant.noise.ma:
+            size = float(np.std(self.objective.rest(errors)[self.objective.read])) * abs(scale)
+            yield DisturbanceRow("wander" if plant.noise.wanders else "noise", output, size)
+        for tone, pair in zip(plant.tones, weights[rows.tones].reshape(-1, 2), strict=True):
+            yield DisturbanceRow("tone", output, float(np.hypot(*pair)), period=2 * np.pi / tone)
+        for jump, weight in sorted(zip(plant.jumps, weights[rows.jumps].tolist(), strict=True)):
+            yield DisturbanceRow("jump", output, -weight, round(clock[jump]))
+        for load, at in sorted(zip(plant.loads, rows.loads, strict=True), key=lambda pair: pair[0]):
+            added = self.objective.part(errors, at) * scale
+            row = round(float(np.interp(load.time, self.objective.times, clock)))
+            yield DisturbanceRow("load", output, float(added[-1] - added[0]), row)
+
+
+def error_covariance(errors: list[OutputErrors]) -> Array:
+    """That of the outputs' one-step errors, each pair's from the rows that both have."""
+    e = np.array([one.e for one in errors])
+    sizes, products = np.sqrt([one.variance for one in errors]), e @ e.T
+    norms = np.sqrt(products.diagonal()) + 1e-300
+    correlation = products / np.outer(norms, norms) * (1 - 1e-9)
+    np.fill_diagonal(correlation, 1.0)
+    return correlation * np.outer(sizes, sizes)
+
+
+def disturbance_of(found: list[Found], lift: Array) -> tuple[Disturbance | None, Array]:
+    """The states of the noise and the tones, and the innovations' covariance, for the outputs `lift @ y`."""
+    blocks, outputs, gains = [], [], []
+    for i, one in enumerate(found):
+        turns = [np.array([[np.cos(w), np.sin(w)], [-np.sin(w), np.cos(w)]]) for w in one.plant.tones]
+        # A real tone is never quite steady: this gain lets a filter follow it over about the record's length.
+        parts = [(turn, turn[:, 0] * 2 / len(one.errors.e)) for turn in turns]
+        noise = one.lasting.plant.noise
+        for A, K in [noise.matrices()] * bool(noise.ma) + parts:
+            blocks.append(A)
+            outputs.append(np.outer(lift[:, i], np.eye(len(A))[0]) / abs(lift[:, i]).max())
+            gains.append(np.outer(K, np.linalg.pinv(lift[:, [i]])[0]) * abs(lift[:, i]).max())
+    S = lift @ error_covariance([one.lasting for one in found]) @ lift.T
+    return Disturbance(sla.block_diag(*blocks), np.hstack(outputs), np.vstack(gains)) if blocks else None, S

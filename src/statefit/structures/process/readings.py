@@ -1,0 +1,91 @@
+"""The rows that a process model is fitted to, and fewer of them for the search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from statefit.basics.arrays import Array, any_in_row, runs
+from statefit.cleaning.imputation import interpolated
+from statefit.data.record import Record
+from statefit.sources.source import Evidence
+from statefit.structures.process.objective import OutputObjective
+from statefit.structures.process.scan import Scan, block_means, block_size
+
+SEARCHED = 24_000  # rows: a longer record is searched in block means or in an excerpt, and only polished whole
+_BRIDGED = 10  # rows: the longest gap in an input that a straight line stands in for
+
+
+@dataclass(frozen=True)
+class Readings:
+    """record: in working units, with no gaps in its inputs.
+    clock: each row's time, in samples from the user's first row. uneven: whether those are uneven stamps.
+    size: the user's samples in one of these.
+    """
+
+    record: Record
+    clock: Array
+    uneven: bool = False
+    size: int = 1
+
+    @classmethod
+    def of(cls, record: Record, clock: Array, uneven: bool = False) -> Readings:
+        """A long gap in an input ends an experiment."""
+        if not np.isnan(record.u.sum()):
+            return cls(record, clock, uneven)
+        kept = np.ones(len(record), bool)
+        for start, stop in runs(any_in_row(np.isnan(record.u))):
+            kept[start:stop] = stop - start <= _BRIDGED
+        record = record.keep(kept)
+        return cls(record.with_samples(np.hstack([interpolated(record).u, record.y])), clock[kept], uneven)
+
+    @classmethod
+    def stamped(cls, evidence: Evidence) -> Readings | None:
+        """The rows at their own stamps, where those are not the even grid's."""
+        data = evidence.data
+        if data.stamped().times is None or not data.dt or any(n.code == "held-samples" for n in evidence.account.notes):
+            return None
+        rows = data.without(evidence.account.outliers).stamped()
+        assert rows.times is not None
+        clock, edges = (rows.times - rows.times[0]) / data.dt, np.array([0, *rows.breaks, len(rows)])
+        steps = np.delete(np.diff(clock), edges[1:-1] - 1)
+        if (abs(steps - steps.round()) < 0.01).all():
+            return None
+        # Each experiment may have a clock of its own.
+        back = np.append(0, np.maximum(1 - np.diff(clock), 0)) * np.isin(np.arange(len(clock)), edges)
+        record = Record(np.hstack([rows.u, rows.y]), len(rows.inputs), edges)
+        clock = clock + back.cumsum()
+        if evidence.before is not None:
+            record, clock = (
+                record.led_in(1, evidence.before, np.nan)[0],
+                np.insert(clock, edges[:-1], clock[edges[:-1]] - 0.5),
+            )
+        channels = evidence.channels
+        return cls.of(Record(channels.working(record.z), len(channels.live_inputs), record.edges), clock, True)
+
+    def objective(self, output: int) -> OutputObjective:
+        record = self.record
+        return OutputObjective(
+            record.y[:, output], record.u.T, record.edges, self.clock - self.clock[0] if self.uneven else None
+        )
+
+    @cached_property
+    def scans(self) -> list[Scan]:
+        return [Scan(j, np.ascontiguousarray(u), self.record.edges) for j, u in enumerate(self.record.u.T)]
+
+    def for_search(self) -> Readings:
+        """At most SEARCHED rows: block means as far as the inputs are slow enough, then an excerpt."""
+        record, clock = self.record, self.clock
+        if len(record) <= SEARCHED:
+            return self
+        size = min(block_size(u, -(-len(record) // SEARCHED)) for u in record.u.T)
+        if size > 1:
+            # An input is held from the start of its block, so an output's block is centred there.
+            y = np.vstack([np.full((size // 2, record.outputs), np.nan), record.y])[: len(record)]
+            z = np.column_stack([block_means(signal, size) for signal in (*record.u.T, *y.T)])
+            record, clock = Record(z, record.inputs, np.unique(record.edges // size)), clock[::size][: len(z)]
+        first = record.liveliest(SEARCHED)
+        part = record.keep(np.arange(len(record)) >= first).head(SEARCHED)
+        return Readings(part, clock[first : first + len(part)], size=size)

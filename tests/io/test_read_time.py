@@ -157,12 +157,6 @@ def test_a_given_dt_wins_but_a_conflict_is_told():
     assert timed(np.arange(50), dt=0.1).notes == ()
 
 
-def test_one_row_per_tag_is_refused():
-    frame = pd.DataFrame({"time": np.arange(100) // 2, "tag": ["level", "valve"] * 50, "value": range(100)})
-    with pytest.raises(sf.DataError, match="Pivot"):
-        sf.Data.from_frame(frame, outputs="value")
-
-
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 @pytest.mark.parametrize("dated", [False, True])
 def test_chunks_add_up_to_the_whole(tmp_path, rng, suffix, dated):
@@ -228,8 +222,9 @@ def test_an_unknown_unit_of_time_is_a_warning():
 def test_signals_with_time_columns_of_their_own(tmp_path, stamp):
     path = logged(tmp_path, "time,u,time,y", [f"{stamp(i)},{i % 3},{stamp(2 * i)}" for i in range(50)])
     assert [sf.read(path, outputs=name).dt for name in "uy"] == [1, 2]
-    with pytest.raises(sf.DataError, match="different stamps, in columns 0 and 2"):
-        sf.read(path, outputs="y", inputs="u")
+    joined = sf.read(path, outputs="y", inputs="u")
+    assert_allclose(joined.u[:25, 0], (np.arange(50) % 3).reshape(25, 2).mean(axis=1))
+    assert joined.dt == 2 and np.isnan(joined.u[28:]).all()
     assert sf.read(path, outputs="y", inputs="u", time=2).dt == 2
     path = logged(tmp_path, "time,u,time,y", [f"{stamp(i)},{i % 3},{stamp(i)}" for i in range(50)])
     assert sf.read(path, outputs="y", inputs="u").dt == 1

@@ -149,7 +149,7 @@ def fit(
 ) -> None:
     """Fit a model to FILES, each a separate experiment, and score it on rows that were held out.
 
-    FILES may be delimited or space-aligned text, Excel, Parquet, .mat or .npz.
+    FILES may be text, Excel, Parquet, MATLAB, NumPy, HDF5, TDMS, UFF, ULog or WAV.
 
     \b
     Examples:

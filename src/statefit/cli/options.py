@@ -47,22 +47,40 @@ class Reading:
     dates: str | None
     sheet: str | None
     encoding: str | None
+    tags: list[str]
+    no_tags: bool
+    pace: float | None = None  # not an option: set to read inputs alone, as `Log` says
 
-    def table(self, path: Path, wanted: Columns) -> Table:
+    def table(self, path: Path, wanted: Columns, streamed: bool = False) -> Table:
         from statefit.io.read import open_table
 
-        return open_table(path, wanted, decimal=self.decimal, sheet=self.sheet, encoding=self.encoding)
+        return open_table(
+            path,
+            wanted,
+            time=False if self.no_time else self.time,
+            tags=False if self.no_tags else self.tags or None,
+            decimal=self.decimal,
+            sheet=self.sheet,
+            encoding=self.encoding,
+            streamed=streamed,
+        )
 
-    def open(
-        self, paths: Sequence[Path], outputs: Columns, inputs: Columns = (), units: Sequence[str] = ()
-    ) -> list[Log]:
-        """A log for each file. `units` are those to expect of the columns; by default, the first file's."""
+    def log(self, table: Table, outputs: Columns, inputs: Columns = ()) -> Log:
         from statefit.io.log import Log
 
         time = False if self.no_time else self.time
-        logs = [
-            Log(self.table(path, [*outputs, *inputs]), outputs, inputs, time, self.dt, self.dates) for path in paths
-        ]
+        return Log(table, outputs, inputs, time, self.dt, self.dates, self.pace)
+
+    def open(
+        self,
+        paths: Sequence[Path],
+        outputs: Columns,
+        inputs: Columns = (),
+        units: Sequence[str] = (),
+        streamed: bool = True,
+    ) -> list[Log]:
+        """A log for each file. `units` are those to expect of the columns; by default, the first file's."""
+        logs = [self.log(self.table(path, [*outputs, *inputs], streamed), outputs, inputs) for path in paths]
         units = units or [column.unit for column in logs[0].columns]
         for log in logs:
             for name, column, unit in zip(log.names, log.columns, units, strict=False):
@@ -77,7 +95,7 @@ class Reading:
         """The files as one Data, each a separate experiment, and their logs."""
         from statefit.data.data import Data
 
-        logs, parts = self.open(paths, outputs, inputs, units), []
+        logs, parts = self.open(paths, outputs, inputs, units, streamed=False), []
         for log in logs:
             with progress(f"Reading {log.table.source}") as advance:
                 parts.append(log.read(advance))
@@ -97,6 +115,8 @@ _READING = [
     click.option("--dates", type=click.Choice(["dmy", "mdy", "ymd"]), help="The order of day, month and year."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook.  [default: found]"),
     click.option("--encoding", metavar="NAME", help="For text that is not Unicode or Western, such as cp932."),
+    columns_option("--tags", "With a row for each tag and time, the columns that name the series.  [default: found]"),
+    click.option("--no-tags", is_flag=True, help="Take all rows as one series."),
 ]
 
 
@@ -105,14 +125,17 @@ def reading_options(command: Command) -> Command:
 
     @wraps(command)
     def gathered(**options: Any) -> Any:
-        reading = Reading(**{field.name: options.pop(field.name) for field in fields(Reading)})
+        reading = Reading(**{field.name: options.pop(field.name) for field in fields(Reading) if field.name in options})
         if reading.no_time and reading.time:
             raise click.UsageError("Give --time or --no-time, not both.")
+        if reading.no_tags and reading.tags:
+            raise click.UsageError("Give --tags or --no-tags, not both.")
         return command(reading=reading, **options)
 
+    decorated: Command = gathered
     for option in reversed(_READING):
-        gathered = option(gathered)
-    return gathered
+        decorated = option(decorated)
+    return decorated
 
 
 def described(logs: Sequence[Log], data: Data) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -38,8 +39,8 @@ def simulate(
     model = sf.load(model_file)
     if not model.inputs:
         raise ValueError(f"{model_file} has no inputs to simulate. Predict with statefit compare --horizon.")
-    read, (log,) = reading.read(
-        [file], inputs or model.inputs, units=[model.units.get(name, "") for name in model.inputs]
+    read, (log,) = replace(reading, pace=model.dt or 0.0).read(
+        [file], (), inputs or model.inputs, units=[model.units.get(name, "") for name in model.inputs]
     )
     blank = np.zeros((len(read), len(model.outputs)))
     data = read.replace(y=blank, u=read.y, outputs=model.outputs, inputs=read.outputs, dt=read.dt or model.dt)

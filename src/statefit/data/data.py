@@ -102,12 +102,19 @@ class Data:
 
     @classmethod
     def from_frame(
-        cls, frame: Any, *, outputs: Any, inputs: Any = (), time: str | int | None = None, dt: float | None = None
+        cls,
+        frame: Any,
+        *,
+        outputs: Any,
+        inputs: Any = (),
+        time: str | int | None = None,
+        dt: float | None = None,
+        tags: Any = None,
     ) -> Data:
         """From a pandas or polars frame. The arguments are those of `statefit.read`."""
         from statefit.io.read import read_frame  # the one import that points up: users look for it here
 
-        return read_frame(frame, outputs=outputs, inputs=inputs, time=time, dt=dt)
+        return read_frame(frame, outputs=outputs, inputs=inputs, time=time, dt=dt, tags=tags)
 
     @classmethod
     def join(cls, parts: Sequence[Data]) -> Data:

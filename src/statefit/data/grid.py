@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from statefit.basics.arrays import Array, runs
+from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.data.times import shortest
 
 LONG_BREAK = 100
@@ -18,7 +18,7 @@ _SLIP = 0.002  # the error in the time scale that is less harm than the blur of 
 
 @dataclass(frozen=True)
 class Grid:
-    """Samples `step` apart, the rows at which experiments start, and the time of the last sample.
+    """Samples `step` apart, the rows at which experiments start, and the time of each sample by the stamps.
 
     slots: the sample nearest to each of the stamped rows; None where the rows are the samples.
     interpolated: whether the samples were made up from rows that follow no grid.
@@ -27,7 +27,7 @@ class Grid:
     values: Array
     step: float
     breaks: Array
-    end: float
+    times: Array
     slots: Array | None = None
     interpolated: bool = False
 
@@ -50,45 +50,24 @@ def _scatter(values: Array, advance: Array, cut: Array) -> tuple[Array, Array, A
     return spread, slots[1:][cut], slots
 
 
-def time_order(times: Array, values: Array, tell: Tell) -> Array | slice:
-    """The rows in the order of time, where they were merely turned round, shuffled or exported twice."""
-    steps = np.diff(times)
-    if not (steps < 0).any():
-        return slice(None)
-    rows = np.arange(len(times))
-    if (steps < 0).sum() > 2 * (steps > 0).sum():
-        tell("reversed", 0)
-        rows, steps = rows[::-1], -steps[::-1]
-        if not (steps < 0).any():
-            return rows
-    ordered = rows[np.argsort(times[rows], kind="stable")]
-    same = (values[ordered[1:]] == values[ordered[:-1]]) | np.isnan(values[ordered[1:]])
-    ordered = ordered[np.append(True, (np.diff(times[ordered]) > 0) | ~same.all(axis=1))]
-    gaps = np.diff(times[ordered])
-    # Runs that each start their clock anew would interleave: sorting them shortens the steps.
-    shuffled = np.mean(steps < 0) > 0.3
-    if len(gaps) and gaps.all() and (shuffled or np.quantile(gaps, 0.05) > 0.7 * np.quantile(steps[steps > 0], 0.1)):
-        tell("sorted", rows[np.argmax(steps < 0) + 1])
-        return ordered
-    return rows
-
-
 def regular(times: Array, values: Array, held: int, step: float | None, tell: Tell) -> Grid:
     """Put rows on an even grid, of the given step or else of their own. The last `held` channels are inputs.
 
     Rows stay as they are through jitter and rounding; only stamps that follow no grid are interpolated.
     """
     steps = np.diff(times)
-    coarse = np.mean(steps == 0) > 0.1
+    coarse = is_coarse(steps)
     if coarse:
-        cut = (steps < 0) | (steps > 1.5 * np.quantile(steps[steps > 0], 0.95))
+        ticks = steps[steps > 0]
+        ticks = ticks[ticks <= LONG_BREAK * np.quantile(ticks, 0.5, method="lower")]
+        cut = (steps < 0) | (steps > 1.5 * np.quantile(ticks, 0.95))
         allowed = 1.5 * steps[~cut].max()
     else:
         usual = step or _usual_step(steps[steps > 0])
         if abs(steps - usual).max() < 0.02 * usual:
             own = (times[-1] - times[0]) / len(steps)
             doubt = np.ptp(steps) / len(steps)
-            return Grid(values, step or shortest(own, doubt), np.empty(0, int), times[-1])
+            return Grid(values, step or shortest(own, doubt), np.empty(0, int), times)
         cut = (steps < 0) | (steps > (LONG_BREAK + 0.5) * usual)
     if cut.any():
         tell("breaks", int(cut.argmax()) + 1)
@@ -115,15 +94,43 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
         astray = np.diff(runs(abs(drift[20:] - drift[:-20]) > 1.5)).max(initial=0)
         even = np.mean(abs(slip) > 0.35) < 0.2 and astray < 5
         if even:
+            if (moved := (advance == 0) & (steps == 0) & _inputs_move(values, held)).any():
+                tell("step", int(moved.argmax()) + 1)
+                advance[moved] = 1
             for code, rows in (("dropped", advance > 1), ("repeated", advance == 0), ("jitter", abs(slip) > 0.5)):
                 if rows.any():
                     tell(code, int(rows.argmax()) + 1)
     if not even or abs(own / (step or own) - 1) > 0.05:
         tell("uneven", int(np.where(cut, 0, abs(steps - usual)).argmax()) + 1)
-        return _interpolated(times, values, held, step or shortest(usual, 0.005 * usual), cut)
+        step = step or shortest(usual, 0.005 * usual)
+        # Later on, the input before a step holds until its stamp. A first row has no such time, so it is given one.
+        if (baseline := np.append(True, cut[:-1]) & (steps == 0) & _inputs_move(values, held)).any():
+            tell("step", int(baseline.argmax()) + 1)
+            times = times - step * np.append(baseline, False)
+        return _interpolated(times, values, held, step, cut)
     spread, breaks, slots = _scatter(values, advance, cut)
     doubt = off.std() * (len(breaks) + 1) / len(spread)
-    return Grid(spread, step or shortest(own, 2 * doubt), breaks, times[-1], slots)
+    times = times if (advance == 1).all() else np.interp(np.arange(len(spread)), slots, times)
+    return Grid(spread, step or shortest(own, 2 * doubt), breaks, times, slots)
+
+
+def is_coarse(steps: Array) -> bool:
+    """Whether the stamps have too few digits to tell each row from the next."""
+    return bool(np.mean(steps == 0) > 0.1) if len(steps) else False
+
+
+def untied(times: Array) -> Array:
+    """Rising times, with rows that share a coarse stamp spread out behind it."""
+    steps = np.diff(times)
+    if not is_coarse(steps) or not (steps > 0).any():
+        return times
+    tick = np.median(steps[steps > 0])
+    return _spread(times, (steps < 0) | (steps > 1.5 * tick), tick * np.mean(steps != 0))
+
+
+def _inputs_move(values: Array, held: int) -> Array:
+    """For each step, whether an input has two different readings at its ends."""
+    return any_in_row(abs(np.diff(values[:, values.shape[1] - held :], axis=0)) > 0)
 
 
 def _usual_step(steps: Array) -> float:
@@ -170,7 +177,7 @@ def _spread(times: Array, cut: Array, step: float) -> Array:
 
 def _interpolated(times: Array, values: Array, held: int, step: float, cut: Array) -> Grid:
     """Outputs along straight lines; inputs held, and averaged over each step. Real gaps stay missing."""
-    parts, pace = [], max(step, np.median(np.diff(times)))
+    parts, grids, pace = [], [], max(step, np.median(np.diff(times)))
     slots, edges = np.empty(len(times), int), [0]
     for start, stop in pairwise([0, *(np.flatnonzero(cut) + 1), len(times)]):
         grid = times[start] + step * np.arange(int((times[stop - 1] - times[start]) / step + 1e-6) + 1)
@@ -189,15 +196,16 @@ def _interpolated(times: Array, values: Array, held: int, step: float, cut: Arra
             before, behind = grid - np.append(-np.inf, at)[after], np.append(at, np.inf)[after] - grid
             part[(before + behind > 4 * pace) & (np.minimum(before, behind) > step / 2), j] = np.nan
         parts.append(part)
+        grids.append(grid)
         slots[start:stop] = edges[-1] + np.minimum(np.round((times[start:stop] - grid[0]) / step), len(grid) - 1)
         edges.append(edges[-1] + len(grid))
-    return Grid(np.concatenate(parts), step, np.array(edges[1:-1], int), grid[-1], slots, True)
+    return Grid(np.concatenate(parts), step, np.array(edges[1:-1], int), np.concatenate(grids), slots, True)
 
 
 def at_step(times: Array, values: Array, held: int, step: float) -> Grid:
     """As `regular`, for one experiment whose stamps are to be believed: the grid keeps their time scale."""
     if len(times) < 2:
-        return Grid(values, step, np.empty(0, int), times[-1])
+        return Grid(values, step, np.empty(0, int), times)
     steps = np.diff(times)
     cut = steps > (LONG_BREAK + 0.5) * step
     if (~cut).sum() > 1:

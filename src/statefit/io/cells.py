@@ -21,6 +21,7 @@ class Kind(Enum):
     NUMBER = "number"
     STAMP = "stamp"
     TEXT = "text"
+    TAGGED = "tagged"  # of a column whose rows belong to several series
 
 
 # What historians, spreadsheets and C libraries write in place of a reading.
@@ -33,10 +34,12 @@ _BAD = re.compile(
 _STAMP = re.compile(
     r"(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,:]\d+)?( ?[ap]m)?"
     r"|([a-z]{3,9},? )?(\d{4}([-/.])\d\d?\7\d\d?|\d\d?([-/.])\d\d?\8\d\d(\d\d)?|\d{4}-\d\d"
-    r"|\d\d?[-. /]*[a-z]{3,9}[-., /]*\d\d(\d\d)?|[a-z]{3,9}\.? +\d\d?,? ([\d:]+ )?\d{4})([ t_,].*)?",
+    r"|\d\d?[-. /]*[a-z]{3,9}[-., /]*\d\d(\d\d)?|[a-z]{3,9}\.? +\d\d?,? ([\d:]+ ([a-z]{2,5} )?)?\d{4})"
+    r"([ t_,].*|[-/:]\d\d?:\d\d.*)?"
+    r"|(\d\d?[/.-]\d\d?\.?|([a-z]{3},? )?[a-z]{3} +\d\d?|\d\d?[- ][a-z]{3}) +\d\d?:\d\d.*",  # no year
     re.IGNORECASE,
 )
-_SWITCH = {"true": 1, "false": 0, "on": 1, "off": 0, "open": 1, "closed": 0, "yes": 1, "no": 0}
+SWITCH = {"true": 1, "false": 0, "on": 1, "off": 0, "open": 1, "closed": 0, "yes": 1, "no": 0}
 _SPELLINGS = {
     mark: re.compile(
         rf"(?P<digits>([1-9]\d{{0,2}}([{group} '\u2019]\d{{3}})+|\d+)(\{mark}\d*)?|\{mark}\d+)"
@@ -44,12 +47,18 @@ _SPELLINGS = {
     )
     for mark, group in (".,", ",.")
 }
+_PLAIN = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 _SIGN = re.compile(r"-\s*(.*)|(.*\d)-|\((.*)\)")
 
 
 def tidy(cell: object) -> str:
     """The cell as text, without padding or Unicode's variant forms of digits, spaces and minus."""
     return unicodedata.normalize("NFKC", str(cell)).replace("\u2212", "-").strip()
+
+
+def as_title(cell: object) -> str:
+    """The cell as a name: on one line, and with no point behind a whole number."""
+    return " ".join((f"{cell:.15g}" if isinstance(cell, float) else str(cell)).split())
 
 
 def spelled(text: str, mark: str) -> tuple[float, str] | None:
@@ -69,6 +78,8 @@ def kind_of(cell: object) -> Kind:
     text = tidy(cell)
     if not text:
         return Kind.EMPTY
+    if _PLAIN.fullmatch(text):
+        return Kind.NUMBER
     if spelled(text, ".") or spelled(text, ","):
         return Kind.NUMBER
     return Kind.BAD if _BAD.fullmatch(text) else Kind.STAMP if _STAMP.fullmatch(text) else Kind.TEXT
@@ -145,5 +156,5 @@ def _spell_out(texts: list[str], rows: pd.Index, mark: str | None, alone: bool) 
         elif re.search(r"\d", text) and not _BAD.fullmatch(text):
             raise Unreadable(rows[i], "which is not a number. Correct it, or empty it if there was no reading")
     if alone and not units:
-        values = np.array([_SWITCH.get(text.lower(), np.nan) for text in texts], float)
+        values = np.array([SWITCH.get(text.lower(), np.nan) for text in texts], float)
     return values, next(iter(units), "")

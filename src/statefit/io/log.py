@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,28 +13,15 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError, whole_number
 from statefit.data import grid
 from statefit.data.data import Data, sample_time
-from statefit.io.table import Table
-from statefit.io.timing.clock import find_clock
+from statefit.io import limits
+from statefit.io.cells import Kind
+from statefit.io.series import Rows, Series
+from statefit.io.table import Column, Table, some_of
+from statefit.io.tags import Watch
+from statefit.io.timing.clock import Clock
+from statefit.io.timing.finding import time_columns
+from statefit.io.timing.joining import Follower, rising
 from statefit.io.timing.stamps import DATE_ORDERS
-
-_BLOCK_CELLS = 500_000
-_TIME_NOTES = {
-    "reversed": ("newest-first", "{source} has its newest row first, so it was turned round."),
-    "sorted": ("row-order", "Rows out of order or given twice, as at {place}, were put in the order of time."),
-    "breaks": ("breaks", "Time jumps or starts again at {place}. A new experiment starts at each such break."),
-    "dropped": ("dropped-rows", "The stamps skip rows, first before {place}. Those count as missing readings."),
-    "repeated": ("repeated-stamps", "Some rows share a sample time, first at {place}. The last of each was kept."),
-    "jitter": (
-        "uneven-time",
-        "Some stamps are off by over half a step, first at {place}. The rows were taken as evenly spaced.",
-    ),
-    "uneven": (
-        "uneven-time",
-        "The stamps are unevenly spaced, most of all at {place}, so the readings were interpolated onto an "
-        "even grid. That blurs fast dynamics. If the samples were even and only the stamps are not, pass "
-        "time=False (--no-time) with dt.",
-    ),
-}
 
 
 def listed(columns: Any) -> list[Any]:
@@ -46,8 +34,9 @@ def listed(columns: Any) -> list[Any]:
 class Log:
     """One pass over a table. The arguments are those of `statefit.read`.
 
-    rows: the rows of readings that have been read, before any were added for gaps.
-    clock: the time column, if there is one.
+    Where channels have stamps of their own, the output with most rows leads, and the others follow its times.
+    pace: lets inputs be read alone, in the place of outputs. Tags are then held over steps this long, unless it is 0.
+    clock: the time of the leading series, if it has one.
     """
 
     def __init__(
@@ -58,106 +47,198 @@ class Log:
         time: str | int | None = None,
         dt: float | None = None,
         dates: str | None = None,
+        pace: float | None = None,
     ) -> None:
         if dates is not None and dates not in DATE_ORDERS:
             raise ValueError(f"dates must be one of {', '.join(DATE_ORDERS)}, not {dates!r}.")
-        self.table, self.dt, self.rows = table, sample_time(dt), 0
+        self.table, self.dt = table, sample_time(dt)
         y, u = ([found for wanted in listed(side) for found in table.find(wanted)] for side in (outputs, inputs))
-        if not y:
+        if not y and not (u and pace is not None):
             raise ValueError("Name at least one column as an output.")
+        tagged = any(column.kind is Kind.TAGGED for column in table.columns)
+        self._pace = (self.dt or pace) if tagged and not y else None
         self.columns, self.names = [column for column, _ in y + u], [name for _, name in y + u]
-        self.outputs = len(y)
+        self.outputs, self._first_held = len(y or u), len(y)
+        counts = Counter(self.columns)
         for column, name in y + u:
-            if self.columns.count(column) > 1:
+            if counts[column] > 1:
                 raise ValueError(f"Column {name!r} is chosen twice. Give each as one output or one input.")
-        self.clock = None if time is False else find_clock(table, time, self.columns, self.dt, dates)
-        self._units: dict[str, str] = {}
+        given = None if time is None or time is False else table.find(time)[0][0]
+        self._lead, *self._others = self._series(given, timed=time is not False)
+        for series in () if time is False else (self._lead, *self._others):
+            shared = self.clock and all(column in series.table.columns for column in self.clock.columns)
+            found = self.clock.columns if self.clock and shared and not series.table.time else None
+            if found := found or time_columns(series.table, given, counts):
+                series.clock = Clock(series.table, found, self.dt, dates)
+        self._watch = Watch(self._lead.table, counts)
         self._step: float | None = None
+
+    @property
+    def clock(self) -> Clock | None:
+        return self._lead.clock
+
+    @property
+    def rows(self) -> int:
+        """The rows of readings that have been read, before any were added for gaps."""
+        return self._lead.rows
+
+    def _series(self, time: Column | None, timed: bool) -> list[Series]:
+        """The chosen columns by series, the leading one first."""
+        leader = max(self.columns[: self.outputs], key=lambda column: column.rows)
+        places: dict[int, list[int]] = {leader.series: []}
+        for place, column in enumerate(self.columns):
+            places.setdefault(column.series, []).append(place)
+        found = []
+        for own in places.values():
+            columns, table = [self.columns[j] for j in own], self.table
+            if table.part:
+                table = table.part([*columns, time] if time else columns, timed and len(places) > 1)
+            found.append(Series(table, columns, [self.names[j] for j in own], own))
+        return found
 
     def read(self, progress: Callable[[float], None] | None = None) -> Data:
         """All of the table. `progress` hears the share that has been read."""
-        blocks = []
-        for frame in self._frames(_BLOCK_CELLS // len(self.table.columns) + 1):
-            blocks.append((self._values(frame), frame[self._time_keys]))
+
+        def done() -> float:
             if progress:
                 progress(self.table.done)
-        if not blocks:
-            raise DataError(f"There are no rows of readings in {self.table.source}.")
-        values = np.concatenate([block[0] for block in blocks])
+            return self.table.done
+
+        lead, clock = self._lead, self.clock
         # Stamps are read at once: only the whole log may tell the day from the month.
-        stamps = pd.concat([block[1] for block in blocks])
-        lines: Any = stamps.index
-        del blocks
-        for name, column in zip(self.names, values.T, strict=True):
-            if np.isnan(column[0]) and np.isnan(column).all():
-                raise DataError(f"{name!r} in {self.table.source} holds no numbers. Choose another column.")
-        if self.clock is None:
-            lines, values = self._without_sum(lines, values)
-            return self._data(values, self._breaks_by_line(lines))
-        lines, times, values = self._stamped(lines, self.clock.times(stamps), values)
-        order = grid.time_order(times, values, self._teller(lines))
-        even = self._by_time(lines[order], times[order], values[order])
+        stamps, values = lead.load(done)
+        others = [(series, *series.load(done)) for series in self._others]
+        if clock is None:
+            lines, values = self._without_sum(stamps.index, self._side_by_side(values, others))
+            return self._data(self._filled(values), self._breaks_by_line(lines))
+        times = clock.times(stamps)
+        # Series that share all stamps, in a log that repeats some, pair up row by row as a table's columns do.
+        paired = bool(others) and (np.diff(times) <= 0).any() and all(_alike(stamps, own) for _, own, _ in others)
+        if paired or not all(series.clock for series in self._others):
+            values, others = self._side_by_side(values, others), []
+        rows = lead.stamped(Rows(stamps.index.to_numpy(), times, values))
+        self._watch.check(rows.lines, rows.times, clock.dated)
+        followers = []
+        for series, own, readings in others:
+            own_times = times if _alike(stamps, own) else self._timed(series).times(own)
+            block = series.ordered(series.stamped(Rows(own.index.to_numpy(), own_times, readings)))
+            followers.append(self._follower(series, [block]))
+        even = self.on_grid(lead.ordered(rows), followers)
+        for name, column in zip(self.names, even.values.T, strict=True) if followers else ():
+            if np.isnan(column).all():
+                raise DataError(
+                    f"{name!r} in {self.table.source} has no sure reading while {lead.names[0]!r} was logged. "
+                    "Export both over the same time, with a clock that does not start again."
+                )
         return self._data(even.values, even.breaks)
 
     def chunks(self, rows: int) -> Iterator[tuple[Data, bool]]:
         """About `rows` rows at a time, each with whether it continues the experiment before it."""
-        last: tuple[Array, Array, Array] | None = None
-        for frame in self._frames(max(whole_number("rows", rows), 100)):
-            lines, values = frame.index.to_numpy(), self._values(frame)
-            times = self.clock.times(frame) if self.clock else np.zeros(len(frame))
-            block = self._stamped(lines, times, values)
+        rows = max(whole_number("rows", rows), 100)
+        if self._others and not all(series.clock for series in (self._lead, *self._others)):
+            yield self.read(), False
+            return
+        last: Rows | None = None
+        followers: list[Follower] = []
+        for block in self._lead.blocks(rows):
+            for series in () if followers else self._others:
+                self._timed(series)
+                followers.append(self._follower(series, series.blocks(rows)))
             # The sample before the chunk goes in front of it, to show what was dropped between the two.
-            lines, times, values = map(np.concatenate, zip(last, block, strict=True)) if last else block
+            block = Rows(*map(np.concatenate, zip(last, block, strict=True))) if last else block
             if self.clock:
-                even = self._by_time(lines, times, values)
-                values, breaks, end = even.values, even.breaks, even.end
+                if self._others and (back := np.diff(block.times) < 0).any():
+                    raise DataError(
+                        f"Time goes back at {self._lead.table.place(block.lines[back.argmax() + 1])}, so the series "
+                        "cannot be joined in chunks. Sort the rows, oldest first, or read them at once (--no-stream)."
+                    )
+                self._watch.check(block.lines, block.times, self.clock.dated)
+                even = self.on_grid(block, followers)
+                values, breaks, end = even.values, even.breaks, even.times[-1:]
             else:
-                breaks, end = self._breaks_by_line(lines), 0.0
+                values, breaks, end = self._filled(block.values), self._breaks_by_line(block.lines), np.zeros(1)
             skip = int(last is not None)
             if len(values) > skip:
                 yield self._data(values[skip:], breaks - skip), bool(skip) and 1 not in breaks
-            last = lines[-1:], np.array([end]), values[-1:]
+            last = Rows(block.lines[-1:], end, values[-1:, self._lead.places])
 
-    @property
-    def _time_keys(self) -> list[int]:
-        return [column.key for column in self.clock.columns] if self.clock else []
+    def on_grid(self, rows: Rows, followers: Sequence[Follower]) -> grid.Grid:
+        """The one place where stamped rows become even samples, of all channels in the order chosen.
 
-    def _frames(self, rows: int) -> Iterator[pd.DataFrame]:
-        keys = list(dict.fromkeys([column.key for column in self.columns] + self._time_keys))
-        return (frame for frame in self.table.blocks(keys, rows) if len(frame))
+        `rows` are the leading series' own, in the order of time; `followers` give the other series at any times.
+        """
+        places = self._lead.places if followers else range(len(self.columns))
+        held = sum(place >= self._first_held for place in places)
+        rows = rows._replace(values=self._filled(rows.values))
+        even = self._paced(rows, self._pace) if self._pace else self._regular(rows, held)
+        if not followers:
+            return even
+        starts = grid.untied(even.times)
+        ends = np.append(starts[1:], np.inf)
+        closing = np.append(even.breaks - 1, -1).astype(int)
+        ends[closing] = starts[closing] + even.step
+        parts = [even.values, *(follower.at(starts, ends) for follower in followers)]
+        self.table.note(
+            "joined",
+            f"The channels of {self.table.source} have stamps of their own. The samples are at those of "
+            f"{self._lead.names[0]!r}; inputs were held from each reading to the next.",
+        )
+        return grid.Grid(self._in_order(parts), even.step, even.breaks, even.times)
 
-    def _values(self, frame: pd.DataFrame) -> Array:
-        self.rows += len(frame)
-        readings = []
-        for column, name in zip(self.columns, self.names, strict=True):
-            values, unit = self.table.numbers(frame, column)
-            readings.append(values)
-            if unit and not name.endswith((f"({unit})", f"[{unit}]")):
-                self._units[name] = unit
-        return np.column_stack(readings)
+    def _in_order(self, parts: list[Array]) -> Array:
+        places = [place for series in (self._lead, *self._others) for place in series.places]
+        return np.hstack(parts)[:, np.argsort(places)]
 
-    def _leave_out(self, count: int, line: int, reason: str) -> None:
-        self.rows -= count
-        self.table.note("skipped-rows", f"{reason}, such as {self.table.place(line)}, were left out.", about=reason)
+    def _timed(self, series: Series) -> Clock:
+        """The series' clock, set by the leading one, which must have read a block."""
+        assert self.clock and series.clock
+        series.clock = self.clock.beside(series.table, series.clock.columns)
+        return series.clock
 
-    def _stamped(self, lines: Array, times: Array, values: Array) -> tuple[Array, Array, Array]:
-        known = ~np.isnan(times)
-        if known.all():
-            return lines, times, values
-        self._leave_out(int((~known).sum()), lines[known.argmin()], "Rows with no time that can be read")
-        return lines[known], times[known], values[known]
+    def _follower(self, series: Series, blocks: Iterable[Rows]) -> Follower:
+        def in_time() -> Iterator[tuple[Array, Array]]:
+            latest = -np.inf
+            for block in (block for block in blocks if len(block.times)):
+                if block.times.min() < latest:
+                    raise DataError(
+                        f"The rows of {series.names[0]!r} in {self.table.source} do not run forward in time. "
+                        "Sort them, oldest first, or read them at once (--no-stream)."
+                    )
+                latest = block.times.max()
+                yield rising(grid.untied(block.times), block.values)
 
-    def _without_sum(self, lines: Array, values: Array) -> tuple[Array, Array]:
+        return Follower(in_time(), [place >= self._first_held for place in series.places])
+
+    def _side_by_side(self, values: Array, others: list[tuple[Series, pd.DataFrame, Array]]) -> Array:
+        """The series paired row by row."""
+        if any(len(own) != len(values) for *_, own in others):
+            sizes = [f"{series.names[0]} ({series.rows})" for series in (self._lead, *self._others)]
+            raise DataError(
+                f"The chosen channels of {self.table.source} differ in their rows, {some_of(sizes)}, and have no "
+                "stamps to join them by. Choose channels of one length, or give each its time."
+            )
+        return self._in_order([values, *(own for *_, own in others)]) if others else values
+
+    def _filled(self, values: Array) -> Array:
+        """Inputs held through the rows that leave them out, in a source whose rows may."""
+        if not self.table.sparse:
+            return values
+        inputs = pd.DataFrame(values[:, self._first_held :]).ffill()
+        return np.hstack([values[:, : self._first_held], inputs.to_numpy()])
+
+    def _without_sum(self, lines: Any, values: Array) -> tuple[Array, Array]:
         """A spreadsheet's totals may have no label to know them by."""
         if len(values) > 10 and (abs(values[-1]) > abs(values[-1000:-1]).max(axis=0)).any():
             sums, sizes = np.nansum(values[:-1], axis=0), abs(values[-1])
             if not (abs(values[-1] - sums) > 1e-4 * sizes).any():
-                self._leave_out(1, lines[-1], "Totals")
+                self._lead.leave_out(lines[-1:], "Totals")
                 return lines[:-1], values[:-1]
         return lines, values
 
     def _breaks_by_line(self, lines: Array) -> Array:
         """With no stamps to go by, a repeated header starts an experiment."""
+        if self.table.part or self.table.sparse:  # Their rows need not be on lines that follow each other.
+            return np.empty(0, int)
         cut = np.diff(np.searchsorted(self.table.restarts, lines)) > 0
         for rows, code, message in (
             (cut, "breaks", "The header comes again before {}. A new experiment starts at each such place."),
@@ -171,18 +252,20 @@ class Log:
                 self.table.note(code, message.format(self.table.place(lines[rows.argmax() + 1])))
         return np.flatnonzero(cut) + 1
 
-    def _teller(self, lines: Array) -> grid.Tell:
-        def tell(what: str, row: int) -> None:
-            code, message = _TIME_NOTES[what]
-            text = message.format(source=self.table.source, place=self.table.place(lines[row]))
-            self.table.note(code, text, about=what, misleading=what == "uneven")
-
-        return tell
-
-    def _by_time(self, lines: Array, times: Array, values: Array) -> grid.Grid:
+    def _paced(self, rows: Rows, seconds: float) -> grid.Grid:
+        """Inputs alone have no output to give them a rate."""
         assert self.clock
+        self._step = step = seconds / self.clock.unit
+        limits.check_readings(count := np.ptp(rows.times) / step + 1.5, self.table.source)
+        times = rows.times.min() + step * np.arange(int(count))
+        inputs = Follower(iter([rising(rows.times, rows.values)]), [True] * rows.values.shape[1])
+        return grid.Grid(inputs.at(times, times + step), step, np.empty(0, int), times)
+
+    def _regular(self, rows: Rows, held: int) -> grid.Grid:
+        assert self.clock
+        lines, times, values = rows
         if len(times) < 2:
-            return grid.Grid(values, 0.0, np.empty(0, int), times[-1])
+            return grid.Grid(values, 0.0, np.empty(0, int), times)
         steps = np.diff(times)
         if (steps < 0).sum() >= 0.5 * (steps > 0).sum():
             raise DataError(
@@ -190,7 +273,7 @@ class Log:
                 f"{self.table.place(lines[(steps <= 0).argmax() + 1])}. Sort the rows, oldest first, "
                 "name the right column with time= (--time), or pass time=False (--no-time) with dt."
             )
-        held, tell = len(self.columns) - self.outputs, self._teller(lines)
+        tell = self._lead.teller(lines)
         even = grid.regular(times, values, held, self._step, tell)
         ratio = self.dt / self.clock.unit / even.step if self.dt else 1.0
         # Where the stamps have no unit and dt is nowhere near them, dt tells their unit.
@@ -214,10 +297,16 @@ class Log:
         return Data(
             values[:, : self.outputs],
             values[:, self.outputs :],
-            dt=self.dt or own or self.table.dt,
+            dt=self.dt or own or self._lead.table.dt,
             outputs=self.names[: self.outputs],
             inputs=self.names[self.outputs :],
             breaks=breaks.tolist(),
-            units=self._units,
+            units={name: unit for series in (self._lead, *self._others) for name, unit in series.units.items()},
             notes=list(self.table.notes.values()),
         )
+
+
+def _alike(stamps: pd.DataFrame, others: pd.DataFrame) -> bool:
+    """Whether two series have the same stamps, cell for cell."""
+    pairs = zip(stamps.items(), others.items(), strict=True)
+    return stamps.shape == others.shape and all(np.array_equal(a.to_numpy(), b.to_numpy()) for (_, a), (_, b) in pairs)

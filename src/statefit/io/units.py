@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+UNSTATED = "?"
+"""The unit of a time column that is known not to be in seconds by default."""
 _SECONDS = {
     word: seconds
     for seconds, words in {
@@ -25,6 +27,8 @@ _SYMBOL = (
 )
 _UNIT = re.compile(rf"{_SYMBOL}([/*·]{_SYMBOL})*")
 _BRACKETED = re.compile(r"(.*?)[\s,]*(?:\(([^()]*)\)|\[([^\[\]]*)\])")
+_BEHIND = re.compile(r"(.+?)(?:, | / )(\S+(?: [CFK])?)")
+_LONGEST_TITLE = 500
 
 
 def seconds_in(unit: str) -> float | None:
@@ -39,8 +43,26 @@ def is_unit(text: str) -> bool:
     return bool((unit and not name) or _UNIT.fullmatch(text) or seconds_in(text))
 
 
+def short_forms(title: str) -> list[tuple[str, str]]:
+    """The title as it loses one ending after another, each with the ending: brackets, or a unit behind a comma."""
+    forms = []
+    while len(title) < _LONGEST_TITLE and (found := _BRACKETED.fullmatch(title) or _BEHIND.fullmatch(title)):
+        title, ending = found[1], found[found.lastindex or 0].strip()
+        # A number in brackets is no unit.
+        if not ending or ending.isdigit() or (found.re is _BEHIND and not is_unit(ending)):
+            break
+        forms.append((title, ending))
+        if found.re is _BEHIND:
+            break
+    return forms
+
+
 def split_unit(title: str) -> tuple[str, str]:
-    """The name and the unit in 'Level (m)' or 'Level [m]'. A number in brackets is no unit."""
-    found = _BRACKETED.fullmatch(title)
-    unit = (found[2] or found[3] or "").strip() if found else ""
-    return (found[1], unit) if found and unit and not unit.isdigit() else (title, "")
+    """The name and the unit in 'Level (m)', 'Level [m](hourly)' or 'Level, m (S/N: 12)'."""
+    forms = short_forms(title)
+    if not forms:
+        return title, ""
+    # Of several endings, the unit is the first that is a common one, or else the last in the title.
+    common = [form for form in forms[::-1] if _UNIT.fullmatch(form[1]) or f"[{form[1]}]" in title]
+    name, unit = (common or forms)[0]
+    return name, "" if ": " in unit else unit

@@ -16,12 +16,17 @@ import charset_normalizer
 import pandas as pd
 
 from statefit.basics.errors import DataError
+from statefit.io import limits
 from statefit.io.cells import Kind, kind_of
 from statefit.io.table import Table
-from statefit.io.text.layout import COMMENT, HEAD_ROWS, Layout, typical
+from statefit.io.text.header import COMMENT
+from statefit.io.text.labelled import ARROW, is_labelled, labelled_table
+from statefit.io.text.layout import HEAD_ROWS, Layout, typical
 
 _HEAD_BYTES = 2**18
 _FOOT_CHARACTERS = 2**14
+_SAMPLE_CHARACTERS = 2**12
+_BLOCK_CHARACTERS = 2**26
 # In order of preference. A log has too few letters to choose among more: a degree sign can pass for Chinese.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _QUOTED = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"(?![^,;\t\n ])')
@@ -37,16 +42,18 @@ def _split(line: str, separator: str) -> list[str]:
         line = line.replace("\t", " ").strip(" ")
     if '"' not in line:
         return [cell.strip() for cell in line.split(separator) if cell or separator != " "]
-    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # A quote that is never closed makes one huge cell.
+        cells = line.split(separator)
     return [cell.strip() for cell in cells]
 
 
-def _separator(lines: Sequence[str], decimal: str | None) -> str:
+def _separator(sample: Sequence[str], decimal: str | None) -> str:
     """The first separator that leaves nearly as many digits in numbers and stamps as any other does."""
-    sample = typical(lines, lambda line: bool(re.search(r"\d", line)))[:20]
 
     def score(separator: str) -> int:
-        rows = [_split(line, separator) for line in sample]
+        rows = [_split(line[:_SAMPLE_CHARACTERS], separator) for line in sample]
         whole = decimal == "," and separator == ";"  # One column with decimal commas is not two columns.
         cells = (cell for row in rows if len(row) > 1 or whole for cell in row)
         return sum(sum(map(str.isdigit, cell)) for cell in cells if kind_of(cell) in (Kind.NUMBER, Kind.STAMP))
@@ -77,10 +84,19 @@ class TextFile:
         self.path = path
         self.encoding = encoding or self._encoding()
         with self._text() as (file, _):
-            head = file.read(_HEAD_BYTES) + "".join(file.readline(_HEAD_BYTES) for _ in range(40))
+            head = self._lines(file, _HEAD_BYTES, 1)
+            for _ in range(40):
+                head += self._lines(file, 0, 1)
         raw = _unfolded(head).split("\n")[:HEAD_ROWS]
         lines = [line.replace("\0", "").lstrip("\ufeff") for line in raw]
-        self.separator = _separator(lines, decimal)
+        sample = typical(lines, lambda line: bool(re.search(r"\d", line)))[:20]
+        if is_labelled([line[:_SAMPLE_CHARACTERS] for line in sample]):
+            self.table: Table = labelled_table(path.name, self._numbered_lines, decimal)
+            return
+        self.arrows = 2 * sum(bool(ARROW.match(line)) for line in sample) > len(sample)
+        self.separator = _separator([ARROW.sub("", line) for line in sample] if self.arrows else sample, decimal)
+        if self.arrows:
+            lines = [self._without_arrow(line) for line in lines]
         self.layout = Layout(
             [_split(line, self.separator) for line in lines],
             path.name,
@@ -88,7 +104,40 @@ class TextFile:
         )
         self.offset = sum(len(line) + 1 for line in raw[: self.layout.start])
         self.line_length = sum(map(len, raw)) // len(raw) + 1
-        self.table: Table = self.layout.table(self._blocks, "line", decimal)
+        self.table = self.layout.table(self._blocks, "line", decimal)
+
+    def _without_arrow(self, line: str) -> str:
+        """A serial monitor's stamp as a cell. Beside the names of the columns, it is a name too."""
+        if not (arrow := ARROW.match(line)):
+            return line
+        rest = line[arrow.end() :]
+        stamp = arrow["stamp"] if Kind.NUMBER in map(kind_of, _split(rest, self.separator)) else "clock"
+        return stamp + self.separator + rest
+
+    def _lines(self, file: IO[str], characters: int, first: int, start: str = "") -> str:
+        """`start`, about this many characters more, and the rest of their last line. They begin in line `first`."""
+        most = limits.LINE_CHARACTERS
+        text = start + file.read(characters) + file.readline(most + 1)
+        # A line that is too long covers one of these marks.
+        for mark in range(0, len(text), most):
+            begin, end = text.rfind("\n", 0, mark) + 1, text.find("\n", mark)
+            line = slice(begin, end if end >= 0 else len(text))
+            if line.stop - begin > most and len(text[line].rstrip("\0")) > most:  # A power cut leaves zeros.
+                raise DataError(
+                    f"Line {first + text.count(chr(10), 0, begin)} of {self.path.name} has over {most:,} characters, "
+                    "which is the limit. Write each sample on a line of its own."
+                )
+        return text
+
+    def _numbered_lines(self) -> Iterator[tuple[int, str, float]]:
+        """Each line, with its number and the share of the file that has been read."""
+        number, size = 1, self.path.stat().st_size
+        with self._text() as (file, disk):
+            while text := self._lines(file, _HEAD_BYTES, number):
+                done = disk.tell() / size
+                for line in text.replace("\0", "").lstrip("\ufeff").removesuffix("\n").split("\n"):
+                    yield number, line, done
+                    number += 1
 
     def _encoding(self) -> str:
         with self._bytes() as (file, _):
@@ -117,14 +166,18 @@ class TextFile:
             file.read(self.offset)
             ahead = file.read(_FOOT_CHARACTERS).lstrip("\ufeff")
             while ahead:
-                text = ahead + file.read(max(rows * self.line_length - len(ahead), 0)) + file.readline()
+                text = self._lines(
+                    file, max(min(rows * self.line_length, _BLOCK_CHARACTERS) - len(ahead), 0), line, ahead
+                )
                 if '"' in text and text.count('"') % 2:
-                    text += file.readline()
+                    text += self._lines(file, 0, line + text.count("\n"))
                 # The last block must hold the whole footer.
                 ahead = file.read(_FOOT_CHARACTERS)
                 if len(ahead) < _FOOT_CHARACTERS:
                     text, ahead = text + ahead, ""
                 self.table.done = disk.tell() / size
+                if self.arrows:
+                    text = ARROW.sub(rf"\g<stamp>{self.separator}", text)
                 frame, lines = self._block(text.replace("\0", ""), keys, line, last=not ahead)
                 line += lines
                 yield frame
@@ -157,7 +210,7 @@ class TextFile:
             cells = len(row_at(line - first))
             if cells < width and last and line == kept.index[-1]:
                 kept = kept[:-1]  # The logger stopped in the middle of its last line.
-            elif cells != width:
+            elif cells != width and not self.layout.has_aside(row_at(line - first), line):
                 raise DataError(
                     f"In {self.table.place(line)} there are {cells} cells, where other lines have {width}: "
                     f"{lines()[line - first][:80]!r}. Correct the line: write NaN for a missing reading, "
@@ -167,10 +220,12 @@ class TextFile:
 
     def _parse(self, text: str, keys: Sequence[int], width: int) -> pd.DataFrame:
         # Every column is split off, so that a line with too many cells shows, but few are converted.
-        types = {j: "S1" for j in range(width) if j not in (*keys, self.layout.lead)}
+        types = dict.fromkeys(set(range(width)) - {*keys, self.layout.lead}, "S1")
         for j in keys:
             if j < len(self.layout.kinds) and self.layout.kinds[j] is Kind.STAMP:
                 types[j] = f"S{max(len(str(cell)) for cell in self.table.head[j]) + 16}"
+            elif j in self.table.labels and j != self.layout.lead:
+                types[j] = "category"
         # The first line is a stand-in: pandas does not count the cells of the line it starts with.
         return pd.read_csv(
             io.BytesIO(f"{self.separator.join('0' * width)}\n{text}".encode()),

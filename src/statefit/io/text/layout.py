@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from statefit.basics.errors import DataError
-from statefit.io.cells import Kind, decimal_mark, kind_of, plain_numbers, spelled, tidy
+from statefit.io import limits
+from statefit.io.cells import Kind, as_title, decimal_mark, kind_of, plain_numbers, spelled, tidy
 from statefit.io.table import Column, Table, folded
-from statefit.io.units import is_unit, split_unit
+from statefit.io.text.header import COMMENT, VALUES, Header, Row
 
-Row = Sequence[Any]
 HEAD_ROWS = 2000
 _FOOT_ROWS = 20
-_VALUES = (Kind.NUMBER, Kind.STAMP)
-COMMENT = re.compile(r"\s*(#+|%+|//|!)\s*")
+_SETTING_ROWS = 30
+"""Settings that stand beside the samples end within this many rows of the first."""
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|totale|sum|summe|somme|suma|gesamt|mean|average|avg|mittelwert|moyenne|median"
     r"|min|minimum|max|maximum|count|std|stdev|std\.? ?dev\w*)\b.{0,12}"
@@ -33,10 +33,6 @@ def typical(rows: Sequence[Any], counts: Callable[[Any], bool]) -> list[Any]:
         if len(found) < 2 * 40 and counts(row):
             found.append(row)
     return found[len(found) // 8 :][: max(len(found) // 2, 1)]
-
-
-def _title(cell: object) -> str:
-    return " ".join((f"{cell:g}" if isinstance(cell, float) else str(cell)).split())
 
 
 def _reach(row: Row) -> int:
@@ -57,7 +53,11 @@ class Layout:
         self, rows: Sequence[Row], source: str, retitle: Callable[[int, list[Kind]], Row] | None = None
     ) -> None:
         self.rows, self.source = rows, source
+        limits.check_columns(max(map(len, rows), default=0), source)
         self.body = typical(rows, lambda row: Kind.NUMBER in map(kind_of, row))
+        if len(self.body) < 3:  # The first tags of a long table may have words for readings.
+            worded = typical(rows, lambda row: len(row) > 1 and Kind.STAMP in map(kind_of, row))
+            self.body = max(self.body, worded, key=len)
         if not self.body:
             raise DataError(
                 f"{source} has no rows of numbers. Check that the export finished, and that each reading "
@@ -66,14 +66,17 @@ class Layout:
         self.width = Counter(map(len, self.body)).most_common(1)[0][0]
         counts = [Counter(kind_of(row[j]) for row in self.body if j < len(row)) for j in range(self.width)]
         self.kinds = [
-            max((*_VALUES, Kind.TEXT), key=count.__getitem__) if count.keys() - {Kind.EMPTY, Kind.BAD} else Kind.EMPTY
+            max((*VALUES, Kind.TEXT), key=count.__getitem__) if count.keys() - {Kind.EMPTY, Kind.BAD} else Kind.EMPTY
             for count in counts
         ]
         self.lead = max(range(self.width), key=lambda j: counts[j][Kind.NUMBER])
-        self.valued = [j for j, kind in enumerate(self.kinds) if kind in _VALUES] or [self.lead]
+        self.valued = [j for j, kind in enumerate(self.kinds) if kind in VALUES] or [self.lead]
+        self.stamped = [j for j, kind in enumerate(self.kinds) if kind is Kind.STAMP]
         self.start = self._start()
         self.above = {tuple(row) for row in rows[: self.start]}
-        self.header = self._header(retitle or (lambda i, _: rows[i]))
+        self.header = Header(
+            lambda i: retitle(i, self.kinds) if retitle else rows[i], rows, self.start, self.kinds, self.valued
+        )
 
     def _seen(self, row: Row) -> list[Kind]:
         return [kind_of(row[j]) if j < len(row) else Kind.EMPTY for j in range(self.width)]
@@ -82,7 +85,10 @@ class Layout:
         """Whether the row is one of the block's, if perhaps with a spoilt cell. Labels sit at the left."""
         seen = self._seen(row)
         filled = [j for j in self.valued if seen[j] is not Kind.EMPTY]
-        return bool(filled) and seen[filled[0]] in (self.kinds[filled[0]], Kind.BAD) and not _is_comment(row)
+        fits = bool(filled) and seen[filled[0]] in (self.kinds[filled[0]], Kind.BAD)
+        # In a long table a tag may have words for readings. Its stamp shows that the row is no title.
+        timed = Kind.TEXT in self.kinds and self.stamped and all(seen[j] is Kind.STAMP for j in self.stamped)
+        return (fits or bool(timed and len(row) == self.width > 2)) and not _is_comment(row)
 
     def _start(self) -> int:
         """Find three flawless rows in a row, then take in the flawed rows of readings just above them."""
@@ -100,9 +106,9 @@ class Layout:
         start = next(runs, self.rows.index(self.body[-1]))
         for i in reversed([i for i in filled if i < start]):
             seen = self._seen(self.rows[i])
-            if (whole(i) and (Kind.TEXT not in seen or set(seen) & set(_VALUES))) or self._spoilt(i):
+            if (whole(i) and (Kind.TEXT not in seen or set(seen) & set(VALUES))) or self._spoilt(i):
                 start = i
-            elif not _is_comment(self.rows[i]) and not any(seen[j] in _VALUES for j in self.valued):
+            elif not _is_comment(self.rows[i]) and not any(seen[j] in VALUES for j in self.valued):
                 break
         return start + self._numbered(self.rows[start])
 
@@ -123,77 +129,37 @@ class Layout:
         counting = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]
         return counting and all("." in str(other[len(row) - 1 :]) for other in self.body)
 
-    def _header(self, retitle: Callable[[int, list[Kind]], Row]) -> list[tuple[int, list[str]]]:
-        """The rows just above the block with a cell for most columns, and their indices. Nearest first."""
-        found: list[tuple[int, list[str]]] = []
-        halved = found.copy()
-        for i in reversed(range(max(self.start - 8, 0), self.start)):
-            if len(self.rows[i]) < self.width and set(map(kind_of, self.rows[i])) <= set(_VALUES):
-                continue  # A capture began in the middle of a line.
-            cells = [_title(cell) for cell in retitle(i, self.kinds)]
-            if cells and (mark := COMMENT.match(cells[0])) and cells[0] != "%":
-                cells[0] = cells[0][mark.end() :]
-            titled = sum(j < len(cells) and bool(re.search(r"[\w%°]", cells[j])) for j in self.valued)
-            if 2 * titled > len(self.valued) or (titled and len(cells) >= self.width and not found):
-                found.append((i, cells))
-            elif found and titled:
-                break
-            elif 2 * titled == len(self.valued) and i == self.start - 1 and not mark:
-                halved = [(i, cells)]  # as above numbers that were split at their decimal commas
-        return found[:4] or halved
-
-    def _names_and_units(self) -> tuple[int, int | None]:
-        """Which rows of the header hold the names and the units."""
-        rows = [[cell for cell in cells if cell] for _, cells in self.header]
-        for k, cells in enumerate(rows[:-1]):
-            united = 2 * sum(map(is_unit, cells)) >= len(cells) or (cells[0] in ("s", "ms") and not k)
-            if united and folded(cells[0]) not in ("t", "time") and len(set(rows[k + 1])) >= min(self.width, 2):
-                return k + 1, k
-        fullest = [min(len(set(cells)), self.width - self.kinds.count(Kind.EMPTY)) for cells in rows[:2]]
-        worded = len(rows) > 1 and Kind.NUMBER not in map(kind_of, rows[1])
-        return int(worded and fullest[1] > fullest[0] + 1), None
-
     def table(
         self, blocks: Callable[[Sequence[int], int], Iterator[pd.DataFrame]], row_word: str, decimal: str | None
     ) -> Table:
         """The Table of this layout. Positions count from the first column that is not blank."""
-        titles: list[list[str]] = []
-        units: list[str] = []
-        hint = ""
-        if self.header:
-            names, unit_row = self._names_and_units()
-            line, cells = self.header[names]
-            if len(cells) > self.valued[-1]:
-                titles = [cells, *(other for _, other in self.header if other is not cells)]
-                units = [] if unit_row is None else self.header[unit_row][1]
-                self.width = max(self.width, _reach(cells))
-            else:
-                hint = (
-                    f" {row_word.capitalize()} {line + 1} was not taken for names: it has {len(cells)} cells "
-                    f"above {self.valued[-1] + 1} columns. Name every column; if numbers have decimal "
-                    "commas, separate them with semicolons."
-                )
+        titles, hint = self.header.titles, ""
+        if misfit := self.header.misfit:
+            hint = (
+                f" {row_word.capitalize()} {misfit[0] + 1} was not taken for names: it has {misfit[1]} cells "
+                f"above {self.valued[-1] + 1} columns. Name every column; if numbers have decimal "
+                "commas, separate them with semicolons."
+            )
+        self.width = max(self.width, _reach(titles[0]) if titles else 0)
         columns: list[Column] = []
         for j, kind in enumerate(self.kinds + [Kind.EMPTY] * (self.width - len(self.kinds))):
-            own = tuple(row[j] for row in titles if j < len(row) and row[j])
-            unit = units[j] if j < len(units) else ""
-            unit = split_unit(unit)[1] or unit or (split_unit(own[0])[1] if own else "")
+            own, unit = self.header.over(j)
             if columns or own or kind is not Kind.EMPTY or any(self.rows[self.start][j : j + 1]):
-                columns.append(Column(j, kind, own, "" if unit == "-" else unit))
+                columns.append(Column(j, kind, own, unit))
         while not columns[-1].titles and columns[-1].kind is Kind.EMPTY and titles:
             columns.pop()
         first = [row for row in self.rows[self.start : self.start + 300] if len(row) > self.valued[-1]]
         head = pd.DataFrame([[*row, *[""] * self.width][: self.width] for row in first], dtype=object)
-        decimal = decimal or decimal_mark(cell for row in (*first[:10], *self.body) for cell in row)
+        decimal = decimal or decimal_mark(cell for row in (*first[:10], *self.body) for cell in row[:500])
         table = Table(self.source, columns, head, blocks, row_word, decimal, self._stated_step(), hint)
         if hint:
             table.note("unnamed-columns", f"In {self.source}, the header does not match the numbers.{hint}")
         return table
 
     def _stated_step(self) -> float | None:
-        """The sample time in an instrument's preamble: under 'Increment', or beside such as 'Delta_X'."""
-        for i, row in enumerate(self.rows[: self.start]):
-            for j, cell in enumerate(row):
+        """The sample time among an instrument's settings: under 'Increment', or beside such as 'Delta_X'."""
+        for i, row in enumerate(self.rows[: min(self.start + _SETTING_ROWS, len(self.rows) - 1)]):
+            for j, cell in enumerate(row[:500]):
                 label = folded(str(cell))
                 beside = row[j + 1 : j + 2] if label in ("delta_x", "sample interval") else []
                 for value in self.rows[i + 1][j : j + 1] if label == "increment" else beside:
@@ -206,6 +172,9 @@ class Layout:
         """A block without blank rows, remarks and repeated headers; if it is the last, without totals."""
         keep, bare = np.ones(len(frame), bool), np.zeros(len(frame), bool)
         unsure = np.isnan(plain_numbers(frame[self.lead], table.decimal or "."))
+        for j in self.stamped[:1] if unsure.any() and Kind.TEXT in self.kinds else ():
+            if (cells := frame[j].to_numpy()).dtype.kind == "S":  # A stamp vouches for the row, and is quick to see.
+                unsure &= ~np.strings.isdigit(cells.astype("S1"))
         for i in np.flatnonzero(unsure).tolist():
             row = row_at(i)
             if not _reach(row):
@@ -227,6 +196,13 @@ class Layout:
             keep |= bare & (2 < bare.sum() < 0.8 * keep.sum())
         return frame if keep.all() else frame[keep]
 
+    def has_aside(self, row: Row, line: int) -> bool:
+        """Whether the row's spare cells are settings that stand to the right of the first samples."""
+        aside = [kind_of(cell) for cell in row[self.width :]]
+        near = line <= self.start + _SETTING_ROWS and len(aside) > 1 and self.holds_readings(row[: self.width])
+        fitting = all(seen in (kind, Kind.BAD) for seen, kind in zip(self._seen(row), self.kinds, strict=False))
+        return near and fitting and aside[0] in (Kind.EMPTY, Kind.TEXT) and Kind.TEXT in aside
+
     def _spans(self, row: Row) -> bool:
         """Whether the row has the block's shape: words in place of readings, not a remark."""
         seen = self._seen(row)
@@ -244,6 +220,6 @@ def _is_comment(row: Row) -> bool:
 
 def _skipped(table: Table, line: int, row: Row) -> bool:
     if not _is_comment(row) and any(re.search(r"\w", str(cell)) for cell in row):
-        text = " ".join(filter(None, map(_title, row)))[:60]
+        text = " ".join(filter(None, map(as_title, row)))[:60]
         table.note("skipped-rows", f"Rows that are not samples were left out, such as {table.place(line)}: {text!r}.")
     return False

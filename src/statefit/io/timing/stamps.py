@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+import zoneinfo
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,42 @@ import pandas as pd
 from statefit.basics.arrays import Array
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-_PACKED = {6: "%H%M%S", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_SHORT_DATE = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)[ T_,]*(.*)")
+NO_YEAR = 1804
+"""The year given to stamps that have none: a leap year in which no logger ran."""
+_SHORT_DATE = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)[- T_,/:]*(.*)")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):00(:00)?([.,:]0+)? ?([AaPp][Mm])?")
 _NO_COLONS = re.compile(rb"(?<=\d[ T_])(\d\d?)([-.])(\d\d)(?:\2(\d\d))?(?!\d)")  # 13.45.00 behind a date
-_ZONE_NAME = re.compile(r" (?![AP]M)[A-Z]{2,5}$")
+_YEARLESS = re.compile(
+    r"(?:(\d\d?[-/.]\d\d?)\.?|(?:\w{3},? )?([A-Za-z]{3} +\d\d?|\d\d?[- ][A-Za-z]{3}))"
+    r" +(\d\d?:[\d:.,]+(?: ?[A-Za-z]+)?)"
+)
+_ZONE_NAME = re.compile(r"(?:(?<=[\dM]) |(?<=:\d\d))(?![AP]M\b)([A-Z]{2,5})(?= \d{4}$|$)")
+_PLACE = re.compile(r" ([A-Z][a-z]+/[\w/+-]+)$")
+# An offset's own label, as in GMT+0200 (Central European Summer Time) or +02:00[Europe/Berlin].
+_BESIDE_OFFSET = re.compile(r"\b(GMT|UTC) ?(?=[-+]\d)| ?\([A-Za-z][^()]*\)$|\[[^\[\]]*\]$")
+# Hours ahead of UTC. Where a name has several meanings, what counts is that its summer name is one hour ahead.
+_ZONES = {
+    name: hours
+    for hours, names in {
+        -9: "AKST",
+        -8: "PST AKDT",
+        -7: "MST PDT",
+        -6: "CST MDT",
+        -5: "EST CDT",
+        -4: "AST EDT CLT",
+        -3: "ADT CLST BRT",
+        -2: "BRST",
+        0: "UTC GMT WET",
+        1: "CET MEZ MET WEST BST IST",
+        2: "CEST MESZ MEST EET OEZ IDT",
+        3: "EEST OESZ MSK",
+        10: "AEST",
+        11: "AEDT",
+        12: "NZST",
+        13: "NZDT",
+    }.items()
+    for name in names.split()
+}
 
 
 def is_clock(cell: object) -> bool:
@@ -23,32 +55,11 @@ def is_clock(cell: object) -> bool:
     return bool(re.match(r"(\d+ days?,? )?\d+:\d\d", str(cell).strip()))
 
 
-def unpacked(cells: pd.Series, spelling: str) -> pd.Series:
-    """Whole numbers such as 20240131 as stamps. `spelling` is a strptime format; clocks count from 1970."""
-    digits = pd.to_numeric(cells, errors="coerce").map("{:06.0f}".format)
-    stamps = pd.to_datetime(digits, format=spelling, errors="coerce")
-    return stamps if "%Y" in spelling else stamps - pd.Timestamp("1900")
-
-
-def packing(cells: pd.Series) -> str | None:
-    """The format in which these numbers spell dates or times of day with no separators, if they do."""
-    values = pd.to_numeric(cells, errors="coerce").dropna()
-    if len(values) < 3 or (values % 1 != 0).any() or values.min() < 0:
-        return None
-    spelling = _PACKED.get(max(len(f"{values.max():.0f}"), 6))
-    if not spelling or (stamps := unpacked(values, spelling)).isna().any():
-        return None
-    if "%Y" in spelling:
-        return spelling if 1900 < stamps.dt.year.min() <= stamps.dt.year.max() < 2100 else None
-    # Any small count can pass for a time of day, but only a true one leaps at the end of every minute.
-    leaps = (values.diff().dropna() != values.diff().median()).sum()
-    return spelling if leaps > 1 and (stamps.diff() % pd.Timedelta(days=1)).nunique() == 1 else None
-
-
 def stamp_times(cells: pd.Series, orders: tuple[str, ...]) -> dict[str, Array]:
     """Stamps as datetime64[ns], NaT where there is none, for each order of day, month and year.
 
-    Only the order "" is returned where the spelling leaves no doubt. Clocks count from 1970.
+    Only the order "" is returned where the spelling leaves no doubt. Clocks count from 1970, and dates with no
+    year lie in NO_YEAR.
     """
     if cells.dtype.kind in "mM":
         unit = f"{cells.dtype.kind}8[ns]"
@@ -62,18 +73,47 @@ def stamp_times(cells: pd.Series, orders: tuple[str, ...]) -> dict[str, Array]:
     # A log's stamps change their date and hour seldom, so the slow, general parser has little to do.
     fresh = np.append(True, hours[1:] != hours[:-1])
     runs = np.cumsum(fresh) - 1
-    texts = [_ZONE_NAME.sub("", cell.decode(errors="replace").strip()) for cell in hours[fresh]]
+    spellings = [cell.decode(errors="replace").strip() for cell in hours[fresh]]
+    texts, ahead = zip(*map(_without_zone, spellings), strict=True)
+    shift = np.array(ahead, "m8[h]")[runs]
     clocks = [_CLOCK.fullmatch(text) for text in texts]
     if 2 * sum(map(bool, clocks)) > sum(map(bool, texts)):
         return {"": _clock_times(clocks, runs, rest)}
+    texts = tuple(_YEARLESS.sub(_with_year, text) if _YEARLESS.fullmatch(text) else text for text in texts)
     dates = [_SHORT_DATE.fullmatch(text) for text in texts]
-    return {
-        order: _parsed([_reordered(date, order) if date else text for date, text in zip(dates, texts, strict=True)])[
-            runs
-        ]
-        + rest.astype("m8[ns]")
-        for order in (orders if any(dates) else ("",))
-    }
+    place = _PLACE.search(spellings[0])
+    readings = {}
+    for order in orders if any(dates) else ("",):
+        days = _parsed([_reordered(date, order) if date else text for date, text in zip(dates, texts, strict=True)])
+        times = days[runs] + rest.astype("m8[ns]") - shift
+        readings[order] = _universal(times, place[1]) if place else times
+    return readings
+
+
+def _with_year(stamp: re.Match[str]) -> str:
+    return f"{stamp[1]}/{NO_YEAR} {stamp[3]}" if stamp[1] else f"{stamp[2].replace('-', ' ')} {NO_YEAR} {stamp[3]}"
+
+
+def _without_zone(text: str) -> tuple[str, int]:
+    """A stamp without the name of its zone, and the hours by which that zone is ahead."""
+    if len(text) < 20 and not text[-1:].isalpha():
+        return text, 0
+    text = _PLACE.sub("", _BESIDE_OFFSET.sub("", text))
+    if not (zone := _ZONE_NAME.search(text)):
+        return text, 0
+    ahead = 0 if re.search(r":\d\d ?[-+]\d", text) else _ZONES.get(zone[1], int(zone[1].endswith("DT")))
+    return text[: zone.start()] + text[zone.end() :], ahead
+
+
+def _universal(times: Array, place: str) -> Array:
+    """Local times of a place such as Europe/Berlin as UTC. The hour that comes twice is told by the rows' order."""
+    if place not in zoneinfo.available_timezones():
+        return times
+    known = ~np.isnat(times)
+    latest = np.maximum.accumulate(np.where(known, times.view(np.int64), np.iinfo(np.int64).min))
+    first_pass = np.append(True, latest[1:] > latest[:-1])
+    local = pd.DatetimeIndex(times).tz_localize(place, ambiguous=first_pass, nonexistent="NaT")
+    return local.tz_convert(None).to_numpy("M8[ns]")
 
 
 def _split_at_hour(text: Array) -> tuple[Array, Array]:
@@ -127,6 +167,7 @@ def _parsed(texts: list[str]) -> Array:
     texts = [
         re.sub(r"(:00:00)[,:]0+", r"\1", text).replace("_", " ") if re.search(r"\d", text) else "" for text in texts
     ]
+    texts = [re.sub(r"^(\d{4}[-/.]\d\d?[-/.]\d\d?)[-/:](?=\d\d?:)", r"\1 ", text) for text in texts]
     # Meters stamp the end of each interval, so their days end at 24:00.
     early = [re.sub(r"(?<=[ T])24(?=:00)", "00", text) for text in texts]
     with warnings.catch_warnings(action="ignore"):

@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ENVS ?= .
+TESTS ?=
 BENCHMARKS ?= accuracy speed coverage scale operations filters reading
 
-.PHONY: demo test bench
+.PHONY: demo test test-oldest test-newest bench
 
 demo: .venv/.product
 	$(BIN)/statefit demo
@@ -13,6 +15,26 @@ test: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q -n 2
+
+# The tests at both ends of the allowed versions, each in an environment of its own under ENVS. Give each its Python,
+# as in `make test-oldest PYTHON=python3.11` or `make test-newest PYTHON="$(uv python find 3.14)"`.
+test-oldest: $(ENVS)/.venv-oldest/.installed
+	$(<D)/bin/pytest -q $(or $(TESTS),-n 2)
+
+test-newest: $(ENVS)/.venv-newest/.installed
+	$(<D)/bin/pytest -q $(or $(TESTS),-n 2)
+
+# Every "name>=version" of pyproject.toml is pinned to that version.
+$(ENVS)/.venv-oldest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	grep -oE '"[a-z][^" ]*>=[0-9.]+"' $< | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(@D)/floors.txt
+	$(@D)/bin/pip install -q -c $(@D)/floors.txt -e '.[test]'
+	touch $@
+
+$(ENVS)/.venv-newest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install -q -e '.[test]'
+	touch $@
 
 # The peers get an environment of their own. Those that are missing, such as Octave, are reported and skipped.
 bench: .venv-bench/.installed

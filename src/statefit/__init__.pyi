@@ -24,6 +24,7 @@ from .model.model import process_model as process_model
 from .model.process.transfer import Transfer as Transfer
 from .model.scores.compare import compare as compare
 from .model.scores.residuals import validate as validate
+from .model.scores.spectra import spectra as spectra
 from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report
 from .sources.stream import Summary as Summary

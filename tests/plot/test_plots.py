@@ -10,6 +10,7 @@ from uncertain import random_model, uncertain
 import statefit as sf
 from statefit import plot
 from statefit.data.info import Info, OrderRow
+from statefit.plot.ticks import Plain
 
 
 def record(model, rng, samples=400):
@@ -26,6 +27,31 @@ def test_step_and_bode_draw_the_chosen_channel_with_its_band(rng):
     assert_allclose(gain, abs(model.frequency_response(hertz)[:, 0, 1]))
     with pytest.raises(ValueError, match="Did you mean 'y2'"):
         plot.step(model, outputs="y22")
+
+
+@pytest.mark.parametrize("pole", [0.95, 1])
+def test_bode_draws_the_records_response_on_the_models_and_shades_the_rest(rng, pole):
+    model, u = sf.Model(pole, 0.05, 1, delay=20, dt=2), np.repeat([0.0, 1.0], [50, 450])
+    data = sf.Data(model.simulate(u) + 0.01 * rng.standard_normal((500, 1)), u)
+    top, middle, bottom = plot.bode(model, data=data).axes
+    (hertz, gain), phase = top.lines[1].get_data(), middle.lines[1].get_ydata()
+    assert_allclose(gain[:5], abs(model.frequency_response(hertz[:5])).ravel(), rtol=0.1)
+    assert_allclose(phase[:5], model.bode(hertz[:5]).phase.ravel(), atol=6)
+    assert bottom.lines[0].get_ydata()[:3].min() > 0.8
+    shaded = np.concatenate([path.vertices[:, 0] for path in bottom.collections[0].get_paths()])
+    assert hertz[4] < shaded.min() < 0.1 and shaded.max() > 0.24
+
+
+@pytest.mark.parametrize(
+    ("ticks", "labels"),
+    [
+        ([0.1 + 0.2, 0.4], ["0.3", "0.4"]),
+        ([101325.1, 101325.2], ["101325.1", "101325.2"]),
+        ([1e-9, 1], ["1e\N{MINUS SIGN}09", "1"]),
+    ],
+)
+def test_ticks_are_written_in_full(ticks, labels):
+    assert Plain().format_ticks(ticks) == labels
 
 
 def test_the_spectrum_adds_up_to_the_variance():

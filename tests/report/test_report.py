@@ -1,13 +1,17 @@
 import html
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from browser import CHROMIUM, browser
+from plants import lagging
 from uncertain import random_model, uncertain
 
 import statefit as sf
-from statefit.data.info import Info, Note
+from statefit.data.info import CandidateRow, DisturbanceRow, Info, Note
+from statefit.model.disturbance import Disturbance
+from statefit.model.scores.review import review
 from statefit.report.verdict import CARE, NO, YES, judge
 
 PLANT = sf.Model([[1.5, -0.7], [1, 0]], [1, 0], [1, 0.5], dt=0.1, delay=2)
@@ -18,7 +22,7 @@ def record(rng, plant=PLANT, sensor=0.2, samples=1500):
 
 
 def verdict(model, data, held_out=True):
-    return judge(model, sf.validate(model, data), held_out)
+    return judge(review(model, data, held_out))
 
 
 @pytest.mark.parametrize("sensor", [0.2, 4])
@@ -40,6 +44,62 @@ def test_an_integrator_is_good_for_control_but_not_for_long_simulations(rng):
     tank = sf.Model(1, 0.1, 1)
     result = verdict(sf.fit(record(rng, tank, 0.05), integrators=1), record(rng, tank, 0.05))
     assert [use.level for use in result.uses] == [CARE, YES, YES]
+
+
+def with_info(model, **changes):
+    return model.replace(info=replace(model.info, **changes))
+
+
+def test_an_ambiguous_record_is_good_for_forecasts_only(rng):
+    model = with_info(sf.fit(record(rng)), notes=(Note("ambiguous", "Record a step.", True),))
+    result = verdict(model, record(rng))
+    assert [use.level for use in result.uses] == [CARE, YES, CARE] and "does not settle" in result.headline
+
+
+def test_a_single_bump_is_trusted_and_asks_for_a_step_back(rng):
+    u = np.repeat([0.0, 1.0], [40, 260])
+    data = sf.Data(lagging(u, 50, 7) + 0.02 * rng.standard_normal(300), u)
+    result = verdict(sf.fit(data, order=1), data, None)
+    assert result.level == YES and len(result.advice) == 1 and "Step back" in result.advice[0]
+
+
+def test_disturbances_that_the_model_accounts_for_do_not_count_against_it(rng):
+    t, u = np.arange(1500), rng.choice([-1.0, 1.0], 30).repeat(50)
+    clean = lagging(u, 20, 5) + 0.05 * rng.standard_normal(1500)
+    extra = 6 * (t >= 420) - 2 * lagging(1.0 * (t >= 1010), 20) + 3 * np.sin(2 * np.pi * t / 37)
+    turn = 2 * np.pi / 37
+    tone = Disturbance([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]], [1, 0], [0, 0])
+    plain = sf.fit(clean, u, order=1, feedthrough=False)
+    model = plain.replace(disturbance=tone, uncertainty=plain.parts.uncertainty, info=plain.info)
+    found = [("jump", 6, 420), ("load", -4, 1010), ("tone", 3, None, 37)]
+    told = with_info(model, disturbances=tuple(DisturbanceRow(kind, "y1", *rest) for kind, *rest in found))
+    data = sf.Data(clean + extra, u)
+    seen = review(told, data, False)
+    assert judge(seen).level == YES and verdict(model, data, False).uses[0].level == NO
+    assert abs(seen.added[:, 0] - extra).max() < 0.05
+    assert {" sensor jump", " load step"} <= {text.get_text() for text in sf.plot.record(seen).legends[0].texts}
+
+
+def test_the_fitted_rows_are_recognised(rng):
+    data = record(rng)
+    data = data.replace(y=data.y + 99 * (np.arange(1500) == 300)[:, None]).without([(5, "u1")])
+    model = sf.fit(data[:1000])
+    own, grown, other = (review(model, part) for part in (data[:1000], data, data[500:]))
+    assert own.fitted and not own.held_out and other.unknown and not other.fitted
+    assert grown.held_out == slice(1000, 1500) and len(grown.tests.simulation.data) == 500
+    assert np.argwhere(grown.aside).tolist() == [[300, 0]] and np.argwhere(grown.missing).tolist() == [[5, 1]]
+    assert review(model, data, sf.compare(model, data[200:700])).held_out == slice(200, 700)
+
+
+def test_the_page_gives_the_plant_in_numbers_and_the_runners_up(rng, tmp_path):
+    rows = CandidateRow("one lag", 0, ""), CandidateRow("two <lags>", 7.5, "the second lag is not needed")
+    pole = np.exp(-1 / 20)
+    model = sf.Model(pole, 3 * (1 - pole), 1, delay=4, dt=0.5, info=Info(candidates=rows))
+    sf.write_report(tmp_path / "r.html", model, record(rng, model, samples=400))
+    cells = re.findall("<td>(.*?)</td>", (tmp_path / "r.html").read_text("utf-8"))
+    # Dead time, then that plus 10 s times -log(0.9), 1 and -log(0.05).
+    assert cells[1:6] == ["3", "2 s", "3.05 s", "12 s", "32 s"]
+    assert cells[cells.index("two &lt;lags&gt;") + 1 :][:2] == ["7.5", "the second lag is not needed"]
 
 
 @pytest.mark.parametrize("sizes", [(2, 1, 0), (2, 1, 1, complex), (0, 1, 1)])

@@ -41,15 +41,6 @@ def _spike_notes(model: sf.Model, score: Comparison) -> list[Note]:
     return [Note("outliers", f"Without {counted(clean.rejected, 'spike')}, the fit is {fits}.")]
 
 
-def _trained_on(model: sf.Model, data: sf.Data) -> bool:
-    """Whether this is the record that the model was fitted to: as long, and with the very same score."""
-    own = model.info.score
-    if own is None or len(data) != model.info.samples:
-        return False
-    fit = sf.compare(model, data.without(model.info.outliers), own.horizon).fit
-    return not (abs(fit - own.fit) > 1e-4).any()
-
-
 @click.command(short_help="Score a saved model on other logs.")
 @click.argument("model_file", metavar="MODEL", type=SOURCE)
 @click.argument("files", nargs=-1, required=True, type=SOURCE)
@@ -102,13 +93,14 @@ def compare(
             signals |= {labelled(name, data.units): measured, f"{name}, {score.label}": modelled}
         write_signals(out, data, signals)
     if report:
+        from statefit.model.scores.training import trained_on
         from statefit.report import write_report
 
         with progress("Writing the report"):
             source = ", ".join(file.name for file in files)
-            write_report(
-                report, model, data, held_out=not _trained_on(model, data), source=source, model_path=str(model_file)
-            )
+            # A log that has grown since the fit is told apart, row by row, by the report itself.
+            held_out = None if trained_on(model, data[: model.info.samples]) else True
+            write_report(report, model, data, held_out=held_out, source=source, model_path=str(model_file))
     if as_json:
         emit(
             {

@@ -4,7 +4,9 @@ Each function returns a Matplotlib figure that pyplot does not know of: it shows
 and needs no closing. To draw in a window, or at another size, pass your own: `figure=plt.figure()`.
 """
 
-from statefit.plot.evidence import compare, order, residuals, stabilisation
-from statefit.plot.responses import bode, poles, spectrum, step
+from statefit.plot.evidence import order, residuals, stabilisation
+from statefit.plot.frequency import bode, spectrum
+from statefit.plot.records import compare, record
+from statefit.plot.responses import poles, step
 
-__all__ = ["bode", "compare", "order", "poles", "residuals", "spectrum", "stabilisation", "step"]
+__all__ = ["bode", "compare", "order", "poles", "record", "residuals", "spectrum", "stabilisation", "step"]

@@ -12,13 +12,16 @@ from matplotlib.figure import Figure
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import choices
+from statefit.data.data import Data
+from statefit.plot.sheet import KEY, Sheet
+from statefit.plot.ticks import Plain, Round
 
 Channels = Sequence[str | int] | str | int | None
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
-COLOURS = BLUE, ORANGE, GREEN, *_ = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
+COLOURS = BLUE, ORANGE, GREEN, PINK, YELLOW, _ = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
 GREY, INK = "#9aa3ad", "#333b45"
 BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
-_BUCKETS = 1000
+_BUCKETS = 700  # about the pixels across a panel
 
 
 class Picture(Figure):
@@ -34,16 +37,26 @@ def panels(
 ) -> tuple[Figure, Array]:
     """A (rows, columns) grid of axes, each about `width` by `height` inches unless `figure` is given."""
     figure = figure or Picture(figsize=(width * columns, height * rows + 0.7))
-    figure.set_layout_engine("constrained")
+    if not isinstance(figure, Sheet):
+        figure.set_layout_engine("constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing)
     for axes in grid.flat:
+        for axis, most in ((axes.xaxis, 8 if width > 6 else 6), (axes.yaxis, 5 if height > 2 else 3)):
+            axis.set_major_locator(Round(most))
+            axis.set_major_formatter(Plain())
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(GREY)
-        axes.tick_params(which="both", color=GREY, labelcolor=INK, labelsize=9)
+        axes.tick_params(left=False, bottom=False, pad=1, labelcolor=INK, labelsize=9)
         axes.grid(color="#e6e9ed", linewidth=0.7)
         axes.set_axisbelow(True)
         axes.margins(x=0)
     return figure, grid
+
+
+def given(data: Data | None, name: str) -> Data:
+    if data is None:
+        raise TypeError(f"Give a model and its data, or else the result of statefit.{name}.")
+    return data
 
 
 def text(name: str) -> str:
@@ -53,16 +66,16 @@ def text(name: str) -> str:
 
 
 def heading(axes: Axes, words: str) -> None:
-    # With no y given, Matplotlib lifts a title clear of the axis's exponent.
-    axes.set_title(words, loc="left", fontsize=10, color=INK)
+    axes.set_title(words, loc="left", y=1, pad=4, fontsize=10, color=INK)
 
 
 def legend(figure: Figure, entries: Sequence[tuple[Any, str]], columns: int = 3) -> None:
     """A key below the panels. The leading blank keeps a name that starts with "_" from being dropped."""
-    handles, labels = [handle for handle, _ in entries], [f" {label}" for _, label in entries]
-    figure.legend(
-        handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9, handletextpad=0.3
-    )
+    key = [(handle, f" {label}") for handle, label in entries]
+    if isinstance(figure, Sheet):
+        figure.key = key
+    else:
+        figure.legend(*zip(*key, strict=True), loc="outside lower center", ncols=columns, **KEY)
 
 
 def chosen(names: Sequence[str], wanted: Channels, most: int, merit: Any = None) -> list[int]:

@@ -1,4 +1,4 @@
-"""Plots of the evidence for a model: its fit, its residuals, and the choice of order."""
+"""Plots of the evidence for a model: its residuals, and the choice of order."""
 
 from __future__ import annotations
 
@@ -10,61 +10,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from statefit.basics.arrays import Array
-from statefit.basics.tables import labelled, number
+from statefit.basics.tables import number
 from statefit.data.data import Data
 from statefit.model.model import Model
-from statefit.model.scores.compare import Comparison, fair_horizon
-from statefit.model.scores.compare import compare as score
 from statefit.model.scores.residuals import Validation, validate
 from statefit.plot import canvas
-from statefit.plot.canvas import BAND, BLUE, GREEN, GREY, INK, ORANGE, Channels, heading, panels, text
+from statefit.plot.canvas import BAND, BLUE, GREEN, GREY, ORANGE, Channels, heading, panels, text
+from statefit.plot.ticks import Plain, logarithmic
 
 if TYPE_CHECKING:
     from statefit.fitting.stabilisation import Stabilisation
-
-
-def _given(data: Data | None, name: str) -> Data:
-    if data is None:
-        raise TypeError(f"Give a model and its data, or else the result of statefit.{name}.")
-    return data
-
-
-def compare(
-    model: Model | Comparison,
-    data: Data | None = None,
-    horizon: int | None = None,
-    *,
-    outputs: Channels = None,
-    rows: slice = slice(None),
-    figure: Figure | None = None,
-) -> Figure:
-    """The measured outputs and the model's, over `rows`. Takes a model and data, or a `Comparison`.
-
-    With no `horizon` the model runs free, if that is a fair test of it. Of many outputs, six are shown, from
-    the worst fit to the best. A complex signal shows its real part.
-    """
-    if not isinstance(model, Comparison):
-        data = model.matched(_given(data, "compare"))
-        model = score(model, data, fair_horizon(model, len(data)) if horizon is None else horizon)
-    result, data = model, model.data
-    shown, samples = canvas.chosen(data.outputs, outputs, 6, result.fit), np.arange(len(data))[rows]
-    time, label = canvas.time_axis(samples, data.dt)
-    figure, grid = panels(figure, len(shown), 1, 9, 2.6 if len(shown) == 1 else 1.3, sharex=True)
-    for i, axes in zip(shown, grid[:, 0], strict=True):
-        measured = canvas.trace(axes, time, data.y[rows, i], color=GREY, linewidth=1.8)
-        low, high = axes.get_ylim()
-        modelled = canvas.trace(axes, time, result.output[rows, i], color=BLUE, linewidth=0.9)
-        # A model that runs away must not flatten the record.
-        axes.set_ylim(np.clip(axes.get_ylim(), 2 * low - high, 2 * high - low))
-        if 0 < len(starts := time[np.isin(samples, data.breaks)]) <= 50:
-            axes.vlines(starts, 0, 1, INK, ":", linewidth=0.8, transform=axes.get_xaxis_transform())
-        fit = "no readings" if np.isnan(result.fit[i]) else f"fit {result.fit[i]:.1f}%"
-        name = text(labelled(data.outputs[i], data.units))
-        heading(axes, f"{name}: {fit}" if len(samples) == len(data) else name)
-    grid[-1, 0].set_xlabel(label)
-    canvas.legend(figure, [(measured, "measured"), (modelled, result.label)])
-    canvas.say_if_partial(figure, outputs=(len(shown), len(data.outputs)))
-    return figure
 
 
 def _folded(figure: Figure | None, rows: int, columns: int) -> tuple[int, int]:
@@ -75,8 +30,11 @@ def _folded(figure: Figure | None, rows: int, columns: int) -> tuple[int, int]:
 def _correlations(axes: Axes, lags: Array, values: Array, band: Array) -> None:
     axes.fill_between(lags, -band, band, color=GREY, alpha=0.3, linewidth=0)
     colours = np.where(lags > 0, np.where(abs(values) > band, ORANGE, BLUE), GREY)
-    axes.vlines(lags, 0, values.real, colors=colours.tolist(), linewidth=1.2)
-    axes.scatter(lags, values.real, s=8, c=colours, zorder=3)
+    for colour in np.unique(colours):
+        # One broken line draws all the stems of a colour, far faster than a collection does.
+        own = colours == colour
+        stems = np.outer(values.real[own], [0, 1, np.nan]).ravel()
+        axes.plot(lags[own].repeat(3), stems, ".-", color=colour, markersize=4, markevery=(1, 3), linewidth=1.2)
     axes.margins(x=0.02)
 
 
@@ -87,7 +45,7 @@ def residuals(
 
     Takes a model and data, or a `Validation`. A right model keeps 99% of the positive lags inside the band.
     """
-    tests = model if isinstance(model, Validation) else validate(model, _given(data, "validate"))
+    tests = model if isinstance(model, Validation) else validate(model, canvas.given(data, "validate"))
     data = tests.prediction.data
     shown = canvas.chosen(data.outputs, outputs, 4, tests.input_p.min(axis=1, initial=1) * tests.whiteness_p)
     kinds = 2 if data.inputs else 1
@@ -116,11 +74,13 @@ def order(model: Model, *, figure: Figure | None = None) -> Figure:
     colours = np.where(orders == model.order, ORANGE, BLUE)
     figure, grid = panels(figure, *_folded(figure, 1, 2), 4.5, 1.9, sharex=True)
     top, bottom = grid.flat
-    top.bar(orders, [row.singular_value for row in table], color=colours, log=True)
+    top.bar(orders, [row.singular_value for row in table], color=colours)
+    logarithmic(top, "y")
     heading(top, "strength of each state (singular value)")
     scores = np.array([row.score for row in table])
     if scores[np.isfinite(scores)].max(initial=0) > 100:
         bottom.set_yscale("symlog", linthresh=10)
+        bottom.yaxis.set_major_formatter(Plain())
     bottom.plot(orders, scores, color=GREY, linewidth=1)
     bottom.scatter(orders, scores, s=18, c=colours, zorder=3, clip_on=False)
     heading(bottom, "criterion: lower is better")

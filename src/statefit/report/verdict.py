@@ -17,12 +17,15 @@ from statefit.model.responses.steady import integrators
 from statefit.model.responses.uncertainty import Z95
 from statefit.model.scores.compare import Comparison
 from statefit.model.scores.residuals import Validation
+from statefit.model.scores.review import Review
 from statefit.plot.responses import step_length
 
 NO, CARE, YES = range(3)
 _CLOSE, _ROUGH = 80, 50  # percent fit
 _SHARP, _VAGUE = 0.2, 0.5  # half the width of a 95% interval, as a share of the value
 _USEFUL = 0.1  # the share of a naive forecast's error that a model must remove
+_UNDECIDED = {"ambiguous", "weak-excitation"}  # misleading notes that say the record leaves the plant open
+_FORECASTS = "Short forecasts"
 
 
 class Use(NamedTuple):
@@ -41,27 +44,37 @@ class Verdict:
     advice: list[str]
 
 
-def judge(model: Model, tests: Validation, held_out: bool) -> Verdict:
+def judge(seen: Review) -> Verdict:
     """Weigh the scores, the residual tests, the error bars and the fit's own notes."""
+    model, tests = seen.model, seen.tests
     uses, doubt = [_forecasting(tests.prediction)], _doubt(model, tests)
+    warnings = {note.code for note in model.info.notes if note.misleading}
     if model.inputs:
         simulating = _simulating(model, tests, uses[0], doubt)
         uses = [simulating, *uses, _controlling(tests, simulating, uses[0], doubt)]
     elif model.parts.uncertainty and (modes := model.modes()):
         uses.append(_vibrating(modes, tests))
-    warned = any(note.misleading for note in model.info.notes)
+    if undecided := warnings & _UNDECIDED:
+        # Such a record bears out forecasts under its own conditions, and nothing that rests on the plant's form.
+        why = " Other models fit the record as well, and disagree with this one."
+        uses = [
+            use._replace(level=CARE, reason=use.reason + why) if use.level and use.name != _FORECASTS else use
+            for use in uses
+        ]
     good, rough = ([use.name.lower() for use in uses if use.level == level] for level in (YES, CARE))
     if not good and not rough:
         level, headline = NO, "Do not rely on this model."
+    elif undecided:
+        level, headline = CARE, "The record does not settle the model: use it as a rough guide only."
     elif not good:
         level, headline = CARE, "Use this model as a rough guide only."
-    elif warned:
+    elif warnings:
         level, headline = CARE, f"This model scores well for {_joined(good)}, but may mislead: see below."
     elif len(good) == len(uses):
         level, headline = YES, f"This model can be trusted for {_joined(good)}."
     else:
         level, headline = CARE, f"This model can be trusted for {_joined(good)} only."
-    return Verdict(level, headline, uses, _advice(model, tests, doubt, held_out, level))
+    return Verdict(level, headline, uses, _advice(seen, doubt, level))
 
 
 def _joined(items: list[str]) -> str:
@@ -100,7 +113,7 @@ def _forecasting(score: Comparison) -> Use:
         f"if that is better, scores {_percent(naive)}."
     )
     luck = 0.01 + 3 / len(score.data)  # what estimating the first state alone can save
-    return Use("Short forecasts", _grade(saved, _USEFUL + luck, luck), reason)
+    return Use(_FORECASTS, _grade(saved, _USEFUL + luck, luck), reason)
 
 
 def _simulating(model: Model, tests: Validation, forecasting: Use, doubt: float) -> Use:
@@ -114,8 +127,13 @@ def _simulating(model: Model, tests: Validation, forecasting: Use, doubt: float)
         return Use("Simulation", CARE, f"It {kind}, so small errors pile up. Simulate short stretches only.")
     fit = tests.simulation.fit
     level, reason = _grade(fit, _CLOSE, _ROUGH), f"From the inputs alone, it scores {_percent(fit)}."
-    if level < YES and tests.passed and doubt < _SHARP and np.nanmin(fit) > 0:
-        return Use("Simulation", YES, f"{reason} The rest looks like noise, which no model could follow.")
+    lasting = {row.kind for row in model.info.disturbances} & {"wander", "noise"}
+    # Wander can outgrow any response, so there a score below that of the mean is no fault of the plant's model.
+    if level < YES and tests.passed and doubt < _SHARP and (np.nanmin(fit) > 0 or "wander" in lasting):
+        rest = "is the wander that was found" if "wander" in lasting else "looks like noise"
+        return Use("Simulation", YES, f"{reason} The rest {rest}, which no model could follow from the inputs.")
+    if level == NO and lasting and tests.independent and doubt < _VAGUE:
+        return Use("Simulation", CARE, f"{reason} The disturbances that were found outweigh the response.")
     if level < YES and np.nanmax(fit) >= _CLOSE:
         poor = [name for name, value in zip(model.outputs, fit, strict=True) if value < _CLOSE]
         reason += f" Below {_CLOSE}%: {listed(poor)}."
@@ -137,19 +155,27 @@ def _controlling(tests: Validation, simulating: Use, forecasting: Use, doubt: fl
 
 def _vibrating(modes: Modes, tests: Validation) -> Use:
     sharp = sum(Z95 * mode.damping_std < _VAGUE * mode.damping for mode in modes)
-    reason = f"The damping of {sharp} of its {counted(len(modes), 'mode')} is known to within {_VAGUE:.0%}."
+    reason = f"The damping is known to within {_VAGUE:.0%} for {sharp} of {counted(len(modes), 'mode')}."
     if not tests.white:
         reason += " Its errors still hold a pattern, so modes may be missing."
     return Use("Modal analysis", NO if not sharp else YES if tests.white and sharp == len(modes) else CARE, reason)
 
 
-def _advice(model: Model, tests: Validation, doubt: float, held_out: bool, level: int) -> list[str]:
+def _is_bump(seen: Review) -> bool:
+    """Whether no input moves more than once."""
+    u = seen.data.u
+    moves = sum((abs(np.diff(u[span], axis=0)) > 0).sum(axis=0) for span in seen.data.spans)
+    return bool(u.size and np.max(moves) <= 1)
+
+
+def _advice(seen: Review, doubt: float, level: int) -> list[str]:
+    model, tests = seen.model, seen.tests
     advice = [note.message for note in model.info.notes if note.misleading]
     if doubt > _SHARP:
         longer = f"about {np.ceil(1.5 * (doubt / _SHARP) ** 2):.0f} times as long" if doubt < 1 else "far longer"
         advice.append(f"To narrow the error bars, record {longer}, or move the inputs further and more often.")
     decay = -np.log(abs(model.poles[~integrators(model)]).max(initial=1e-9))
-    if 0 < decay * model.info.samples < 10:
+    if 0 < decay * model.info.samples < 10 and not (doubt < _SHARP and tests.simulation):
         advice.append(
             f"The slowest time constant, {duration(1 / decay, model.dt)}, is long beside the record. "
             f"Record for at least {duration(10 / decay, model.dt)}, and let some steps settle."
@@ -163,6 +189,10 @@ def _advice(model: Model, tests: Validation, doubt: float, held_out: bool, level
         advice.append("The errors follow their own past. Try a higher order, or log what disturbs the plant.")
     elif level < YES and tests.simulation and np.nanmin(tests.simulation.fit) < _CLOSE:
         advice.append("Noise is large beside the response. Move the inputs further, or log what disturbs it.")
-    if not held_out:
+    if seen.fitted and _is_bump(seen):
+        advice.append(
+            "One step shows the plant in one direction, at one size. Step back, and score the model on that run."
+        )
+    elif not (seen.held_out or seen.trial or seen.unknown):
         advice.append("Record a second run, and score the model on it: its own training data flatters it.")
     return advice

@@ -14,12 +14,10 @@ from statefit.data.data import Data
 from statefit.data.info import Info, Lazy, Score
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.model import Model
-from statefit.model.scores.compare import compare, fair_horizon
+from statefit.model.scores.training import scored_part, training_score
 from statefit.model.system import System
 from statefit.starts.plant import Estimate
 from statefit.transforms.channels import Channels
-
-_SCORED = 2**19  # numbers of the training data that the model's own score is taken on
 
 
 def _maps(channels: Channels) -> tuple[Array, Array, Array]:
@@ -40,13 +38,10 @@ def as_model(
 
 def scored(info: Info, system: Callable[[], System], data: Data) -> Info:
     """`info` with a system's fit to `data`. It keeps the end of that until the score is first asked for."""
-    first = max(len(data) - _SCORED // (len(data.inputs) + len(data.outputs)), 0)
-    sample = data[first:] if first else data
+    sample, first = scored_part(data)
 
     def score() -> Score:
-        horizon = fair_horizon(built := system(), len(sample))
-        sound = sample.without((row - first, name) for row, name in info.outliers if row >= first)
-        return Score(tuple(compare(built, sound, horizon).fit.tolist()), horizon)
+        return training_score(system(), sample, first, info.outliers)
 
     return replace(info, scoring=Lazy(score) if len(sample) else None)
 

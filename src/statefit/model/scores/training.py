@@ -1,0 +1,36 @@
+"""A model's score on the record that it was fitted to, by which that record can also be known again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from statefit.data.data import Data
+from statefit.data.info import Score
+from statefit.model.scores.compare import compare, fair_horizon
+from statefit.model.system import System
+
+_SCORED = 2**19  # numbers of the training data that the model's own score is taken on
+_SAME = 1e-4  # percent: scores closer than this come from the same rows
+
+
+def scored_part(data: Data) -> tuple[Data, int]:
+    """The end of the record, and the row at which that starts."""
+    first = max(len(data) - _SCORED // (len(data.outputs) + len(data.inputs)), 0)
+    return data[first:] if first else data, first
+
+
+def training_score(system: System, part: Data, first: int, outliers: Sequence[tuple[int, str]]) -> Score:
+    horizon = fair_horizon(system, len(part))
+    sound = part.without((row - first, name) for row, name in outliers if row >= first)
+    return Score(tuple(compare(system, sound, horizon).fit.tolist()), horizon)
+
+
+def trained_on(system: System, data: Data) -> bool:
+    """Whether this is the record that the model was fitted to: as long, and with the very same score."""
+    if len(data) != system.info.samples or (own := system.info.score) is None or np.isnan(data.y).all():
+        return False
+    named = system.matched(data).replace(outputs=system.outputs, inputs=system.inputs)
+    again = training_score(system, *scored_part(named), system.info.outliers)
+    return not (abs(np.subtract(again.fit, own.fit)) > _SAME).any()

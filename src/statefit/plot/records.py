@@ -1,0 +1,158 @@
+"""Plots against time: a record, and a model's outputs beside it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from statefit.basics.arrays import Array
+from statefit.basics.tables import labelled
+from statefit.data.data import Data
+from statefit.data.info import DisturbanceRow
+from statefit.model.model import Model
+from statefit.model.overview import duration
+from statefit.model.scores.compare import Comparison, fair_horizon
+from statefit.model.scores.compare import compare as score
+from statefit.model.scores.review import Review, review
+from statefit.plot import canvas
+from statefit.plot.canvas import BAND, BLUE, GREEN, GREY, INK, ORANGE, PINK, YELLOW, Channels, heading, panels, text
+
+_MARKS = 300  # places along a panel at which a mended reading can be told from its neighbour
+_BREAKS = 50  # beyond this their lines would hide the record
+
+
+def compare(
+    model: Model | Comparison,
+    data: Data | None = None,
+    horizon: int | None = None,
+    *,
+    outputs: Channels = None,
+    rows: slice = slice(None),
+    figure: Figure | None = None,
+) -> Figure:
+    """The measured outputs and the model's, over `rows`. Takes a model and data, or a `Comparison`.
+
+    With no `horizon` the model runs free, if that is a fair test of it. Of many outputs, six are shown, from
+    the worst fit to the best. A complex signal shows its real part.
+    """
+    if not isinstance(model, Comparison):
+        data = model.matched(canvas.given(data, "compare"))
+        model = score(model, data, fair_horizon(model, len(data)) if horizon is None else horizon)
+    result, data = model, model.data
+    shown, samples = canvas.chosen(data.outputs, outputs, 6, result.fit), np.arange(len(data))[rows]
+    time, label = canvas.time_axis(samples, data.dt)
+    figure, grid = panels(figure, len(shown), 1, 9, 2.6 if len(shown) == 1 else 1.3, sharex=True)
+    for i, axes in zip(shown, grid[:, 0], strict=True):
+        measured, modelled = _beside(axes, time, data.y[rows, i], result.output[rows, i])
+        _breaks(axes, time[np.isin(samples, data.breaks)])
+        name = text(labelled(data.outputs[i], data.units))
+        heading(axes, f"{name}: {_fit(result.fit[i])}" if len(samples) == len(data) else name)
+    grid[-1, 0].set_xlabel(label)
+    canvas.legend(figure, [(measured, "measured"), (modelled, result.label)])
+    canvas.say_if_partial(figure, outputs=(len(shown), len(data.outputs)))
+    return figure
+
+
+def record(
+    model: Model | Review,
+    data: Data | None = None,
+    *,
+    outputs: Channels = None,
+    inputs: Channels = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """A whole record with its inputs, and the model's outputs beside it.
+
+    Marks the part that was held out, the readings that were missing or set aside, and the disturbances that the
+    fit found. Of many channels, five outputs and five inputs are shown.
+    """
+    seen = model if isinstance(model, Review) else review(model, canvas.given(data, "compare"))
+    model, data, result = seen.model, seen.data, seen.whole
+    shown = canvas.chosen(data.outputs, outputs, 5, result.fit)
+    driving = canvas.chosen(data.inputs, inputs, 5) if data.inputs else []
+    time, label = canvas.time_axis(np.arange(len(data)), data.dt or model.dt)
+    shares = [3.0 if len(shown) == 1 else 1.8] * len(shown) + [1.0] * len(driving)
+    figure, grid = panels(figure, len(shares), 1, 9, 0.75 * np.mean(shares), sharex=True, height_ratios=shares)
+    key: dict[str, Any] = {}
+    for i, axes in zip(shown, grid[:, 0], strict=False):
+        axes.locator_params("y", nbins=5 if len(shown) == 1 else 3)
+        key["measured"], key[result.label] = _beside(axes, time, data.y[:, i], result.output[:, i] + seen.added[:, i])
+        found = [row for row in model.info.disturbances if row.output == model.outputs[i]]
+        if seen.added[:, i].any() and not result.horizon:
+            course = seen.added[:, i] + np.nanmean(result.output[:, i])
+            key["of which disturbances"] = canvas.trace(axes, time, course, color=PINK, linewidth=0.9, zorder=1.9)
+        key |= _steps(axes, time, found if seen.fitted else []) | _mended(axes, time, seen, model.outputs[i])
+        words = _lasting(found, model.dt)
+        heading(axes, text(labelled(model.outputs[i], model.units)) + f", with {words}" * bool(words))
+    for j, axes in zip(driving, grid[len(shown) :, 0], strict=True):
+        held = len(time) <= 3 * _MARKS  # few enough rows for the hold between them to show
+        canvas.trace(axes, time, data.u[:, j], color=GREEN, linewidth=1, drawstyle="steps-post" if held else "default")
+        axes.locator_params("y", nbins=2)
+        key |= _mended(axes, time, seen, model.inputs[j])
+        heading(axes, f"input {text(labelled(model.inputs[j], model.units))}")
+    for axes in grid[:, 0]:
+        key |= _breaks(axes, time[list(data.breaks)])
+        if (part := seen.held_out) and part.stop - part.start < len(data):
+            axes.axvspan(time[part.start], time[part.stop - 1], color=YELLOW, zorder=0, **BAND)
+            key |= {"fitted": Patch(facecolor="white", edgecolor=GREY), "held out": Patch(color=YELLOW, **BAND)}
+    grid[-1, 0].set(xlabel=label, xlim=(time[0], time[-1]))
+    canvas.legend(figure, [(handle, name) for name, handle in key.items()], 4)
+    canvas.say_if_partial(figure, outputs=(len(shown), len(data.outputs)), inputs=(len(driving), len(data.inputs)))
+    return figure
+
+
+def _fit(fit: float) -> str:
+    return "no readings" if np.isnan(fit) else f"fit {fit:.1f}%"
+
+
+def _beside(axes: Axes, time: Array, y: Array, output: Array) -> tuple[Any, Any]:
+    measured = canvas.trace(axes, time, y, color=GREY, linewidth=1.8)
+    low, high = axes.get_ylim()
+    modelled = canvas.trace(axes, time, output, color=BLUE, linewidth=0.9)
+    # A model that runs away must not flatten the record.
+    axes.set_ylim(*np.clip(axes.get_ylim(), 2 * low - high, 2 * high - low))
+    return measured, modelled
+
+
+def _uprights(axes: Axes, places: Array, low: float, high: float, **style: Any) -> Any:
+    """Upright lines between two heights of the panel, as one broken line."""
+    heights, across = np.tile([low, high, np.nan], len(places)), axes.get_xaxis_transform()
+    return axes.plot(np.repeat(places, 3), heights, transform=across, scaley=False, **style)[0]
+
+
+def _breaks(axes: Axes, starts: Array) -> dict[str, Any]:
+    if not 0 < len(starts) <= _BREAKS:
+        return {}
+    return {"new experiment": _uprights(axes, starts, 0, 1, color=INK, linestyle=":", linewidth=0.8)}
+
+
+def _steps(axes: Axes, time: Array, found: list[DisturbanceRow]) -> dict[str, Any]:
+    key = {}
+    for kind, name, dashes in (("jump", "sensor jump", "--"), ("load", "load step", "-.")):
+        if rows := [row.row for row in found if row.kind == kind and row.row is not None and row.row < len(time)]:
+            key[name] = _uprights(axes, time[rows], 0, 1, color=PINK, linestyle=dashes, linewidth=1.3)
+    return key
+
+
+def _mended(axes: Axes, time: Array, seen: Review, name: str) -> dict[str, Any]:
+    """Ticks along the top for readings that were set aside, and along the bottom for those that were missing."""
+    column, key = (*seen.model.outputs, *seen.model.inputs).index(name), {}
+    kinds = {"set aside": (seen.aside, 0.92, ORANGE), "missing": (seen.missing, 0.0, INK)}
+    for words, (mask, low, colour) in kinds.items():
+        if len(rows := np.flatnonzero(mask[:, column])):
+            rows = rows[np.unique(rows * _MARKS // len(time), return_index=True)[1]]
+            _uprights(axes, time[rows], low, low + 0.08, color=colour, linewidth=1)
+            key[words] = Line2D([], [], color=colour, marker="|", linestyle="")
+    return key
+
+
+def _lasting(found: list[DisturbanceRow], dt: float | None) -> str:
+    """The disturbances that have no one place in time."""
+    periods = [duration(row.period, dt) for row in found if row.period]
+    tones = [f"a tone of {periods[0]}" if len(periods) == 1 else f"{len(periods)} tones"] if periods else []
+    return " and ".join(["wander"] * any(row.kind == "wander" for row in found) + tones)

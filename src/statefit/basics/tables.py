@@ -22,12 +22,14 @@ def number(value: complex, digits: int = 3) -> str:
 
 def measured(value: complex, std: float) -> str:
     """'1.234 ± 0.056': the value down to the second digit of its standard error, where it has one."""
-    if not (0 < std < np.inf and abs(value) < np.inf):
+    if not 1e-13 * abs(value) < std < np.inf:  # what is less is the rounding of an exact value
         return number(value, 4)
     if abs(value) < std / 1000:
         return f"0 ± {number(std, 2)}"
     digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(std)) + 2, 2, 7))
     pair = ((value, digits), (std, 2))
+    if abs(value) >= 1e6:
+        return f"{value:#.{digits}g} ± {std:#.2g}"
     return " ± ".join(f"{x:#.{k}g}" if abs(x) < 10 ** (k - 1) - 0.05 else number(x, k) for x, k in pair)
 
 

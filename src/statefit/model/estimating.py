@@ -23,6 +23,11 @@ from statefit.numerics.threads import one_thread
 class Estimating(System):
     """Prediction, Kalman estimates and controllers."""
 
+    def simulate(self, u: Any, x0: Any = None) -> Array:
+        if isinstance(u, Data) and (u := self.matched(u, own_rows=True)).times is not None:
+            return prediction.simulate_stamped(self, u, x0)
+        return super().simulate(u, x0)
+
     def predict(self, data: Data | Sequence[Data], horizon: int = 1) -> Array:
         """Each sample from the outputs up to `horizon` steps before it and all inputs, as (time, outputs).
 

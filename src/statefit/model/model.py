@@ -11,11 +11,12 @@ from statefit.model.describing import Describing
 from statefit.model.estimating import Estimating
 from statefit.model.files.matlab import load_mat
 from statefit.model.files.saved import load_json
+from statefit.model.physical.naming import Naming
 from statefit.model.process.realisation import realised
 from statefit.model.process.transfer import Transfers
 
 
-class Model(Describing, Estimating):
+class Model(Describing, Estimating, Naming):
     """x' = A x + B (u - u0) + drift + w, y = y0 + C x + D (u - u0) + z. Immutable."""
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.tables import counted, labelled, lasting, measured, number, score_label
+from statefit.model.physical.parameters import Parameters
 from statefit.model.process.path import path
 from statefit.model.process.transfer import pairs
 from statefit.model.responses.modes import (
@@ -44,6 +45,7 @@ def overview(system: System) -> list[list[str]]:
     sections = {
         "outputs": [[listed([labelled(name, system.units) for name in system.outputs])]],
         "inputs": [[listed([labelled(name, system.units) for name in system.inputs]) or "none"]],
+        **_constants(system),
         **({"paths": path_rows(system)} if system.transfers and system.inputs else _state_space(system)),
         "disturbances": disturbance_rows(system),
         "fit": _fit_rows(system),
@@ -55,6 +57,14 @@ def overview(system: System) -> list[list[str]]:
 def listed(items: Sequence[str]) -> str:
     shown = items if len(items) <= _LISTED else [*items[: _LISTED - 2], f"and {len(items) - _LISTED + 2} more"]
     return ", ".join(shown)
+
+
+def _constants(system: System) -> dict[str, list[list[str]]]:
+    if (physics := system.parts.physics) is None:
+        return {}
+    table = Parameters(physics)
+    remarks = {label: [[words]] for label, words in table.remarks()}
+    return {"states": [[", ".join(physics.equations.states)]], "constants": table.rows(), **remarks}
 
 
 def _state_space(system: System) -> dict[str, list[list[str]]]:

@@ -14,6 +14,7 @@ from statefit.data.info import Info, Lazy
 from statefit.model.chart import Uncertainty
 from statefit.model.checks import checked_covariance
 from statefit.model.disturbance import Disturbance
+from statefit.model.physical.physics import Physics
 from statefit.model.process.transfer import Transfers
 
 Rivals = Sequence[tuple[float, Any]]  # (weight, Model)
@@ -43,6 +44,7 @@ class Parts:
     taps: Array | None
     disturbance: Disturbance | None
     transfers: Transfers | None
+    physics: Physics | None
     outputs: tuple[str, ...]
     inputs: tuple[str, ...]
     units: Mapping[str, str]
@@ -58,6 +60,8 @@ class Parts:
             arguments |= {"uncertainty": None, "info": Info(self.info.method, self.info.notes)}
         if changes.keys() & {*"ABCD", "delay", "taps"}:
             arguments["rivals"], transfers = None, None
+        if changes.keys() & {*"ABCD", "taps", "u0", "y0", "drift"} or changes.get("dt", self.dt) != self.dt:
+            arguments["physics"] = None
         if changes.get("taps") is not None:
             arguments["delay"] = None
         if changes.keys() & {"process_covariance", "sensor_covariance"}:
@@ -81,7 +85,7 @@ class Parts:
         if K is not None or self.process_covariance is None:
             K = frozen(np.vstack([0 * self.C.T if K is None else K, extra.K]))
         B, drift = frozen(np.pad(self.B, [(0, count), (0, 0)])), frozen(np.pad(self.drift, (0, count)))
-        gone: dict[str, Any] = dict.fromkeys(("disturbance", "transfers", "uncertainty", "rivals"))
+        gone: dict[str, Any] = dict.fromkeys(("disturbance", "transfers", "physics", "uncertainty", "rivals"))
         return replace(self, A=frozen(A), B=B, C=frozen(C), K=K, drift=drift, **gone)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from statefit.basics.errors import DataError
 from statefit.data.data import Data
 from statefit.model.parts import Parts
@@ -11,7 +13,7 @@ from statefit.model.parts import Parts
 _SAME_RATE = 0.02  # the share by which two sample times may differ
 
 
-def matched(given: Any, model: Parts) -> Data:
+def matched(given: Any, model: Parts, own_rows: bool) -> Data:
     """A Data, a list of them, a frame with the model's columns, a pair (y, u), or y alone if there are no inputs."""
     data = _as_data(given, model)
     if (len(data.outputs), len(data.inputs)) != (len(model.outputs), len(model.inputs)):
@@ -19,7 +21,13 @@ def matched(given: Any, model: Parts) -> Data:
             f"The data has outputs {list(data.outputs)} and inputs {list(data.inputs)}, but the model has "
             f"{list(model.outputs)} and {list(model.inputs)}. Give the same channels."
         )
-    if model.dt and data.dt and abs(data.dt / model.dt - 1) > _SAME_RATE:
+    if not (model.dt and (model.physics or model.transfers)):
+        data = data.even(model.dt)
+    elif not own_rows:
+        data = data.stamped()
+    if model.physics and model.dt and data.dt and data.dt != model.dt and data.times is None:
+        data = data.replace(times=np.arange(len(data)) * data.dt)
+    if model.dt and data.dt and data.times is None and abs(data.dt / model.dt - 1) > _SAME_RATE:
         raise DataError(
             f"The data is sampled every {data.dt:g} s and the model every {model.dt:g} s. "
             "Resample the data to the model's rate."

@@ -18,6 +18,7 @@ from statefit.model.checks import delays as delays
 from statefit.model.disturbance import Disturbance
 from statefit.model.hidden import steady_gain
 from statefit.model.parts import Parts, Rivals, checked_disturbance, checked_process_noise, checked_rivals
+from statefit.model.physical.physics import Physics
 from statefit.model.process.transfer import Transfers, checked_transfers
 from statefit.model.records import matched
 from statefit.model.taps import Taps
@@ -39,7 +40,7 @@ class System:
     `disturbance`, then each input's past values, newest first.
 
     `rivals` is a list of (weight, model): other candidates that explain the record nearly as well, which widen
-    the error bars. `transfers` is what `process_model` built the matrices from.
+    the error bars. `transfers` is what `process_model` built the matrices from, and `physics` what a grey-box fit did.
     """
 
     parts: Parts
@@ -63,6 +64,7 @@ class System:
         taps: Any = None,
         disturbance: Disturbance | None = None,
         transfers: Transfers | None = None,
+        physics: Physics | None = None,
         outputs: Sequence[str] | str | None = None,
         inputs: Sequence[str] | str | None = None,
         units: Mapping[str, str] | None = None,
@@ -94,6 +96,7 @@ class System:
             taps,
             disturbance,
             None if transfers is None else checked_transfers(transfers, m, p),
+            physics,
             channel_names(outputs, m, "y"),
             channel_names(inputs, p, "u"),
             dict(units or {}),
@@ -303,12 +306,20 @@ class System:
 
         `u` is (time, inputs) or a Data; a model with no inputs takes the number of samples. By default the
         state starts at zero and earlier inputs were at `u0`. `x0` may leave out the delay states. The
-        disturbance has no part in it.
+        disturbance has no part in it. The named states of a grey-box model start in balance instead.
         """
         if isinstance(u, Data):
-            data = self.matched(u)
+            data = self.matched(u, own_rows=True)
             return np.concatenate([self.simulate(data.u[span], x0) for span in data.spans])
-        parts, n = self.parts, self.order
+        parts, n, u = self.parts, self.order, self.checked_inputs(u)
+        first = checked_matrix("x0", x0, (self.states_in(x0),))
+        u, state = self.taps.acting(u - self.u0, past=first[len(self.joined.A) :]), first[:n]
+        if parts.physics:
+            state = parts.physics.rest() if x0 is None else state - parts.physics.lead(self.dt) @ u[:1].sum(axis=0)
+        return self.y0 + response.simulate(parts.A, parts.B, parts.C, parts.D, u, state, parts.drift)
+
+    def checked_inputs(self, u: Any) -> Array:
+        """Inputs to simulate from, as (time, inputs)."""
         u = np.empty((u, 0)) if isinstance(u, int | np.integer) and not self.inputs else as_signal(u, "u")
         if u.shape[1] != len(self.inputs):
             raise DataError(f"u has shape {u.shape}, but the model takes (time, {len(self.inputs)}).")
@@ -318,10 +329,12 @@ class System:
                 f"Input {self.inputs[channel]!r} is missing in row {row}, so the outputs after it are unknown. "
                 "Fill it in, or use predict or compare, which accept gaps."
             )
-        x0 = checked_matrix("x0", x0, (self.states_in(x0),))
-        u = self.taps.acting(u - self.u0, past=x0[len(self.joined.A) :])
-        return self.y0 + response.simulate(parts.A, parts.B, parts.C, parts.D, u, x0[:n], parts.drift)
+        return u
 
-    def matched(self, data: Any) -> Data:
-        """`data` as a Data with its channels in this system's order, or a DataError if it cannot be this system's."""
-        return matched(data, self.parts)
+    def matched(self, data: Any, own_rows: bool = False) -> Data:
+        """`data` as a Data with its channels in this system's order, or a DataError if it cannot be this system's.
+
+        A model in continuous time gets the stamped rows, and any other the even grid. With `own_rows` the grid of
+        a file stands, so that a result lines up with `data.y`.
+        """
+        return matched(data, self.parts, own_rows)

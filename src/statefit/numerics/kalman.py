@@ -12,7 +12,7 @@ products, and shares its root with the row before. Work goes in blocks, to keep 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,14 +37,15 @@ def root_of(covariance: Array) -> Array:
 
 class Signals(NamedTuple):
     """One experiment. NaN in y is a missing reading. `doubt` is the standard deviation of each entry of u,
-    or has no columns where all are known."""
+    or has no columns where all are known. `steps` is the time after each row, where that varies."""
 
     y: Array
     u: Array
     doubt: Array
+    steps: Array | None = None
 
     def rows(self, rows: slice) -> Signals:
-        return Signals(self.y[rows], self.u[rows], self.doubt[rows])
+        return Signals(self.y[rows], self.u[rows], self.doubt[rows], None if self.steps is None else self.steps[rows])
 
 
 class Belief(NamedTuple):
@@ -60,12 +61,14 @@ class Plant:
 
     noise: the upper triangular root of the covariance of (z, w).
     scale: for each state, then each input, the change that moves the outputs by about their noise.
+    over: for a plant in continuous time, what gives a stack of W and of `noise` for steps of other lengths.
     """
 
     W: Array
     noise: Array
     scale: Array
     order: int
+    over: Callable[[Array], tuple[Array, Array]] | None = None
 
     @classmethod
     def of(cls, A: Array, B: Array, C: Array, D: Array, constants: Array, noise: Array, size: Array) -> Plant:
@@ -162,14 +165,20 @@ class Filter:
     def arguments(self, signals: Signals, table: Table) -> tuple:
         """The forward kernel's arguments, for a caller that runs it again and again on the same buffers."""
         model = self.plant.W, self.plant.noise, self.plant.scale, self.gate
-        return *model, *signals, *self.belief, self._streak, *self._work, *table
+        return *model, *signals[:3], *self.belief, self._streak, *self._work, *table
 
     def _advance(self, signals: Signals) -> Table:
         from statefit.numerics.kernels.kalman import forward
 
         table = self.table(len(signals.y))
         self._work[0][:] = np.nan  # each block's table must hold its own first step
-        count, likelihood = forward(*self.arguments(signals, table))
+        if signals.steps is None or self.plant.over is None:
+            count, likelihood = forward(*self.arguments(signals, table))
+        else:
+            from statefit.numerics.kernels.stepped import forward_stepped
+
+            steps, kinds = np.unique(signals.steps, return_inverse=True)
+            count, likelihood = forward_stepped(kinds, *self.plant.over(steps), *self.arguments(signals, table)[2:])
         self.likelihood += likelihood
         return table._replace(priors=table.priors[:count], steps=table.steps[:count])
 

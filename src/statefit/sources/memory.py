@@ -47,7 +47,7 @@ class Memory:
             raise DataError(f"A delay of {self.delay.max()} samples leaves nothing of the record. Give it in samples.")
 
     @cached_property
-    def _before(self) -> Array | None:
+    def before(self) -> Array | None:
         given, p = self.options.u_before, len(self.data.inputs)
         if given is None:
             return np.full(p, np.nan) if self.options.initial == "rest" else None
@@ -64,10 +64,10 @@ class Memory:
     def _led_in(self) -> tuple[Data, Array]:
         """The data, behind some rows at rest if that is how it began; and each row's number in the user's, or -1."""
         data = self.data
-        if self._before is None:
+        if self.before is None:
             return data, np.arange(len(data))
         record = Record(np.hstack([data.u, data.y]), len(data.inputs), np.array([0, *data.breaks, len(data)]))
-        record, rows = record.led_in(_LEAD_IN, self._before)
+        record, rows = record.led_in(_LEAD_IN, self.before)
         return data.replace(y=record.y, u=record.u, breaks=record.edges[:-1].tolist()), rows
 
     @cached_property
@@ -95,7 +95,7 @@ class Memory:
         options, channels, wide = self.options, self.prepared.channels, self._wide
         whole = wide.record if wide else self.prepared.record
         check_size(options.order or 1, whole.outputs, whole.inputs, options.lags or 1)
-        record, kept = whole.shifted(delay[channels.live_inputs], None if self._before is None else 0)
+        record, kept = whole.shifted(delay[channels.live_inputs], None if self.before is None else 0)
         found = study(record, options.order, undelayed.feedthrough if undelayed else options.feedthrough, options.lags)
         if undelayed:  # with the inputs moved later, a controller's answer no longer shows; but it is still there
             found = replace(found, feedback=undelayed.feedback)
@@ -104,10 +104,10 @@ class Memory:
         rows, spikes = self._led_in[1], found.set_aside
         if wide:
             whole, spikes, kept = self.prepared.record, wide.set_aside, np.ones_like(kept)
-        if len(spikes) or self._before is not None:
+        if len(spikes) or self.before is not None:
             whole = whole.with_samples(whole.z.copy())
             whole.y[np.flatnonzero(kept)[spikes[:, 0]], spikes[:, 1]] = whole.y[rows < 0] = np.nan
-        return replace(evidence, whole=(whole, rows), before=self._before)
+        return replace(evidence, whole=(whole, rows), before=self.before)
 
     def _account(self, found: Study, record: Record, kept: Array) -> Info:
         """The readings that were missing or set aside."""

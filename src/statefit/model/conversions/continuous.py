@@ -129,7 +129,7 @@ def _pade(delay: float, order: int) -> tuple[Array, Array, Array, Array]:
 
 
 def to_continuous(system: System) -> Continuous:
-    """A process model's own equations; for any other, the system that a zero-order hold would turn into it."""
+    """A process or grey-box model's own equations; for any other, those that a zero-order hold would turn into it."""
     parts, n, dt, K = system.parts, system.order, system.dt, system.innovations[0][: system.order]
     if dt is None:
         raise ValueError("Continuous time needs the sample time. Use model.replace(dt=...), or give it to fit.")
@@ -137,6 +137,10 @@ def to_continuous(system: System) -> Continuous:
         own = unsampled(parts.transfers, dt, parts.C @ parts.drift / dt)
         A, B, D, taps = own["A"] / dt, own["B"] / dt, own["D"], own["taps"]
         hold = np.linalg.inv(dt * sla.expm(np.block([[own["A"], np.eye(n)], [np.zeros((n, 2 * n))]]))[:n, n:])
+    elif parts.physics:
+        whole, taps = parts.physics.matrix, zip(*system.taps[:2], strict=True)
+        A, B, D = whole[:n, :n].copy(), whole[:n, n:-1].copy(), whole[n:, n:-1].copy()
+        hold = np.linalg.inv(sla.expm(dt * np.block([[A, np.eye(n)], [np.zeros((n, 2 * n))]]))[:n, n:])
     else:
         remedy = f"Remove it with model.reduce({n - 1}), or fit again with a lower order or with delay=."
         A, hold = _unheld(parts.A, dt, remedy)

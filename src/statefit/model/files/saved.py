@@ -12,6 +12,7 @@ from statefit.basics.document import PathLike, packed, read_document, to_array, 
 from statefit.data.info import CandidateRow, DisturbanceRow, Info, Lazy, Note, OrderRow, Score
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.disturbance import Disturbance
+from statefit.model.physical.physics import Physics
 from statefit.model.process.realisation import realised
 from statefit.model.process.transfer import Transfer
 from statefit.model.system import System
@@ -33,11 +34,12 @@ def _content(system: System) -> dict[str, Any]:
     content = {field.name: getattr(parts, field.name) for field in fields(parts)}
     content["disturbance"] = parts.disturbance and asdict(parts.disturbance)
     content["transfers"] = parts.transfers and [[each and asdict(each) for each in row] for row in parts.transfers]
+    content["physics"] = parts.physics and parts.physics.content()
     content["rivals"] = [{"weight": weight, "model": _content(rival)} for weight, rival in system.rivals]
     content["uncertainty"] = None
     content["info"] = asdict(replace(system.info, scoring=None)) | {"score": score and asdict(score)}
     del content["info"]["scoring"]
-    if parts.uncertainty and not parts.transfers:  # whose spreads say the same in far less room
+    if parts.uncertainty and not (parts.transfers or parts.physics):  # whose spreads say the same in far less room
         spread = parts.uncertainty.get()
         content["uncertainty"] = {
             "V": packed(spread.chart.V),
@@ -85,6 +87,10 @@ def _arguments(document: dict[str, Any]) -> dict[str, Any]:
         arguments["disturbance"] = Disturbance(*(to_array(saved[name]) for name in "ACK"))
     if document.get("transfers"):
         arguments |= _from_transfers(document["transfers"], arguments)
+    if document.get("physics"):
+        again = Physics.from_content(document["physics"]).realised(arguments["dt"])
+        _check_matrices(again, arguments, "equations")
+        arguments |= {name: again[name] for name in ("physics", "uncertainty")}
     if document["uncertainty"] is not None:
         V, T, steps = (to_array(document["uncertainty"][name]) for name in ("V", "T", "steps"))
         q = len(V)
@@ -99,11 +105,15 @@ def _from_transfers(saved: list[list[Any]], arguments: dict[str, Any]) -> dict[s
     names = [field.name for field in fields(Transfer)]
     transfers = [[each and Transfer(*(each[name] for name in names)) for each in row] for row in saved]
     again = realised(transfers, arguments["dt"], (arguments["C"] @ arguments["drift"]).real)
+    _check_matrices(again, arguments, "transfers")
+    return {"transfers": transfers, "uncertainty": again["uncertainty"]}
+
+
+def _check_matrices(again: dict[str, Any], arguments: dict[str, Any], origin: str) -> None:
     for name in "ABCD":
         built, read = again[name], arguments[name]
-        if built.shape != read.shape or abs(built - read).max(initial=0) > 1e-6 * abs(built).max(initial=1e-6):
-            raise ValueError(f"its transfers do not give its matrix {name}")
-    return {"transfers": transfers, "uncertainty": again["uncertainty"]}
+        if built.shape != read.shape or not abs(built - read).max(initial=0) <= 1e-6 * abs(built).max(initial=1e-6):
+            raise ValueError(f"its {origin} do not give its matrix {name}")
 
 
 def _info(saved: dict[str, Any]) -> Info:

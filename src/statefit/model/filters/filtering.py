@@ -13,8 +13,11 @@ from statefit.basics.arrays import Array, as_signal, frozen
 from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data
 from statefit.model.checks import checked_covariance, checked_matrix
-from statefit.model.filters.setup import Field, acting_inputs, error_size, gate, separate_noise
+from statefit.model.filters.course import Course
+from statefit.model.filters.setup import Field, error_size, gate, separate_noise
 from statefit.model.system import System
+from statefit.model.uneven.embedding import flow_for, intensity
+from statefit.model.uneven.flow import Flow
 from statefit.numerics.kalman import Belief, Block, Filter, Signals, last_known, root_of
 from statefit.numerics.linalg import triangular
 from statefit.numerics.response import delayed
@@ -25,11 +28,18 @@ class Setting:
     """A system with separate noise Q and R, its initial state and its spike threshold, ready for the filter.
 
     Dead time is moved into the inputs, and delay states are filled in afterwards. A given initial state may
-    say things about them too, so then they are filtered like the others.
+    say things about them too, so then they are filtered like the others. With a `flow` the steps may have any length.
     """
 
     def __init__(
-        self, system: System, noise: tuple[Array, Array], field: Field, x0: Any, P0: Any, reject: float | None
+        self,
+        system: System,
+        noise: tuple[Array, Array],
+        field: Field,
+        x0: Any,
+        P0: Any,
+        reject: float | None,
+        flow: Flow | None = None,
     ) -> None:
         (Q, R), parts = noise, system.parts
         if parts.innovation_covariance is None and parts.sensor_covariance is None:
@@ -46,12 +56,19 @@ class Setting:
             x0 = system.padded(checked_matrix("x0", x0, (system.states_in(x0),)), 0)
             P0 = checked_covariance("P0", 0 if P0 is None else P0, system.states_in(P0))
             P0 = system.padded(np.asarray(P0), 0, 1)
+        if given and flow:
+            x0, P0 = x0[: flow.order], P0[: flow.order, : flow.order]
+        elif given:
             Q, whole = system.padded(Q, 0, 1), {name: getattr(system, name) for name in ("drift", *"ABCD")}
             system = System(**whole, u0=system.u0, y0=system.y0)
-        self.system, self.plant = system, field.plant(system, separate_noise(Q, R), size)
+        self.system, self.flow = system, flow
+        if flow:
+            self.plant = flow.plant(intensity(system, flow, Q), root_of(R), size)
+        else:
+            self.plant = field.plant(system, separate_noise(Q, R), size)
         self.start = self.plant.diffuse
         if given:
-            unknown = self.start.root[np.isin(np.arange(system.size), untold).repeat(1 + field.complex)]
+            unknown = self.start.root[np.isin(np.arange(len(x0)), untold).repeat(1 + field.complex)]
             self.start = Belief(field.signal(x0), triangular(np.vstack([field.root(root_of(P0)), unknown])))
 
     def spreads(self, roots: Array) -> tuple[Array, Array]:
@@ -67,7 +84,8 @@ class Setting:
         system = self.system
         whole = system.padded(covariance, covariance.ndim - 2, covariance.ndim - 1)
         at, doubt = np.arange(len(system.joined.A), system.size), np.zeros(len(system.inputs))
-        np.maximum.at(doubt, system.taps.sources, self.plant.unknown[:: 1 + self.field.complex])
+        sources = (self.flow or system.taps).sources
+        np.maximum.at(doubt, sources, self.plant.unknown[:: 1 + self.field.complex][: len(sources)])
         whole[..., at, at] = unknown * doubt.repeat(system.delay) ** 2
         return whole
 
@@ -77,6 +95,7 @@ class Estimates:
 
     output: the noise-free outputs, (time, outputs).
     rejected: (time, outputs), True for readings that were set aside as spikes.
+    times: each row's stamp, where the rows have their own.
     log_likelihood: of the readings. With an unknown initial state it has an arbitrary constant in it.
 
     Rows share covariances once the filter has settled; the full arrays are made only when asked for.
@@ -89,31 +108,39 @@ class Estimates:
     def __init__(self, setting: Setting, data: Data, kind: str, first: int = 0) -> None:
         self._setting, self._data, self._kind, self._first = setting, data, kind, first
         plant, field = setting.plant, setting.field
-        missing = np.isnan(field.signal(acting_inputs(setting.system, data)))
-        doubt = missing * plant.unknown if missing.any() else np.empty((len(data), 0))
-        taps, u = setting.system.taps, self._inputs()
-        u = np.concatenate([taps.acting(u[span]) for span in data.spans]) + setting.system.u0[taps.sources]
-        signals = Signals(field.signal(data.y), field.signal(u), doubt)
-        means = np.empty((len(data) - first, plant.order + doubt.shape[1]))
+        course, flow = Course(setting.system, data, field, setting.flow), setting.flow
+        origin = setting.system.u0[(flow or setting.system.taps).sources]
+        origin = np.pad(field.signal(origin), (0, len(plant.unknown) - len(origin) * (1 + field.complex)))
+        u = np.concatenate([_held(course.u[span] - origin) for span in course.spans])
+        signals = course.unknown(u + origin, plant.unknown)
+        doubt, stamps = signals.doubt, np.arange(len(u))[course.stamps][first:]
+        skipped = int(stamps[0]) if first else 0
+        means = np.empty((len(u) - skipped, plant.order + doubt.shape[1]))
         self._entry, self.log_likelihood = np.empty(len(means), int), 0.0
         spreads, count = [setting.spreads(np.empty((0, 0, plant.order + means.shape[1])))], 0
-        for span in data.spans:
+        for span in course.spans:
             run = Filter(plant, setting.start, doubt.shape[1], setting.gate)
-            for block in self._blocks(run, signals.rows(span)):
+            for block in self._blocks(run, signals.rows(span), skipped):
                 means[span][block.rows], self._entry[span][block.rows] = block.mean, block.entry + count
                 spreads.append(setting.spreads(block.roots))
                 count += len(block.roots)
             self.log_likelihood += run.likelihood
         self._covariances, self._stds = (np.concatenate(tables) for tables in zip(*spreads, strict=True))
+        rows = stamps if flow else slice(first, None)
+        if flow:
+            means, self._entry = means[stamps - skipped], self._entry[stamps - skipped]
+        self.output = field.restored(plant.outputs(means, signals.u[rows]))
         self._means = field.restored(means[:, : plant.order])
-        self.output = field.restored(plant.outputs(means, signals.u[first:]))
-        self.rejected = (np.isnan(field.restored(signals.y)) & ~np.isnan(data.y))[first:]
+        if flow and flow.lead is not None:
+            self._means[:, : len(flow.lead)] -= u[rows] @ flow.lead.T
+        self.rejected = np.isnan(field.restored(signals.y[rows])) & ~np.isnan(data.y[first:])
+        self.times = None if data.times is None else data.times[first:]
 
-    def _blocks(self, run: Filter, signals: Signals) -> Iterable[Block]:
+    def _blocks(self, run: Filter, signals: Signals, skipped: int) -> Iterable[Block]:
         if self._kind == "smoothed":
             return run.smoothed(signals)
-        run.skip(signals.rows(slice(self._first)))
-        return run.filtered(signals.rows(slice(self._first, None)))
+        run.skip(signals.rows(slice(skipped)))
+        return run.filtered(signals.rows(slice(skipped, None)))
 
     def _inputs(self) -> Array:
         """u - u0. The guess for a missing input is its last known value, or u0."""
@@ -176,15 +203,17 @@ def _held(u: Array) -> Array:
 
 @one_thread()
 def estimate(
-    system: System, noise: tuple[Array, Array], data: Data | Sequence[Data], kind: str, *options: Any
+    system: System, noise: tuple[Array, Array], data: Data | Sequence[Data], kind: str, x0: Any, P0: Any, reject: Any
 ) -> Estimates:
-    """`kind` is "filtered" or "smoothed"; `options` are x0, P0 and reject."""
+    """`kind` is "filtered" or "smoothed"."""
     data = system.matched(data)
-    return Estimates(Setting(system, noise, Field(system, data), *options), data, kind)
+    return Estimates(Setting(system, noise, Field(system, data), x0, P0, reject, flow_for(system, data)), data, kind)
 
 
 @one_thread()
-def forecast(system: System, noise: tuple[Array, Array], data: Data, future: Any, *options: Any) -> Estimates:
+def forecast(
+    system: System, noise: tuple[Array, Array], data: Data, future: Any, x0: Any, P0: Any, reject: Any
+) -> Estimates:
     """Estimates for the rows after the last experiment. `future` is their inputs, or just their number."""
     data = system.matched(data)
     past = data[data.spans[-1]]
@@ -195,5 +224,9 @@ def forecast(system: System, noise: tuple[Array, Array], data: Data, future: Any
     if u.shape[1] != len(system.inputs):
         raise DataError(f"The future inputs have shape {u.shape}; the model takes (time, {len(system.inputs)}).")
     blank = np.full((len(u), len(system.outputs)), np.nan)
-    whole = past.replace(y=np.vstack([past.y, blank]), u=np.vstack([past.u, u]))
-    return Estimates(Setting(system, noise, Field(system, whole), *options), whole, "forecast", len(past))
+    times = past.times
+    if times is not None:
+        times = np.append(times, times[-1:].sum() + np.arange(1, len(u) + 1) * (system.dt or 1.0))
+    whole = past.replace(y=np.vstack([past.y, blank]), u=np.vstack([past.u, u]), times=times)
+    setting = Setting(system, noise, Field(system, whole), x0, P0, reject, flow_for(system, whole))
+    return Estimates(setting, whole, "forecast", len(past))

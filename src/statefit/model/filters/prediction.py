@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from statefit.basics.arrays import Array, runs
 from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data
+from statefit.model.checks import checked_matrix
+from statefit.model.filters.course import Course
+from statefit.model.filters.covariances import separate
 from statefit.model.filters.setup import (
     Field,
-    acting_inputs,
     error_size,
     gate,
     innovations_noise,
@@ -19,7 +22,10 @@ from statefit.model.filters.setup import (
     spread,
 )
 from statefit.model.system import System
-from statefit.numerics.kalman import DIFFUSE, Belief, Filter, Plant, Signals, guessed
+from statefit.model.uneven.ahead import ahead, free_response
+from statefit.model.uneven.embedding import flow_for, intensity
+from statefit.model.uneven.flow import Flow
+from statefit.numerics.kalman import DIFFUSE, Belief, Filter, Plant, Signals, guessed, root_of
 from statefit.numerics.response import simulate, spectral_radius
 from statefit.numerics.threads import one_thread
 
@@ -29,21 +35,39 @@ _HUGE = 1e100
 @one_thread()
 def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Array:
     """Each sample from the outputs up to `horizon` steps before it and all inputs, as (time, outputs)."""
-    horizon, data = whole_number("horizon", horizon), system.matched(data)
+    horizon, data = whole_number("horizon", horizon), system.matched(data, own_rows=True)
     if not len(data):
         raise DataError("The data has no rows to predict. Give a record that has some.")
-    field = Field(system, data)
-    plant = _predictor(system, data, field)
-    u = field.signal(acting_inputs(system, data))
-    whole = Signals(field.signal(data.y), *guessed(u))
-    output = np.empty_like(whole.y)
-    lead = np.repeat(system.taps.lags, 1 + field.complex)
+    field, flow = Field(system, data), flow_for(system, data)
+    plant, course = _predictor(system, data, field, flow), Course(system, data, field, flow)
+    whole, output = course.guessed(), np.empty_like(course.y)
     with np.errstate(over="ignore", invalid="ignore"):
-        for span in _pieces(system, data):
+        for number, span in enumerate(_pieces(system, data, course)):
             signals = whole.rows(span)
-            start = _settle_start(plant, signals, lead)
-            output[span] = _ahead(plant, signals, start, min(horizon, len(signals.y)) - 1)
-    return field.restored(output)
+            start = _settle_start(plant, signals, course.lags(span))
+            if isinstance(course.stamps, slice):
+                output[span] = _ahead(plant, signals, start, min(horizon, len(signals.y)) - 1)
+            else:
+                stamps = course.stamps[course.rows[number]]
+                output[stamps] = ahead(plant, signals, start, stamps - span.start, horizon)
+    return field.restored(output[course.stamps])
+
+
+@one_thread()
+def simulate_stamped(system: System, data: Data, x0: Any) -> Array:
+    """`System.simulate`, for rows with stamps of their own."""
+    n, m, physics = system.order, len(system.outputs), system.parts.physics
+    start = physics.rest() if physics and x0 is None else checked_matrix("x0", x0, (system.states_in(x0),))[:n]
+    system, u = system.without_disturbance(), system.checked_inputs(data.u)
+    if (flow := flow_for(system, data)) is None:
+        return np.concatenate([system.simulate(u[span], start) for span in data.spans])
+    course, plant = Course(system, data, Field(system), flow), flow.plant(np.zeros((n, n)), np.eye(m), np.ones(m))
+    u, steps = (
+        np.where(np.isnan(course.u), np.resize(system.u0[flow.sources], course.u.shape[1]), course.u),
+        course.steps,
+    )
+    assert steps is not None
+    return np.concatenate([free_response(plant, u[span], steps[span], start) for span in course.spans])[course.stamps]
 
 
 @one_thread()
@@ -54,31 +78,35 @@ def free_run(system: System, data: Data) -> Array:
     smoother of a system with no process noise solves that least squares problem without overflow.
     """
     system = system.without_disturbance()
-    field, size = Field(system, data), _own_size(data)
-    plant = field.plant(system, np.eye(len(size), len(size) + system.order) * size[:, None], size)
-    u = field.signal(acting_inputs(system, data))
-    missing = np.isnan(u)
-    doubt = missing * plant.unknown if missing.any() else np.empty((len(u), 0))
-    whole = Signals(field.signal(data.y), guessed(u)[0], doubt)
-    output, n = np.empty_like(whole.y), plant.order
+    field, size, flow = Field(system, data), _own_size(data), flow_for(system, data)
+    if flow:
+        plant = flow.plant(np.zeros((flow.order,) * 2), np.diag(size), size)
+    else:
+        plant = field.plant(system, np.eye(len(size), len(size) + system.order) * size[:, None], size)
+    course = Course(system, data, field, flow)
+    whole = course.unknown(guessed(course.u)[0], plant.unknown)
+    output, n, doubt = np.empty_like(whole.y), plant.order, whole.doubt
     growth = np.log(max(spectral_radius(system.parts.A), 1.0))
-    for span in _pieces(system, data):
+    for span in _pieces(system, data, course):
         signals = whole.rows(span)
         for block in Filter(plant, plant.diffuse, doubt.shape[1]).smoothed(signals, roots=False):
             output[span][block.rows] = plant.outputs(block.mean, signals.u[block.rows])
             signals.u[block.rows, : doubt.shape[1]] = block.mean[:, n:]
         # The smoother would tame any instability, by a start more exact than floating point can hold.
         if growth * len(signals.y) > np.log(1 / np.finfo(float).eps):
-            output[span] = _run_away(plant, signals.u, block.mean[0, :n])
-    return field.restored(output)
+            output[span] = _run_away(plant, signals, block.mean[0, :n])
+    return field.restored(output[course.stamps])
 
 
-def _run_away(plant: Plant, u: Array, start: Array) -> Array:
+def _run_away(plant: Plant, signals: Signals, start: Array) -> Array:
     """A plain simulation, held at a huge value where it overflows."""
     n, m = plant.order, len(plant.noise) - plant.order
     sensing, dynamics = plant.W.T[:m], plant.W.T[m:]
-    driven = np.column_stack([u, np.ones(len(u))])
-    output = simulate(dynamics[:, :n], dynamics[:, n:], sensing[:, :n], sensing[:, n:], driven, start)
+    if signals.steps is None:
+        driven = np.column_stack([signals.u, np.ones(len(signals.u))])
+        output = simulate(dynamics[:, :n], dynamics[:, n:], sensing[:, :n], sensing[:, n:], driven, start)
+    else:
+        output = free_response(plant, signals.u, signals.steps, start)
     return np.clip(np.nan_to_num(output, nan=_HUGE), -_HUGE, _HUGE)
 
 
@@ -87,12 +115,12 @@ def spikes(system: System, data: Data, reject: float) -> Array:
     """A mask of the readings more than `reject` standard deviations from their one-step prediction."""
     if not error_size(system).any():
         raise ValueError("The model says nothing about its noise, so it cannot tell spikes. Leave out reject.")
-    field = Field(system, data)
-    plant = _predictor(system, data, field)
-    whole = Signals(field.signal(data.y), *guessed(field.signal(acting_inputs(system, data))))
-    for span in _pieces(system, data):
+    field, flow = Field(system, data), flow_for(system, data)
+    plant, course = _predictor(system, data, field, flow), Course(system, data, field, flow)
+    whole = course.guessed()
+    for span in _pieces(system, data, course):
         Filter(plant, plant.diffuse, whole.doubt.shape[1], gate(reject)).skip(whole.rows(span))
-    return np.isnan(field.restored(whole.y)) & ~np.isnan(data.y)
+    return np.isnan(field.restored(whole.y[course.stamps])) & ~np.isnan(data.y)
 
 
 def _own_size(data: Data) -> Array:
@@ -100,22 +128,27 @@ def _own_size(data: Data) -> Array:
     return np.where(size > 0, size, 1.0)
 
 
-def _predictor(system: System, data: Data, field: Field) -> Plant:
+def _predictor(system: System, data: Data, field: Field, flow: Flow | None) -> Plant:
     """The system with the noise it was given. With none, it has a little on the sensors only."""
     parts, size, S = system.joined, error_size(system), system.innovation_covariance
     if not size.any():
         size = 1e-3 * _own_size(data)
         S = np.diag(size**2)
+        if flow:
+            return flow.plant(np.zeros((flow.order,) * 2), np.diag(size), size)
+    elif flow:
+        Q, R = separate(system)
+        return flow.plant(intensity(system, flow, Q), root_of(R), size)
     elif parts.K is None and parts.process_covariance is not None and parts.sensor_covariance is not None:
         return field.plant(system, separate_noise(parts.process_covariance, parts.sensor_covariance), size)
     return field.plant(system, innovations_noise(system.innovations[0], S), size)
 
 
-def _pieces(system: System, data: Data) -> list[slice]:
+def _pieces(system: System, data: Data, course: Course) -> list[slice]:
     """The experiments, cut again wherever an outage is so long that an unstable state is lost in it."""
     radius = spectral_radius(system.joined.A)
-    if radius <= 1:
-        return data.spans
+    if radius <= 1 or course.steps is not None:
+        return course.spans
     longest = int(np.log(DIFFUSE) / np.log(radius)) + 1
     outages = runs(np.asarray(np.isnan(data.y).all(axis=1)))
     outages = outages[outages[:, 1] - outages[:, 0] > longest]

@@ -37,6 +37,8 @@ class Tracker:
         self._origin = system.u0.repeat(system.delay)
         self._unsure = self._line.shape[1] + 1  # updates until no unknown input is left in the line
         self._started = False
+        physics = system.parts.physics
+        self._lead = physics.lead(system.dt) if physics and physics.linear else None
 
     def update(self, y: Any, u: Any = ()) -> Array:
         """Take one sample's readings and inputs, with NaN for missing ones. Returns the state's mean."""
@@ -89,7 +91,10 @@ class Tracker:
     @property
     def mean(self) -> Array:
         """The state at the latest sample."""
-        return self._whole(self._latest().means[0, : self._setting.plant.order], 1)
+        mean = self._whole(self._latest().means[0, : self._setting.plant.order], 1)
+        if self._lead is not None:
+            mean[: len(self._lead)] += self._lead @ self._table.means[0, self._setting.plant.order :]
+        return mean
 
     @property
     def next_mean(self) -> Array:

@@ -53,6 +53,8 @@ def mover(system: System) -> Callable[[Array], Matrices]:
 def sample(system: S, count: int, seed: int | None) -> list[S]:
     """Models drawn from the uncertainty, and from the rivals by weight. A longer list starts with the shorter one."""
     count, rng = whole_number("count", count, 0), np.random.default_rng(seed)
+    if (physics := system.parts.physics) and system.parts.uncertainty:
+        return [system.replace(**physics.drawn(rng).realised(system.dt)) for _ in range(count)]
     own = _in_parameters if system.transfers and system.parts.uncertainty else _in_chart
     models, rivals = own(system, count, rng), system.rivals
     picks = np.searchsorted(np.cumsum([weight for weight, _ in rivals]), rng.spawn(1)[0].random(count))

@@ -1,0 +1,1 @@
+"""Models that come from equations: the text, its constants, and what a fit says of them."""

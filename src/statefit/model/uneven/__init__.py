@@ -1,0 +1,1 @@
+"""Filters and scores in continuous time, at each row's own stamp."""

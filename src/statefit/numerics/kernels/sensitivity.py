@@ -1,0 +1,264 @@
+"""The Kalman filter over steps of any length, with the derivatives of its errors and of their covariances.
+
+The model is x' = maps[k] [x, v] + w and y = sensing [x, v] + z, for known signals v and the row's kind of step k.
+Matrices have a last axis that holds a value and then its slopes, as in `kernels.sampling`.
+
+The covariance follows the filter's own square-root step. Let W whiten the errors, K be the gain, T = [W C; A - K C]
+and N = [W; -K]. With K held, Z = T P T' + N R N' + [0; Q] is the covariance of (whitened error, next state's error).
+K is optimal, so the blocks of dZ are the changes of the error's covariance, of the gain, and of the next P.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.numerics.kernels.compile import kernel
+from statefit.numerics.kernels.kalman import covariance_step
+from statefit.numerics.kernels.sweep import eliminate, gains
+
+_SETTLED = 1e-10  # a relative change in the covariance's root, per step, that counts as none
+_FORGOTTEN = 1e-28  # the squared effect of the initial state, in units of `scale`, that counts as none
+_PRIOR = 1e-7  # keeps an initial state that no output sees from taking up rounding errors
+
+
+@kernel
+def _covariance_slopes(
+    step: Array,
+    noise: Array,
+    sensing: Array,
+    sensors: Array,
+    U: Array,
+    white: Array,
+    sees: Array,
+    pull: Array,
+    Z: Array,
+    work: tuple[Array, Array, Array, Array, Array],
+) -> None:
+    """Turn Z, whose last block holds the slopes of P, into this step's dZ."""
+    (m, n), width = sees.shape, np.uint64(Z.shape[2])
+    T, N, P, dT, Y = work
+    for i in range(m + n):
+        for b in range(m):
+            N[i, b] = white[i, b] if i < m else 0.0
+            for a in range(m if i >= m else 0):
+                N[i, b] += pull[i - m, a] * white[a, b]
+        for j in range(n):
+            for d in range(width):
+                dT[i, j, d] = 0.0 if i < m else step[i - m, j, d]
+            for b in range(m):
+                weight = N[i, b]
+                for d in range(width):
+                    dT[i, j, d] += weight * sensing[b, j, d]
+            T[i, j] = dT[i, j, 0]
+    for i in range(n):
+        for j in range(n):
+            total = 0.0
+            for k in range(min(i, j) + 1):
+                total += U[k, i] * U[k, j]
+            P[i, j] = total
+    for i in range(m + n):
+        for j in range(n):
+            for d in range(width):
+                Y[i, j, d] = 0.0
+            for k in range(n):
+                half, weight = 0.5 * T[i, k], P[k, j]
+                for d in range(width):
+                    Y[i, j, d] += half * Z[m + k, m + j, d] + weight * dT[i, k, d]
+    for i in range(m + n):
+        for j in range(i + 1):
+            for d in range(width):
+                Z[i, j, d] = 0.0 if j < m else noise[i - m, j - m, d]
+            for k in range(n):
+                first, second = T[j, k], T[i, k]
+                for d in range(width):
+                    Z[i, j, d] += first * Y[i, k, d] + second * Y[j, k, d]
+            for b in range(m):
+                weight = N[i, b] * N[j, b]
+                for d in range(width):
+                    Z[i, j, d] += weight * sensors[b, d]
+    for i in range(m, m + n):
+        for j in range(m, i):
+            for d in range(width):
+                Z[j, i, d] = Z[i, j, d]
+
+
+@kernel
+def _covariance_rows(Z: Array, white: Array, products: Array, count: int, out: Array, row: int) -> int:
+    """Rows of [J r] for the covariance of `count` whitened errors, whose `products` are then cleared."""
+    last = out.shape[1] - 1
+    for a in range(len(white) if count else 0):
+        for b in range(a + 1):
+            if white[a, a] != 0.0 and white[b, b] != 0.0:
+                weight = np.sqrt(count * (0.5 if a == b else 1.0))
+                for d in range(last):
+                    out[row, d] = weight * Z[a, b, d + 1]
+                out[row, last] = weight * (products[a, b] / count - (a == b))
+                row += 1
+            products[a, b] = 0.0
+    return row
+
+
+@kernel
+def sensitivities(
+    maps: Array,
+    noises: Array,
+    roots: Array,
+    kinds: Array,
+    sensing: Array,
+    sensors: Array,
+    y: Array,
+    v: Array,
+    experiments: Array,
+    starts: Array,
+    basis: Array,
+    scale: Array,
+    carried: tuple[Array, Array, Array, Array, Array],
+    shifts: Array,
+    errors: Array,
+    out: Array,
+) -> tuple[float, int]:
+    """Filter a block of rows. Returns the sum of the log dets of the errors' covariances, and the rows of `out` used.
+
+    kinds: each row's entry in `maps`, `noises` and `roots`. Entry 0 is the usual step, whose noise is also the
+        covariance of each initial state.
+    experiments: each row's experiment, with that of the row before the block in front, and of the row after behind.
+    starts: each initial state, but for a part in the span of `basis` that is eliminated by least squares, and
+        whose value `shifts` gets. `scale` is each state's rough size, which the columns of `basis` have too.
+    errors: gets the whitened errors; where they are spent on the initial state, what is left of them.
+    out: gets the rows of [J r], if there are slopes.
+    """
+    n, m, signals, free = maps.shape[1], len(sensing), v.shape[1], basis.shape[1]
+    width, slopes = np.uint64(maps.shape[3]), maps.shape[3] > 1
+    x, U, Z, X, triangle = carried
+    system, joint, scratch = np.zeros((n, m + n)), np.zeros((m + n, m + n)), np.zeros((m + n, m + n))
+    white, share, sees, pull = np.zeros((m, m)), np.zeros((m, m)), np.zeros((m, n)), np.zeros((n, m))
+    wide, square = np.zeros((m + n, n, width)), np.zeros((n, n))
+    work = np.zeros((m + n, n)), np.zeros((m + n, m)), square, wide, wide.copy()
+    ahead, J, moved = np.zeros((m + n, width)), np.zeros((m, width)), np.zeros((m + n, free))
+    reading, w, products, line = np.zeros(m), np.zeros(m), np.zeros((m, m)), np.zeros((1, triangle.shape[1]))
+    row, count, last, settled, log_det, total_log_det = 0, 0, -1, False, 0.0, 0.0
+    alive = remembered = True
+    for t in range(len(y)):
+        kind, experiment = kinds[t], experiments[t + 1]
+        fresh = not settled or kind != last or experiment != experiments[t]
+        for a in range(m):
+            fresh |= (y[t, a] == y[t, a]) != (reading[a] == reading[a])
+            reading[a] = y[t, a]
+        if fresh and slopes:
+            row, count = _covariance_rows(Z, white, products, count, out, row), 0
+        if experiment != experiments[t]:
+            alive = True
+            for i in range(n):
+                for d in range(width):
+                    x[i, d] = starts[experiment, i, d]
+                for j in range(n):
+                    U[i, j] = roots[0, m + i, m + j]
+                    for d in range(width):
+                        Z[m + i, m + j, d] = noises[0, i, j, d]
+                for j in range(free):
+                    X[i, j] = basis[i, j]
+            for i in range(free):
+                for j in range(triangle.shape[1]):
+                    triangle[i, j] = _PRIOR if i == j else 0.0
+        if fresh:
+            if kind != last:
+                for i in range(n):
+                    for j in range(m + n):
+                        system[i, j] = sensing[j, i, 0] if j < m else maps[kind, j - m, i, 0]
+            root = roots[kind]
+            covariance_step(system, root, U, reading, joint, scratch)
+            log_det, last, settled = gains(system, root, joint, white, share, sees, pull), kind, True
+            if slopes:
+                _covariance_slopes(maps[kind], noises[kind], sensing, sensors, U, white, sees, pull, Z, work)
+            for j in range(n):
+                change, size = 0.0, 0.0
+                for i in range(j + 1):
+                    change, size = change + (joint[m + i, m + j] - U[i, j]) ** 2, size + U[i, j] ** 2
+                    U[i, j] = joint[m + i, m + j]
+                settled &= change <= _SETTLED**2 * size
+        total_log_det += log_det
+
+        # The predictions of y and x', with their slopes.
+        for i in range(m + n):
+            total = 0.0
+            for j in range(n + signals):
+                signal = x[j, 0] if j < n else v[t, j - n]
+                total += signal * (sensing[i, j, 0] if i < m else maps[kind, i - m, j, 0])
+            if slopes:
+                for d in range(width):
+                    ahead[i, d] = 0.0
+                for j in range(n + signals):
+                    signal, weight, k = (x[j, 0], system[j, i], j) if j < n else (v[t, j - n], 0.0, 0)
+                    if i < m:
+                        for d in range(width):
+                            ahead[i, d] += signal * sensing[i, j, d] + weight * x[k, d]
+                    else:
+                        for d in range(width):
+                            ahead[i, d] += signal * maps[kind, i - m, j, d] + weight * x[k, d]
+            ahead[i, 0] = total
+        for a in range(m):
+            w[a] = 0.0
+            for b in range(a + 1):
+                if reading[b] == reading[b]:
+                    w[a] += white[a, b] * (reading[b] - ahead[b, 0])
+        if slopes:
+            count += 1
+            for a in range(m):
+                for d in range(width):
+                    J[a, d] = 0.0
+                for b in range(a + 1):
+                    weight = white[a, b]
+                    products[a, b] += w[a] * w[b]
+                    for d in range(width):
+                        J[a, d] += weight * ahead[b, d]
+        for i in range(n):
+            total = ahead[m + i, 0]
+            for a in range(m):
+                weight, error = pull[i, a], w[a]
+                total -= weight * error
+                if slopes:
+                    for d in range(width):
+                        ahead[m + i, d] += weight * J[a, d] + error * Z[m + i, a, d]
+            if slopes:
+                for d in range(width):
+                    x[i, d] = ahead[m + i, d]
+            x[i, 0] = total
+
+        if alive:
+            size = 0.0
+            for j in range(free):
+                for i in range(m + n):
+                    total = 0.0
+                    for k in range(n):
+                        total += (sees[i, k] if i < m else system[k, i]) * X[k, j]
+                    for a in range(m if i >= m else 0):
+                        total += pull[i - m, a] * moved[a, j]
+                    moved[i, j] = total
+                for i in range(n):
+                    X[i, j] = moved[m + i, j]
+                    size += (X[i, j] / scale[i]) ** 2
+            remembered = not size < _FORGOTTEN
+        for a in range(m):
+            if reading[a] == reading[a]:
+                if slopes:
+                    for d in range(np.uint64(1), width):
+                        line[0, free + d - 1] = J[a, d]
+                line[0, -1] = w[a]
+                if alive:
+                    for j in range(free):
+                        line[0, j] = moved[a, j]
+                    eliminate(triangle, line, 0)
+                errors[t, a] = line[0, -1]
+                if slopes:
+                    for d in range(out.shape[1]):
+                        out[row, d] = line[0, free + d]
+                    row += 1
+        alive &= remembered
+        if experiment != experiments[t + 2]:
+            for i in range(free - 1, -1, -1):
+                total = triangle[i, -1]
+                for j in range(i + 1, free):
+                    total -= triangle[i, j] * shifts[experiment, j]
+                shifts[experiment, i] = total / triangle[i, i]
+    return total_log_det, _covariance_rows(Z, white, products, count, out, row)

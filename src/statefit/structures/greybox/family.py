@@ -1,0 +1,143 @@
+"""`GreyBox`: the user's equations as a structure for `fit`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.basics.errors import DataError, choices
+from statefit.basics.tables import counted
+from statefit.data import notes as say
+from statefit.data.data import Data
+from statefit.data.info import Info, Lazy, Note
+from statefit.data.options import Options
+from statefit.model.model import Model
+from statefit.model.physical.equations import Equations, Scope, Text
+from statefit.sources.memory import Memory
+from statefit.sources.source import Source
+from statefit.structures.candidate import Candidate
+from statefit.structures.greybox import verdict
+from statefit.structures.greybox.constants import Constants, Parameter, checked_start
+from statefit.structures.greybox.fitting import fitted
+from statefit.structures.greybox.problem import Problem
+from statefit.structures.greybox.samples import samples_of
+from statefit.transforms.channels import prepare
+from statefit.transforms.restore import scored
+
+_HOLDS = ("step", "linear")
+_MOST_OUTPUTS = 50  # the rows for their errors' covariance grow with the square of this
+
+
+@dataclass(frozen=True)
+class GreyBox:
+    """Linear differential equations whose constants are to be found, with their noise and their initial state.
+
+    equations: text, one equation a line. `x' = ...` makes a state, and `name = ...` gives the output of that name,
+        or a definition for other lines. Other names are the data's inputs or keys of `start`. It is never run as code.
+    start: for each constant a guess, whose sign is kept, or a `Parameter`.
+    disturbed: the states that white noise drives. By default they are chosen.
+    hold: "step" holds each input until the next sample; "linear" joins the samples by straight lines.
+
+    The estimate has the greatest exact likelihood, under a Kalman filter that uses each row's own stamp.
+    """
+
+    equations: str
+    start: Mapping[str, float | Parameter] | None = None
+    _: KW_ONLY
+    disturbed: Sequence[str] | str | None = None
+    hold: str = "step"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.equations, str):
+            raise ValueError(f"equations must be text, one equation a line, not {type(self.equations).__name__}.")
+        if self.hold not in _HOLDS:
+            raise ValueError(f"There is no hold {self.hold!r}. {choices(self.hold, _HOLDS)}")
+        start = checked_start({} if self.start is None else self.start)
+        states = Scope(Text(self.equations), list(start), None).rates
+        object.__setattr__(self, "start", dict(self.start or {}))
+        if self.disturbed is not None:
+            given = tuple(self.disturbed) if isinstance(self.disturbed, list | tuple | set) else (self.disturbed,)
+            for name in given:
+                if not isinstance(name, str) or name not in states:
+                    raise ValueError(f"disturbed has {name!r}, which is no state. {choices(name, states)}")
+            object.__setattr__(self, "disturbed", given)
+
+    def candidates(self, source: Source, options: Options) -> list[Candidate]:
+        if not isinstance(source, Memory):
+            raise ValueError(
+                "A grey-box fit needs the samples in memory, and a Summary or a large Dask record does not have them "
+                "there. Pass a Data; a few million rows fit well."
+            )
+        start, data = checked_start(self.start), source.data.stamped()
+        equations, constants = Equations.of(self.equations, list(start), data.inputs, data.outputs), Constants.of(start)
+        _check(equations, options)
+        equations.check(constants.guess, constants.changes(constants.guess))
+        screened, faults, notes = _screened(data)
+        before = None if options.u_before is None else source.before
+        samples = samples_of(screened, source.delay, self.hold == "linear", options.initial == "rest", before)
+        noisy = equations.states if self.disturbed is None else self.disturbed
+        disturbed = np.flatnonzero(np.isin(equations.states, noisy if options.focus != "simulation" else ()))
+        problem = Problem(equations, constants, samples, disturbed)
+        _check_length(problem)
+
+        found = fitted(problem, self.disturbed is None)
+        fit, physics = found.spread.fit, found.spread.physics(equations, self.hold == "linear")
+        rows, outputs = np.nonzero(found.set_aside)
+        cells = sorted([*faults.tolist(), *np.column_stack([samples.rows[rows], len(data.inputs) + outputs]).tolist()])
+        outliers = tuple((row, (*data.inputs, *data.outputs)[channel]) for row, channel in cells)
+        notes += [say.outliers(len(outliers), [name for _, name in outliers])] if outliers else []
+        notes += verdict.notes(physics, constants, fit, found.starts)
+        focus = "simulation" if options.focus == "simulation" else "prediction"
+        info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
+        names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}
+        arguments = physics.realised(data.dt) | names | {"delay": source.delay}
+        model = Model(**arguments, info=scored(info, lambda: Model(**arguments), data))
+        return [Candidate("the equations", Lazy.of(model), fit.cost)]
+
+
+def _check(equations: Equations, options: Options) -> None:
+    """The equations say all that these options could."""
+    n, m = len(equations.states), len(equations.outputs)
+    if options.order not in (None, n):
+        raise ValueError(f"The equations have {counted(n, 'state')}, not {options.order}. Leave order out.")
+    asked = {
+        "integrators": options.integrators,
+        "stable": options.stable,
+        "feedthrough": options.feedthrough is not None,
+    }
+    for name in (name for name, given in asked.items() if given):
+        raise ValueError(f"{name} has no meaning for a GreyBox: its equations and bounds decide that. Leave it out.")
+    if m > _MOST_OUTPUTS:
+        raise DataError(f"There are {m} outputs, and the limit for a GreyBox is {_MOST_OUTPUTS}. Choose fewer.")
+
+
+def _screened(data: Data) -> tuple[Data, Array, list[Note]]:
+    """The record without the logger's faults, their (row, channel), and the notes on it.
+
+    An input that is constant, or a copy, stays: the equations say what it does.
+    """
+    prepared, z, p = prepare(data), np.hstack([data.u, data.y]), len(data.inputs)
+    channels, names, gaps = prepared.channels, (*data.inputs, *data.outputs), np.isnan(z).sum(axis=0)
+    notes = [*data.notes, *(note for note in prepared.notes if note.code == "held-samples")]
+    if not (prepared.record.gappy or gaps.any()):
+        return data, prepared.set_aside, notes
+    z[:, channels.kept] = prepared.record.z * channels.scale[channels.kept] + channels.level[channels.kept]
+    notes += [say.missing(int(gaps.sum()), [names[j] for j in np.flatnonzero(gaps)])] if gaps.any() else []
+    return data.replace(u=z[:, :p], y=z[:, p:]), prepared.set_aside, notes
+
+
+def _check_length(problem: Problem) -> None:
+    samples, equations = problem.samples, problem.equations
+    for name, column in zip(equations.outputs, samples.y.T, strict=True):
+        if np.isnan(column).all():
+            raise DataError(f"Output {name!r} has no readings in the rows whose inputs are known. Fill the inputs in.")
+    states = len(equations.states) * (len(samples.edges) - 1) * (samples.before is None)
+    if samples.readings <= (needed := len(problem.constants.free) + states + len(equations.outputs)):
+        raise DataError(
+            f"There are {counted(samples.readings, 'usable reading')} for {needed} unknowns: the constants, the "
+            "sensors' noise and each experiment's initial state. Record more, fix some constants, or give "
+            "initial='rest'."
+        )

@@ -1,0 +1,173 @@
+"""The exact Gaussian likelihood of linear equations in continuous time, as an Objective.
+
+Each experiment's initial state is fitted, by least squares inside the filter. It has the noise of one usual step:
+with none, the first reading could be met exactly, and a sensor without noise would be infinitely likely. A diffuse
+state would reward any constant that shrinks the outputs' share of it, without end.
+
+The linearisation is Fisher's scoring. Besides a row for each error it has rows for the errors' covariance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.likelihood.entries import unshrunk
+from statefit.model.physical.balance import balance
+from statefit.model.physical.equations import Equations
+from statefit.numerics.linalg import merged, triangle
+from statefit.numerics.response import observability
+from statefit.numerics.sampling import roots, sampled
+from statefit.structures.greybox.constants import Constants
+from statefit.structures.greybox.point import Coordinates, Point
+from statefit.structures.greybox.samples import Samples
+
+_CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian: they then stay in the cache
+_DIGITS = 1e-7  # a sensor's least noise, beside the spread of its readings
+
+
+@dataclass(frozen=True)
+class Errors:
+    """e: whitened, (row, output), NaN for no reading. starts: each experiment's initial state."""
+
+    plant: Point
+    cost: float
+    e: Array
+    starts: Array
+
+
+class _Block(NamedTuple):
+    """Rows, and their `kinds` of step: each has a length and perhaps doubts about its inputs."""
+
+    rows: slice
+    steps: Array
+    doubts: Array
+    kinds: Array
+
+
+class Likelihood:
+    """leash: the standard deviation of a prior about each guess's logarithm, which a search uses to stay near it."""
+
+    def __init__(self, equations: Equations, constants: Constants, samples: Samples, leash: float = np.inf) -> None:
+        self.equations, self.constants, self.samples, self.leash = equations, constants, samples, leash
+        self.n, self.m, self.p = len(equations.states), len(equations.outputs), len(equations.inputs)
+        read = samples.y == samples.y
+        self.level = np.abs(samples.y).max(axis=0, where=read, initial=0)
+        self.level[self.level == 0] = 1.0
+        spread = samples.y.max(axis=0, where=read, initial=-np.inf) - samples.y.min(axis=0, where=read, initial=np.inf)
+        self.floor = np.square(_DIGITS * np.maximum(spread, 1e-4 * self.level))
+        self._experiments = np.concatenate([[-1], samples.experiments, [-1]])
+        self._blocks = list(self._cut())
+
+    def _cut(self) -> Iterator[_Block]:
+        samples, n, m = self.samples, self.n, self.m
+        width = 1 + len(self.constants.free) + n + m
+        entries = max(_CELLS // (width * n * (2 * n + samples.signals.shape[1])), 256)
+        longest = max(4 * _CELLS // (width * m * (m + 3) // 2), 256)
+        first, length = 0, longest
+        while first < len(samples):
+            rows = slice(first, min(first + length, len(samples)))
+            steps, kinds = np.unique(samples.steps[rows], return_inverse=True)
+            doubted = np.flatnonzero(samples.doubt[rows].any(axis=1))
+            if len(steps) + len(doubted) > entries:
+                length = min(length * entries // (len(steps) + len(doubted)), length - 1)
+                continue
+            kinds[doubted] = len(steps) + np.arange(len(doubted))
+            steps = np.concatenate([[samples.usual], steps, samples.steps[rows][doubted]])
+            yield _Block(rows, steps, samples.doubt[rows][doubted], kinds + 1)
+            first, length = rows.stop, min(2 * length, longest)
+
+    def _tables(self, block: _Block, rates: Array, intensity: Array) -> tuple[Array, Array]:
+        """The doubt about an input is more noise on the state."""
+        maps, noises = sampled(rates, intensity, block.steps, self.samples.signals.shape[1] - self.p - 1)
+        if count := len(block.doubts):
+            pushes = maps[-count:, :, self.n : self.n + self.p] * block.doubts[:, None, :, None]
+            half = np.einsum("kiud,kju->kijd", pushes, pushes[..., 0])
+            half[..., 0] /= 2
+            noises[-count:] += half + half.swapaxes(1, 2)
+        return maps, noises
+
+    def _scale(self, transition: Array, C: Array) -> Array:
+        """For each state, the size that gives an output its own."""
+        effect = abs(observability(transition, C / self.level[:, None], self.n)).max(axis=(0, 1))
+        return 1 / np.where(effect > 0, effect, 1.0)
+
+    def _sweep(
+        self, matrix: Array, intensity: Array, sensors: Array, starts: Array, e: Array
+    ) -> Iterator[tuple[float, Array]]:
+        """Each block's log det and rows of [J r]. The initial states are moved from `starts` to the best, in place."""
+        from statefit.numerics.kernels.sensitivity import sensitivities
+
+        samples, n, m, width = self.samples, self.n, self.m, matrix.shape[2]
+        sensing = np.zeros((m, n + samples.signals.shape[1], width))
+        sensing[:, : matrix.shape[1]], noise = matrix[n:], np.diag(np.sqrt(sensors[:, 0]))
+        for block in self._blocks:
+            maps, noises = self._tables(block, matrix[:n], intensity)
+            if block is self._blocks[0]:
+                scale = self._scale(maps[0, :, :n, 0], matrix[n:, :n, 0])
+                first, basis = np.zeros((*starts.shape, width)), np.diag(scale)
+                first[..., 0] = starts
+                if samples.before is not None:
+                    first, basis = balance(matrix[:n], samples.before, scale, starts)
+                free = basis.shape[1]
+                sizes = (n, width), (n, n), (m + n, m + n, width), (n, free), (free, free + width)
+                carried: Any = tuple(map(np.zeros, sizes))
+                shifts = np.zeros((len(starts), free))
+            rows = block.rows
+            out = np.empty(((rows.stop - rows.start) * m * (m + 3) // 2 * (width > 1), width))
+            model = maps, noises, roots(noises, noise), block.kinds, sensing, sensors
+            record = samples.y[rows], samples.signals[rows], self._experiments[rows.start : rows.stop + 2]
+            log_det, used = sensitivities(*model, *record, first, basis, scale, carried, shifts, e[rows], out)
+            yield log_det, out[:used]
+        starts[:] = first[..., 0] + shifts @ basis.T
+
+    def errors(self, plant: Point, like: Errors | None = None) -> Errors:
+        """The errors, with the noise scaled as a whole to suit them. That leaves the gains as they are."""
+        samples, matrix = self.samples, self.equations.matrix(plant.values)
+        e, starts = np.full(samples.y.shape, np.nan), np.zeros((len(samples.edges) - 1, self.n))
+        if not np.isfinite(matrix.sum()):
+            return Errors(plant, np.inf, e, starts)
+        noise = np.diag(plant.process)[:, :, None], plant.sensor[:, None].copy()
+        log_det = sum(each for each, _ in self._sweep(matrix, *noise, starts, e))
+        squares = float(np.square(e).sum(where=samples.y == samples.y))
+        factor = 1.0 if samples.doubt.size else max(squares / samples.readings, self._least(plant))
+        cost = log_det + samples.readings * np.log(factor) + squares / factor
+        cost += np.square(self._priors(plant.values)[0]).sum()
+        scaled = Point(plant.values, plant.process * factor, np.maximum(plant.sensor * factor, 1e-9 * self.floor))
+        return Errors(scaled, cost if np.isfinite(cost + starts.sum()) else np.inf, e / np.sqrt(factor), starts)
+
+    def unleashed(self, errors: Errors) -> float:
+        """The cost without the leash."""
+        return errors.cost - float(np.square(self._priors(errors.plant.values)[0][len(self.constants.guess) :]).sum())
+
+    def _least(self, plant: Point) -> float:
+        """The factor on the noise that brings the noisiest sensor down to its floor."""
+        return min(float((self.floor / plant.sensor).min()), 1.0)
+
+    def _priors(self, values: Array) -> tuple[Array, Array]:
+        """How far each constant is below its prior's mean, then its logarithm below its guess's; and the slopes."""
+        constants = self.constants
+        ratio = np.where(constants.signed, values / constants.guess, 1.0)
+        misses = np.concatenate([(constants.mean - values) / constants.spread, -np.log(ratio) / self.leash])
+        return misses, np.concatenate([1 / constants.spread, np.where(constants.signed, 1 / values / self.leash, 0)])
+
+    def reweighed(self, errors: Errors) -> Errors:
+        return errors
+
+    def linearised(self, errors: Errors, coordinates: Coordinates) -> Array:
+        values = errors.plant.values
+        matrix, (misses, slopes) = self.equations.matrix(values, coordinates.changes), self._priors(values)
+        priors = np.column_stack([slopes[:, None] * np.tile(coordinates.changes, (2, 1)), misses])
+        sweep = self._sweep(matrix, *coordinates.noise(), errors.starts.copy(), np.empty(errors.e.shape))
+        R = reduce(merged, (triangle(rows) for _, rows in sweep), triangle(priors))
+        coordinates.weigh(R)
+        return R
+
+    def scores(self, errors: Errors, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
+        fitted = coordinates.count + errors.starts.size * (self.samples.before is None)
+        return R * unshrunk(self.samples.readings, fitted)

@@ -1,0 +1,118 @@
+"""The constants and the noise as a Structure: which of them may move, and how a step in them is taken."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.numerics.linalg import solve_upper, triangle
+from statefit.structures.greybox.constants import Constants
+
+_LONGEST = 1.5  # a step in a constant's logarithm; no linearisation holds further
+_SHRINK = 0.999  # the share of a variance that one step may take away
+_VANISHED = (
+    1e-6  # a variance whose doubling moves the likelihood by less than this, in standard errors, shrinks no more
+)
+
+
+class Point(NamedTuple):
+    """values: every constant. process: each state's noise, as a variance per unit of time. sensor: each output's."""
+
+    values: Array
+    process: Array
+    sensor: Array
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """disturbed: the states that have noise. floor: the least variance of each sensor's."""
+
+    constants: Constants
+    disturbed: Array
+    floor: Array
+
+    def coordinates(self, errors: Any) -> Coordinates:
+        return Coordinates(errors.plant, self)
+
+    def tidy(self, plant: Point, objective: Any) -> Point:
+        return plant
+
+    def admits(self, plant: Point) -> bool:
+        return True
+
+
+class Coordinates:
+    """The free constants, then each variance's relative change.
+
+    Constants that keep their sign move in their logarithms. Variances move in straight lines, along which the
+    likelihood is nearly quadratic, so one that has all but vanished can come back in a single step.
+    """
+
+    def __init__(self, point: Point, freedom: Freedom) -> None:
+        self.point, self.freedom, self.count = point, freedom, len(freedom.constants.free)
+        self.variances = np.concatenate([point.process[freedom.disturbed], point.sensor])
+        self.metric = np.ones(self.count + len(self.variances))
+        self.changes = np.zeros((len(point.values), len(self.metric)))
+        self.changes[:, : self.count] = freedom.constants.changes(point.values)
+
+    def weigh(self, R: Array) -> None:
+        """A straight step has no natural unit. Count one that hardly matters by its effect, from the triangle R."""
+        constants, sizes = self.freedom.constants, np.clip(np.linalg.norm(R[:, :-1], axis=0), 1e-100, 1)
+        sizes[: self.count][constants.signed[constants.free]] = 1
+        self.metric[:] = sizes
+
+    def noise(self) -> tuple[Array, Array]:
+        """The states' intensity and the sensors' variances, with a last axis for the value and its slopes."""
+        n, m, disturbed = len(self.point.process), len(self.point.sensor), self.freedom.disturbed
+        duals = np.zeros((n + m, 1 + len(self.metric)))
+        duals[:, 0] = np.concatenate(self.point[1:])
+        duals[[*disturbed, *range(n, n + m)], 1 + self.count + np.arange(len(self.variances))] = self.variances
+        return np.eye(n)[:, :, None] * duals[:n], duals[n:]
+
+    def limits(self) -> tuple[Array, Array]:
+        """The least and the greatest step."""
+        constants, k = self.freedom.constants, self.count
+        free = constants.free
+        values, signed, unit = self.point.values[free], constants.signed[free], self.changes[free, np.arange(k)]
+        bounds = np.array([constants.low[free], constants.high[free]])
+        logs = np.clip(np.log(abs(bounds / values)), -_LONGEST, _LONGEST)
+        steps = np.sort(np.where(signed, logs, (bounds - values) / unit), axis=0)
+        floors = np.concatenate([np.zeros(len(self.freedom.disturbed)), self.freedom.floor])
+        least = np.clip(floors / self.variances - 1, -_SHRINK, 0) * (self.metric[k:] > _VANISHED)
+        return np.concatenate([steps[0], least]), np.concatenate([steps[1], np.full(len(least), np.inf)])
+
+    def take(self, step: Array, R: Array) -> tuple[Array, Point | None]:
+        if not np.isfinite(step).all():
+            return step, None
+        step, constants, k = within(step, R, *self.limits()), self.freedom.constants, self.count
+        values, process, free = self.point.values.copy(), self.point.process.copy(), constants.free
+        values += self.changes[:, :k] @ np.where(constants.signed[free], np.expm1(step[:k]), step[:k])
+        variances, count = self.variances * (1 + step[k:]), len(self.freedom.disturbed)
+        process[self.freedom.disturbed] = variances[:count]
+        return step, Point(np.clip(values, constants.low, constants.high), process, variances[count:])
+
+
+def within(aim: Array, R: Array, low: Array, high: Array) -> Array:
+    """The step between the limits with the least |R (step - aim)|, by active sets (Stark and Parker, 1995)."""
+    step = np.clip(aim, low, high)
+    held = step != aim
+    for _ in range(3 * len(aim) * held.any()):
+        free = ~held
+        move = np.zeros(len(aim))
+        if free.any():
+            part = triangle(np.column_stack([R[:, free], R @ (aim - step)]))
+            move[free] = solve_upper(part[:-1, :-1], part[:-1, -1])
+        room = np.where(move != 0, (np.where(move > 0, high, low) - step) / move, np.inf)
+        if room[first := room.argmin()] < 1:
+            step, held[first] = step + room[first] * move, True
+            step[first] = (high if move[first] > 0 else low)[first]
+            continue
+        step = step + move
+        pull = R.T @ (R @ (aim - step)) / np.linalg.norm(R, axis=0) * held * np.where(step == low, 1, -1)
+        if not pull.max() > 1e-6:
+            break
+        held[pull.argmax()] = False
+    return step

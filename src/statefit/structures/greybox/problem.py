@@ -1,0 +1,69 @@
+"""Equations and a record, and the refinement of one point on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.data.record import Record
+from statefit.likelihood.refine import Refined, refine
+from statefit.model.physical.equations import Equations
+from statefit.structures.greybox.constants import Constants
+from statefit.structures.greybox.likelihood import Errors, Likelihood
+from statefit.structures.greybox.point import Freedom, Point
+from statefit.structures.greybox.samples import Samples
+
+LEASH = float(np.log(10))  # how far from its guess a constant is expected to be, in its logarithm
+_ITERATIONS = 100
+_FEWEST = 20  # readings of each output in an excerpt
+
+Fit = Refined[Errors]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """disturbed: the states that have noise."""
+
+    equations: Equations
+    constants: Constants
+    samples: Samples
+    disturbed: Array
+
+    @cached_property
+    def _leashed(self) -> Likelihood:
+        return Likelihood(self.equations, self.constants, self.samples, LEASH)
+
+    def errors(self, point: Point) -> Errors:
+        return self._leashed.errors(point)
+
+    def rough(self, point: Point) -> Fit:
+        """A fit to well within its errors. A weak prior keeps what the record hardly shows near its guess."""
+        return self._refined(self._leashed, point, 0.02)
+
+    def polished(self, point: Point) -> Fit:
+        """The optimum of the likelihood itself."""
+        return self._refined(Likelihood(self.equations, self.constants, self.samples), point, 2e-3)
+
+    def _refined(self, objective: Likelihood, point: Point, tolerance: float) -> Fit:
+        process = np.zeros(len(point.process))
+        process[self.disturbed] = point.process[self.disturbed]
+        freedom = Freedom(self.constants, self.disturbed, objective.floor)
+        return refine(objective, point._replace(process=process), freedom, _ITERATIONS, tolerance)
+
+    def without(self, readings: Array) -> Problem:
+        """With the readings of a mask missing."""
+        return replace(self, samples=self.samples.without(readings)) if readings.any() else self
+
+    def excerpt(self, rows: int) -> Problem:
+        """The same for so many rows with readings, where the inputs move; or for all, if they are under twice that."""
+        samples = self.samples
+        rows = rows * samples.y.size // max(samples.readings, 1)
+        if 2 * rows > len(samples):
+            return self
+        p = len(self.equations.inputs)
+        numbered = Record(np.column_stack([samples.signals[:, :p], np.arange(len(samples))]), p, samples.edges)
+        part = samples.part(numbered.excerpt(rows).y[:, 0].astype(int))
+        return replace(self, samples=part) if (part.y == part.y).sum(axis=0).min() >= _FEWEST else self

@@ -1,0 +1,118 @@
+"""A record as the grey-box likelihood takes it: in the user's units, with a value for every input at every moment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from statefit.basics.arrays import Array, any_in_row, runs
+from statefit.data.data import Data
+from statefit.model.uneven.timeline import timeline
+from statefit.numerics.kalman import last_known
+
+_OUTAGE = 10  # rows without an input, past which the state is better taken as unknown again
+_RHYTHM = 3  # but a gap within this many of the input's usual spacings is no outage
+
+
+@dataclass(frozen=True)
+class Samples:
+    """One row for each moment of a `Timeline`.
+
+    y: NaN for no reading. signals: [u, 1, the slopes of u under a linear hold].
+    doubt: the standard deviation of each input that is a guess; it has no columns if none is.
+    experiments: each row's, from 0. rows: its row in the user's data, or -1 between two.
+    before: the inputs before each experiment, at which the plant was at rest; None if its state is unknown.
+    """
+
+    y: Array
+    signals: Array
+    doubt: Array
+    steps: Array
+    experiments: Array
+    rows: Array
+    usual: float
+    before: Array | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def readings(self) -> int:
+        return int(np.count_nonzero(self.y == self.y))
+
+    @cached_property
+    def edges(self) -> Array:
+        """Each experiment's first row, then the number of rows."""
+        return np.append(np.flatnonzero(np.diff(self.experiments, prepend=-1)), len(self))
+
+    def part(self, rows: Array | slice) -> Samples:
+        """Some rows, which begin an experiment wherever they begin or resume."""
+        places, old = np.arange(len(self))[rows], self.experiments[rows]
+        fresh = (np.diff(places, prepend=-2) > 1) | (np.diff(old, prepend=-1) > 0)
+        resting = self.before is not None and np.isin(places[fresh], self.edges).all()
+        before = self.before[old[fresh]] if self.before is not None and resting else None
+        columns = (self.y, self.signals, self.doubt, self.steps, np.empty(len(self)), self.rows)
+        y, signals, doubt, steps, _, kept = (column[rows] for column in columns)
+        return Samples(y, signals, doubt, steps, np.cumsum(fresh) - 1, kept, self.usual, before)
+
+    def without(self, readings: Array) -> Samples:
+        """With the readings of a mask missing."""
+        return replace(self, y=np.where(readings, np.nan, self.y))
+
+
+def samples_of(data: Data, delay: Array, linear: bool, rest: bool, u_before: Array | None) -> Samples:
+    """`delay` is in usual steps. With `rest`, the inputs before an experiment are `u_before`, or else its first."""
+    usual, p = data.dt or 1.0, len(data.inputs)
+    doubt, lost = np.empty((len(data), 0)), np.zeros(len(data), bool)
+    if np.isnan(data.u.sum()):
+        u, doubt, lost = _bridged(data)
+        data = data.replace(u=u)
+    line = timeline(data, usual, np.arange(p), delay * usual, linear)
+    experiments, rows = np.repeat(np.arange(len(line.edges) - 1), np.diff(line.edges)), np.full(len(line.u), -1)
+    rows[line.stamps] = np.arange(len(data))
+    before, u = None, line.u
+    if rest:
+        before = data.u[[0, *data.breaks]] if u_before is None else np.tile(u_before, (len(data.spans), 1))
+        u = np.where(line.acting < 0, before[experiments], u)
+    if doubt.size:
+        doubt = np.where(line.acting < 0, 0.0, np.take_along_axis(doubt, line.acting, 0))
+    signals = np.column_stack([u, np.ones(len(u)), line.slopes])
+    doubt = doubt if doubt.any() else np.empty((len(u), 0))
+    samples = Samples(line.placed(data.y), signals, doubt, line.steps, experiments, rows, usual, before)
+    unknown = any_in_row(np.isnan(u) | (lost[line.acting] & (line.acting >= 0)))
+    return samples.part(~unknown) if unknown.any() else samples
+
+
+def _bridged(data: Data) -> tuple[Array, Array, Array]:
+    """The inputs with their gaps filled, the doubt about each value, and a mask of the rows in outages.
+
+    Each input counts as a first-order autoregression, tied to its readings on both sides of the gap.
+    """
+    u, doubt, lost = data.u.copy(), np.zeros(data.u.shape), np.zeros(len(data), bool)
+    rows, missing = np.arange(len(u)), np.isnan(data.u)
+    experiment = np.searchsorted(data.breaks, rows, "right")
+    lefts, rights = last_known(missing), len(u) - 1 - last_known(missing[::-1])[::-1]
+    for j in np.flatnonzero(missing.any(axis=0)):
+        known, gaps = np.flatnonzero(~missing[:, j]), np.flatnonzero(missing[:, j])
+        mean, variance, moves = u[known, j].mean(), u[known, j].var(), np.diff(u[known, j])
+        spacing = np.median(np.diff(known)) if len(moves) else 1.0
+        kept = 1 - np.square(moves).mean() / (2 * variance) if variance else 0.0
+        persistence = np.clip(kept, 1e-9, 1 - 1e-9) ** (1 / spacing)
+        sides = [np.clip(side[gaps, j], 0, len(u) - 1) for side in (lefts, rights)]
+        (left, right), (a, b) = (
+            [np.nan_to_num(data.u[side, j] - mean) for side in sides],
+            [
+                persistence ** abs(side - gaps) * (~missing[side, j] & (experiment[side] == experiment[gaps]))
+                for side in sides
+            ],
+        )
+        u[gaps, j] = mean + (a * (1 - b * b) * left + b * (1 - a * a) * right) / (1 - (a * b) ** 2)
+        if spacing == 1:  # an input that is always read more slowly moves smoothly, or is not worth having
+            doubt[gaps, j] = np.sqrt(variance * (1 - a * a) * (1 - b * b) / (1 - (a * b) ** 2))
+            if np.mean(moves == 0) > 0.5:  # it moves in steps, and one of them fell in the gap
+                doubt[gaps, j] = abs(right - left) / 2
+        for start, stop in runs(missing[:, j]):
+            lost[start:stop] |= stop - start > max(_OUTAGE, _RHYTHM * spacing)
+    return u, doubt, lost

@@ -1,0 +1,75 @@
+"""What a fit's information says: the constants' errors, the directions that it leaves free, and the idle noise."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.likelihood.refine import linearisation, sandwich
+from statefit.model.physical.equations import Equations
+from statefit.model.physical.physics import Physics
+from statefit.numerics.linalg import triangle
+from statefit.structures.greybox.problem import Fit
+
+_FLAT = 1e-4  # the curvature along a direction with a standard error of 10,000 unit steps: the data says nothing
+_ROUNDING = 1e-11  # or this share of the greatest curvature
+_IDLE = 0.05  # a noise whose removal moves the likelihood by less than this many standard errors is none
+_PLAIN = 2.0  # standard errors by which a noise must differ from none
+
+
+class Spread:
+    """In the unit steps of `Coordinates`, as rows: `root` of the error, and the `free` directions.
+
+    std: each free constant's error, but for those directions. idle: which of the variances have vanished.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.coordinates = fit, fit.structure.coordinates(fit.errors)
+        R, scores = linearisation(fit, self.coordinates)
+        R, scores, metric, k = np.nan_to_num(R), np.nan_to_num(scores), self.coordinates.metric, self.coordinates.count
+        self.idle = metric[k:] < _IDLE
+        moving = np.append(np.ones(k, bool), ~self.idle)
+        _, sizes, directions = np.linalg.svd((R / metric)[:, moving])
+        self._flat = max(_FLAT, _ROUNDING * sizes.max(initial=0))
+        free = np.zeros((np.count_nonzero(sizes < self._flat), len(metric)))
+        free[:, moving] = directions[sizes < self._flat]
+        held = np.vstack([free, np.eye(len(metric))[~moving]])
+        self._R = R / metric
+        self.root = sandwich(self._R, scores / metric, np.full(len(metric), 1e-2 * self._flat), held) / metric
+        self.free, self.std = free / metric, np.linalg.norm(self.root[:, :k], axis=0)
+
+    def needless(self) -> Array:
+        """A mask of the disturbed states whose noise cannot be told from none, once the less plain are left out."""
+        k, metric = self.coordinates.count, self.coordinates.metric
+        count = len(self.fit.structure.disturbed)
+        gone = self.idle.copy()
+        while not gone[:count].all():
+            kept = np.append(np.ones(k, bool), ~gone)
+            _, sizes, directions = np.linalg.svd(self._R[:, kept])
+            std = np.zeros(len(metric))
+            std[kept] = np.linalg.norm(directions / np.maximum(sizes, self._flat)[:, None], axis=0) / metric[kept]
+            if std[k : k + count].max() < 1 / _PLAIN:
+                break
+            gone[std[k : k + count].argmax()] = True
+        return gone[:count]
+
+    def physics(self, equations: Equations, linear: bool) -> Physics:
+        """The same in the constants' own units."""
+        point, constants, changes = self.fit.plant, self.fit.structure.constants, self.coordinates.changes
+        root, units = self.root @ changes.T, abs(changes) @ (1 / self.coordinates.metric)
+        # A constant that may have either sign is not undetermined for being near zero.
+        sizes = np.where(constants.signed, units, np.maximum(units, 2 * np.linalg.norm(root, axis=0)))
+        root = triangle(root) if root.size else np.zeros((0, len(units)))
+        process, disturbed = point.process.copy(), self.fit.structure.disturbed
+        process[disturbed[self.idle[: len(disturbed)]]] = 0
+        return Physics(
+            equations,
+            point.values,
+            root,
+            self.free @ changes.T,
+            sizes,
+            1.0 * constants.signed,
+            process,
+            point.sensor,
+            linear,
+        )

@@ -28,8 +28,8 @@ from .model.scores.spectra import spectra as spectra
 from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report
 from .sources.stream import Summary as Summary
-from .structures.process.process import Process as Process
 from .structures.greybox.constants import Parameter as Parameter
 from .structures.greybox.family import GreyBox as GreyBox
+from .structures.process.process import Process as Process
 
 __version__: str

@@ -160,9 +160,20 @@ class Data:
             raise DataError("Some experiments have time stamps, and one has neither those nor dt. Give it either.")
         return self.replace(times=np.arange(len(self)) * (self.dt or 1.0))
 
-    def stamped(self) -> Data:
-        """The rows as they were logged, with their `times`. A record with no stamps of its own is returned as it is."""
-        return self._logged[0] if self._logged else self
+    def stamped(self, dropped: bool = False) -> Data:
+        """The rows as they were logged, with their `times`. A record with no stamps of its own is returned as it is.
+
+        dropped: keep the grid's blank row for each sample that the log skipped.
+        """
+        if self._logged is None:
+            return self
+        own, slots = self._logged
+        made_up = any(note.code == _INTERPOLATED.code and note.misleading for note in self.notes)
+        if not dropped or made_up or own.times is None or not self.dt:
+            return own
+        rows = np.arange(len(self))
+        late = np.interp(rows, slots, own.times - slots * self.dt) if len(own) else 0
+        return self.replace(times=rows * self.dt + late, notes=own.notes)
 
     def even(self, dt: float | None = None) -> Data:
         """The record on an even grid, of step `dt` or else its own. One without `times` is returned as it is.

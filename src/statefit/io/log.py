@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from statefit.io.tags import Watch
 from statefit.io.timing.clock import Clock
 from statefit.io.timing.finding import time_columns
 from statefit.io.timing.joining import Follower, rising
+from statefit.io.timing.own import own_rows
 from statefit.io.timing.stamps import DATE_ORDERS
 
 
@@ -118,19 +120,31 @@ class Log:
             values, others = self._side_by_side(values, others), []
         rows = lead.stamped(Rows(stamps.index.to_numpy(), times, values))
         self._watch.check(rows.lines, rows.times, clock.dated)
-        followers = []
+        blocks = []
         for series, own, readings in others:
             own_times = times if _alike(stamps, own) else self._timed(series).times(own)
-            block = series.ordered(series.stamped(Rows(own.index.to_numpy(), own_times, readings)))
-            followers.append(self._follower(series, [block]))
-        even = self.on_grid(lead.ordered(rows), followers)
+            blocks.append((series, [series.ordered(series.stamped(Rows(own.index.to_numpy(), own_times, readings)))]))
+        rows, followers = lead.ordered(rows), [self._follower(*each) for each in blocks]
+        even = self.on_grid(rows, followers)
         for name, column in zip(self.names, even.values.T, strict=True) if followers else ():
             if np.isnan(column).all():
                 raise DataError(
                     f"{name!r} in {self.table.source} has no sure reading while {lead.names[0]!r} was logged. "
                     "Export both over the same time, with a clock that does not start again."
                 )
-        return self._data(even.values, even.breaks)
+        data = self._data(even.values, even.breaks)
+        # A dt that was given says that the rows are even, unless they plainly are not.
+        if self._pace or (self.dt and not even.interpolated):
+            return data
+        logged = own_rows(rows.times, self._filled(rows.values), even)
+        if logged is None or logged.slots is None or not data.dt:
+            return data
+        values = self._followed(logged, [self._follower(*each) for each in blocks]).values
+        unit = clock.unit if abs(data.dt / even.step / clock.unit - 1) < 1e-3 else data.dt / even.step
+        notes = [note for note in data.notes if note.code not in ("uneven-time", "dropped-rows")]
+        y, u, breaks = values[:, : self.outputs], values[:, self.outputs :], logged.breaks.tolist()
+        stamped = data.replace(y=y, u=u, dt=data.dt, times=logged.times * unit, breaks=breaks, notes=notes)
+        return data.beside(stamped, logged.slots)
 
     def chunks(self, rows: int) -> Iterator[tuple[Data, bool]]:
         """About `rows` rows at a time, each with whether it continues the experiment before it."""
@@ -171,6 +185,10 @@ class Log:
         held = sum(place >= self._first_held for place in places)
         rows = rows._replace(values=self._filled(rows.values))
         even = self._paced(rows, self._pace) if self._pace else self._regular(rows, held)
+        return self._followed(even, followers)
+
+    def _followed(self, even: grid.Grid, followers: Sequence[Follower]) -> grid.Grid:
+        """The leading series' samples, with those of the others at the same times."""
         if not followers:
             return even
         starts = grid.untied(even.times)
@@ -183,7 +201,7 @@ class Log:
             f"The channels of {self.table.source} have stamps of their own. The samples are at those of "
             f"{self._lead.names[0]!r}; inputs were held from each reading to the next.",
         )
-        return grid.Grid(self._in_order(parts), even.step, even.breaks, even.times)
+        return replace(even, values=self._in_order(parts))
 
     def _in_order(self, parts: list[Array]) -> Array:
         places = [place for series in (self._lead, *self._others) for place in series.places]

@@ -24,7 +24,7 @@ def matched(given: Any, model: Parts, own_rows: bool) -> Data:
     if not (model.dt and (model.physics or model.transfers)):
         data = data.even(model.dt)
     elif not own_rows:
-        data = data.stamped()
+        data = data.stamped(dropped=not model.physics)  # a default fit may be a process model, and fills gaps
     if model.physics and model.dt and data.dt and data.dt != model.dt and data.times is None:
         data = data.replace(times=np.arange(len(data)) * data.dt)
     if model.dt and data.dt and data.times is None and abs(data.dt / model.dt - 1) > _SAME_RATE:

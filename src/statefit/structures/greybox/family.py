@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -76,8 +77,7 @@ class GreyBox:
         _check(equations, options)
         equations.check(constants.guess, constants.changes(constants.guess))
         screened, faults, notes = _screened(data)
-        before = None if options.u_before is None else source.before
-        samples = samples_of(screened, source.delay, self.hold == "linear", options.initial == "rest", before)
+        samples = samples_of(screened, source.delay, self.hold == "linear", source.before)
         noisy = equations.states if self.disturbed is None else self.disturbed
         disturbed = np.flatnonzero(np.isin(equations.states, noisy if options.focus != "simulation" else ()))
         problem = Problem(equations, constants, samples, disturbed)
@@ -93,7 +93,7 @@ class GreyBox:
         focus = "simulation" if options.focus == "simulation" else "prediction"
         info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
         names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}
-        arguments = physics.realised(data.dt) | names | {"delay": source.delay}
+        arguments: dict[str, Any] = physics.realised(data.dt) | names | {"delay": source.delay}
         model = Model(**arguments, info=scored(info, lambda: Model(**arguments), data))
         return [Candidate("the equations", Lazy.of(model), fit.cost)]
 

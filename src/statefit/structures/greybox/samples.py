@@ -62,8 +62,8 @@ class Samples:
         return replace(self, y=np.where(readings, np.nan, self.y))
 
 
-def samples_of(data: Data, delay: Array, linear: bool, rest: bool, u_before: Array | None) -> Samples:
-    """`delay` is in usual steps. With `rest`, the inputs before an experiment are `u_before`, or else its first."""
+def samples_of(data: Data, delay: Array, linear: bool, before: Array | None) -> Samples:
+    """`delay` is in usual steps. `before` is the inputs at which the plant rested; NaN for each experiment's first."""
     usual, p = data.dt or 1.0, len(data.inputs)
     doubt, lost = np.empty((len(data), 0)), np.zeros(len(data), bool)
     if np.isnan(data.u.sum()):
@@ -72,9 +72,9 @@ def samples_of(data: Data, delay: Array, linear: bool, rest: bool, u_before: Arr
     line = timeline(data, usual, np.arange(p), delay * usual, linear)
     experiments, rows = np.repeat(np.arange(len(line.edges) - 1), np.diff(line.edges)), np.full(len(line.u), -1)
     rows[line.stamps] = np.arange(len(data))
-    before, u = None, line.u
-    if rest:
-        before = data.u[[0, *data.breaks]] if u_before is None else np.tile(u_before, (len(data.spans), 1))
+    u = line.u
+    if before is not None:
+        before = np.where(np.isnan(before), data.u[[0, *data.breaks]], before)
         u = np.where(line.acting < 0, before[experiments], u)
     if doubt.size:
         doubt = np.where(line.acting < 0, 0.0, np.take_along_axis(doubt, line.acting, 0))

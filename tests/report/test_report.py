@@ -143,3 +143,12 @@ def test_the_page_stands_alone_and_fits_a_phone(report):
         text = page.value("document.body.innerText")
     for part in ["a&b<u>.csv", "<i>温度</i> $a^$", "<img src=x>", "not fitted to", "jsondecode", "it''s <b>"]:
         assert part in text
+
+
+@pytest.mark.parametrize("wander", [0, 0.01])
+def test_a_process_model_is_trusted_beside_the_disturbances_that_it_found(rng, wander):
+    t, u = np.arange(1200), np.append(0, rng.choice([-1.0, 1.0], 19)).repeat(60)
+    noise = 0.1 * rng.standard_normal(1200) + wander * rng.standard_normal(1200).cumsum()
+    data = sf.Data(lagging(u, 20, 8) + 5 * (t >= 450) + 2 * lagging(1.0 * (t >= 870), 20) + noise, u)
+    seen = review(sf.fit(data, structure=sf.Process(lags=1)), data)
+    assert judge(seen).level == YES and seen.tests.passed

@@ -41,7 +41,7 @@ def panels(
         figure.set_layout_engine("constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing)
     for axes in grid.flat:
-        for axis, most in ((axes.xaxis, 8 if width > 6 else 6), (axes.yaxis, 5 if height > 2 else 3)):
+        for axis, most in ((axes.xaxis, 8 if width > 6 else 5), (axes.yaxis, 5 if height > 2 else 3)):
             axis.set_major_locator(Round(most))
             axis.set_major_formatter(Plain())
         axes.spines[["top", "right"]].set_visible(False)

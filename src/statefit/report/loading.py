@@ -39,9 +39,7 @@ def _equations(model: Model) -> str:
     elif model.inputs:
         lines.append("v[t]   = u[t] - u0")
     if model.parts.disturbance:
-        lines.append(
-            f"The first {model.order} of the {len(model.joined.A)} states are the plant's; the others are disturbances."
-        )
+        lines.append(f"Of the {len(model.joined.A)} states, those after the first {model.order} are disturbances.")
     return "\n".join(lines)
 
 

@@ -65,6 +65,7 @@ def record(seen: Review) -> Markup:
         [labelled(name, model.units), *("no readings" if np.isnan(fit) else f"{fit:.1f}%" for fit in row)]
         for name, *row in zip(model.outputs, *scores.values(), strict=True)
     ]
+    listed = {row.kind for row in model.info.disturbances}  # with the plant
     return section(
         "record",
         model=model,
@@ -73,7 +74,11 @@ def record(seen: Review) -> Markup:
         record=whole,
         close_up=close_up,
         scores=[["output", *scores], *fits],
-        notes=[note.message for note in model.info.notes if not note.misleading],
+        notes=[
+            note.message
+            for note in model.info.notes
+            if not (note.misleading or note.code.removeprefix("coloured-") in listed)
+        ],
     )
 
 
@@ -144,5 +149,5 @@ def choice(seen: Review) -> Markup | None:
     rows = [[row.label, number(row.score), row.reason or "chosen"] for row in model.info.candidates]
     if model.info.orders:
         orders = picture("The choice of order", partial(plot.order, model), FULL, 2.3)
-    candidates = [["candidate", "score", "why it lost"], *rows] if len(rows) > 1 else []
+    candidates = [["candidate", "score", "why it won or lost"], *rows] if len(rows) > 1 else []
     return section("choice", candidates=candidates, orders=orders) if candidates or orders else None

@@ -6,8 +6,9 @@ it could be made to explain anything.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,39 +22,61 @@ from statefit.model.system import System
 from statefit.numerics.response import observability, spectral_radius
 
 
-def steps_in(system: System, data: Data) -> Array:
-    """What the jumps and loads add to the outputs of the fitted record, as (time, outputs), from zero at its start.
+_DOUBT = 0.1  # how far a step's size may be from the one that the fit gave, as a share of it
 
-    Their sizes are those that leave the least one-step errors, which wander does not bias.
+
+class _Term(NamedTuple):
+    """A course of one output, with what is known of its size before the record is asked."""
+
+    output: int
+    shape: Array
+    size: float
+    doubt: float
+
+
+def steps_in(system: System, data: Data) -> Array:
+    """What the jumps and loads add to the outputs of the fitted record, beside the model's level, as (time, outputs).
+
+    The fit gives their rows and sizes. The path by which each load came, and the level between them, are those
+    that leave the least one-step errors, which wander does not bias.
     """
+    found = [row for row in system.info.disturbances if row.row is not None and 0 < row.row < len(data)]
+    terms = [term for row in found for term in _terms(system, data, row)]
+    for i, name in enumerate(system.outputs):
+        if sizes := [row.size for row in found if row.output == name]:
+            terms.append(_Term(i, np.ones(len(data)), -sum(sizes), sum(map(abs, sizes))))
+
+    def errors(*parts: tuple[int, Array]) -> Array:
+        y = data.y - added
+        for output, course in parts:
+            y[:, output] += course
+        return y - predict(system, data.replace(y=y))
+
     added = np.zeros(data.y.shape)
-    shapes = [(row, shape) for row in system.info.disturbances for shape in _shapes(system, data, row)]
-    if not shapes:
-        return added
-    errors, columns = data.y - predict(system, data), []
-    for row, shape in shapes:
-        moved = data.y.copy()
-        moved[:, system.outputs.index(row.output)] += shape
-        columns.append(moved - predict(system, data.replace(y=moved)) - errors)
-    known, scale = np.isfinite(errors), np.maximum(spread(errors), 1e-300)
-    sizes = _least_squares(np.array([(column / scale)[known] for column in columns]).T, (errors / scale)[known])
-    for (row, shape), size in zip(shapes, sizes, strict=True):
-        added[:, system.outputs.index(row.output)] += size * shape
+    for term in terms:
+        added[:, term.output] += term.size * term.shape
+    if terms:
+        left = errors()
+        known, scale = np.isfinite(left), np.maximum(spread(left), 1e-300)
+        slopes = np.array([((errors((t.output, t.doubt * t.shape)) - left) / scale)[known] for t in terms])
+        moves = np.linalg.solve(slopes @ slopes.T + np.eye(len(terms)), slopes @ (left / scale)[known])
+        for term, move in zip(terms, moves, strict=True):
+            added[:, term.output] += move * term.doubt * term.shape
     return added
 
 
-def _shapes(system: System, data: Data, found: DisturbanceRow) -> list[Array]:
+def _terms(system: System, data: Data, found: DisturbanceRow) -> Iterator[_Term]:
     """A step; for a load, the step through each of the paths by which it may have come."""
-    if found.row is None or not 0 < found.row < len(data):
-        return []
-    count = next(span.stop for span in data.spans if found.row < span.stop) - found.row
-    rises = np.ones((1, count))
+    i, row = system.outputs.index(found.output), found.row or 0
+    count, rises = len(data) - row, [np.ones(len(data) - row)]
     if found.kind == "load":
-        rises = system.step(count + int(system.delay.max(initial=0)))[:, system.outputs.index(found.output)].T
-        rises = np.array([rise[max((rise != 0).argmax() - 1, 0) :][:count] for rise in rises if rise.any()])
-        # A load begins between two rows. The slope of its response stands for that fraction of a sample.
-        rises = np.concatenate([rises, np.diff(rises, prepend=0)]) if len(rises) else rises
-    return [np.pad(rise / abs(rise).max(), (found.row, len(data) - found.row - count)) for rise in rises if rise.any()]
+        paths = system.step(count + int(system.delay.max(initial=0)))[:, i].real.T
+        rises = [path[max((path != 0).argmax() - 1, 0) :][:count] for path in paths]
+    rises = [np.pad(rise / rise[-1], (row, 0)) for rise in rises if 0 < abs(rise[-1]) < np.inf]
+    for rise in rises:
+        yield _Term(i, rise, found.size / len(rises), abs(found.size) * (_DOUBT if len(rises) == 1 else 1))
+        if found.kind == "load":  # It begins between two rows: its slope stands for that fraction of a sample.
+            yield _Term(i, np.diff(rise, prepend=0), 0.0, abs(found.size))
 
 
 def without_tones(system: System, run: Comparison) -> tuple[Comparison, Array]:

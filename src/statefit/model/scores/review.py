@@ -56,6 +56,8 @@ def review(model: Model, data: Data | Sequence[Data], held_out: bool | Compariso
     alone = bool(unseen and not trial and unseen.start)
     scored = calm[unseen] if unseen and alone else calm
     tests = validate(model, scored, _horizon(model, scored))
+    if added.any() and not (alone or tests.white):
+        tests = _whiter(tests, validate(model, data, 1))
     whole = tests.simulation or tests.prediction
     if alone:
         whole = compare(model, calm, fair_horizon(model, len(calm)) and tests.prediction.horizon)
@@ -72,6 +74,12 @@ def review(model: Model, data: Data | Sequence[Data], held_out: bool | Compariso
     data = data.replace(y=np.where(aside[:, : len(model.outputs)], np.nan, data.y))
     unknown = held_out is None and not (fitted or unseen)
     return Review(model, data, fitted, unseen, bool(trial), missing, aside, added + tones, whole, tests, unknown)
+
+
+def _whiter(calm: Validation, raw: Validation) -> Validation:
+    """A predictor that was tuned to follow jumps overreacts on a record without them, which is no fault."""
+    own = ("autocorrelation", "autocorrelation_band", "whiteness_p")
+    return replace(calm, **{name: getattr(raw, name) for name in own}) if raw.white else calm
 
 
 def _of_trial(tests: Validation, trial: Comparison, steps: Array | float) -> Validation:

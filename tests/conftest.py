@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def rng():
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public measured data (records/ and files/), which is not part of the repository."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("STATEFIT_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public measured data is not beside the checkout")
+        pytest.skip("STATEFIT_DATA does not name the folder of public measured data")
     return folder

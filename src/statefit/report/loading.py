@@ -51,8 +51,9 @@ def _lines(model: Model, saved: str | None) -> dict[str, str | None]:
     quoted = quoted if path.isprintable() else f"char({[ord(letter) for letter in path]})"
     if Path(path).suffix.lower() == ".mat":
         matlab = f"load({quoted});\nplant = ss(A, B, C, D, Ts);"
-    elif model.is_complex:
-        python = python.replace("plant = model.to_control()", "model.save('model.mat')")
+    elif model.is_complex or model.parts.taps is not None:  # the JSON's matrices would need work in MATLAB
+        python = python.replace("\nplant = model.to_control()", "") if model.is_complex else python
+        python += "\nmodel.save('model.mat')"
         matlab = "load('model.mat');\nplant = ss(A, B, C, D, Ts);"
     else:
         B, D = ("m.B", "m.D") if model.inputs else ("m.K", f"eye({len(model.outputs)})")

@@ -99,6 +99,7 @@ def test_settings_beside_the_samples_cost_no_rows(tmp_path, lines):
         (1_551_693_600 * 10**9, 20_000_000, 0.02, False),
         (1_551_693_600 * 10**6, 4000, 0.004, False),
         (1_551_693_607, 3600, 3600, False),
+        (133_548_840 * 10**9, 10**5, 0.01, False),
         (0, 1800, 1800, False),
     ],
 )
@@ -120,6 +121,7 @@ def test_counts_with_no_unit(tmp_path, start, step, dt, misleading):
         ("Europe/Athens", "%Y-%m-%d %H:%M:%S %z %Z"),
         ("Europe/Berlin", "%Y-%m-%dT%H:%M:%S%z[Europe/Berlin]"),
         ("Europe/Berlin", "%Y-%m-%d %H:%M:%S Europe/Berlin"),
+        ("Europe/Berlin", "%d.%m.%Y %H:%M (%Z)"),
         ("Europe/Helsinki", "%d-%b-%y %I:%M:%S %p %Z"),
     ],
 )
@@ -127,6 +129,12 @@ def test_zones_through_the_clock_change(tmp_path, zone, form, day):
     data = stamped(tmp_path, pd.date_range(day, periods=40, freq="15min", tz=zone).strftime(form))
     check(data, 900)
     assert not data.notes
+
+
+@pytest.mark.parametrize(("title", "form"), [("time,tz", "%Y-%m-%d %H:%M,%Z"), ("date,time", "%Y-%m-%d,%H:%M:%S %Z")])
+def test_zones_in_other_columns(tmp_path, title, form):
+    for zone, day in ("America/Chicago", "2024-11-03"), ("Europe/Berlin", "2024-10-27"):
+        check(stamped(tmp_path, pd.date_range(day, periods=40, freq="15min", tz=zone).strftime(form), title), 900)
 
 
 @pytest.mark.parametrize("start", ["2023-02-27", "2024-02-27", "2023-12-30", "2023-03-01"])
@@ -195,6 +203,7 @@ MONITORS = {
     "a line each": lambda k, y, u: f"{clock(k)} -> >duty:{u}\n{clock(k)} -> >temp:{y}\n{clock(k)} -> ------",
     "on change": lambda k, y, u: f"{clock(k)} -> duty: {u}\n" * (k % 8 == 0) + f"{clock(k)} -> temp: {y}",
     "objects": lambda k, y, u: f'{{"time": {k / 4}, "duty": {u}, "temp": {y}}}',
+    "spaces": lambda k, y, u: f"time {k / 4} duty {u} temp {y}",
     "no labels": lambda k, y, u: f"{clock(0)} -> duty,temp\n" * (k == 0) + f"{clock(k)} -> {u},{y}",
 }
 

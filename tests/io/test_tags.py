@@ -29,6 +29,7 @@ def long_rows(pattern, by_tag=True, repeats=1):
 SHAPES = {
     "historian": ("Tag,Timestamp,Value,Quality", "{tag},{at},{v},Good"),
     "described": ("Timestamp;TagName;Description;Value;Unit", "{at};{tag};The {tag};{v};m"),
+    "coded": ("DateTime,TagName,Value,vValue,QualityDetail,wwTagKey", "{at},{tag},{v},{v},192,{n}"),
     "melted": ("time,variable,value", "{t},{tag},{v}"),
     "any titles": ("when,what,how much", "{at},{tag},{v}"),
     "no titles": ("", "{at},{tag},{v}"),
@@ -50,9 +51,9 @@ def test_tags_are_channels_and_their_column_is_refused(tmp_path, shape, by_tag):
     head, pattern = SHAPES[shape]
     path = written(tmp_path, head, *long_rows(pattern, by_tag))
     check(sf.read(path, **BOTH), 10)
-    position = pattern.replace(";", ",").split(",").index("{v}") - (shape == "annotated")
+    position = pattern.replace(";", ",").split(",").index("{v}")
     with pytest.raises(sf.DataError, match=r"series.*'duty', 'temp'"):
-        sf.read(path, outputs=position + (shape == "annotated"))
+        sf.read(path, outputs=position)
 
 
 def test_a_tag_that_starts_past_the_first_rows(tmp_path):
@@ -104,6 +105,22 @@ def test_words_beside_one_series_are_no_tags(tmp_path, title, label):
         check(sf.read(path, outputs="value", inputs="duty"), 0.5)
     path = written(tmp_path, f"time,{title},value,duty", *(f"{at(k)},{label(k)},{y},{u}" for k, y, u in ROWS))
     check(sf.read(path, outputs="value", inputs="duty"), 1)
+
+
+def test_series_that_take_turns_under_any_titles_are_not_merged(tmp_path):
+    rows = [f"{k + late},{tag},{v}" for k, y, u in ROWS for tag, v, late in (("temp", y, 0), ("duty", u, 0.5))]
+    with pytest.raises(sf.DataError, match="mixes 2 series"):
+        sf.read(written(tmp_path, "time,what,x", *rows), outputs="x")
+    rows = [f"{1710410400 + k},{host},{y + len(host)}" for host in ("a", "bb") for k, y, _ in ROWS]
+    with pytest.raises(sf.DataError, match="told apart by 'host'"):
+        sf.read(written(tmp_path, "time,host,temp", *rows), outputs="temp")
+
+
+def test_readings_under_titles_that_tags_have_too(tmp_path):
+    path = written(tmp_path, "time,sensor,value", *(f"{k},{u:.0f},{y}" for k, y, u in ROWS))
+    check(sf.read(path, outputs="value", inputs="sensor"), 1)
+    rows = (f"{k},{['heat', 'cool'][k // 20]},{k % 2},{y},{u}" for k, y, u in ROWS)
+    check(sf.read(written(tmp_path, "time,type,state,temp,duty", *rows), **BOTH), 1)
 
 
 def test_labelled_runs_stay_experiments(tmp_path):

@@ -32,7 +32,7 @@ _BAD = re.compile(
     re.IGNORECASE,
 )
 _STAMP = re.compile(
-    r"(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,:]\d+)?( ?[ap]m)?"
+    r"(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,:]\d+)?( ?[ap]m)?(?: (?-i:[A-Z]{1,3}[SD]T|[CEMW]ET|ME?S?Z|UTC|GMT))?"
     r"|([a-z]{3,9},? )?(\d{4}([-/.])\d\d?\7\d\d?|\d\d?([-/.])\d\d?\8\d\d(\d\d)?|\d{4}-\d\d"
     r"|\d\d?[-. /]*[a-z]{3,9}[-., /]*\d\d(\d\d)?|[a-z]{3,9}\.? +\d\d?,? ([\d:]+ ([a-z]{2,5} )?)?\d{4})"
     r"([ t_,].*|[-/:]\d\d?:\d\d.*)?"

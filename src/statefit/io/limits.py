@@ -27,3 +27,9 @@ def check_readings(count: float, source: str) -> None:
             f"The chosen columns of {source} hold about {count:.2g} readings; the limit is {READINGS:,} at once. "
             "Choose fewer, or read text or Parquet with read_chunks (--stream)."
         )
+
+
+def check_readings_so_far(count: int, share: float, source: str) -> None:
+    """Judge a source by the `share` that has been read, once that is enough to tell the size of the whole."""
+    if count > READINGS / 50 and share:
+        check_readings(count / share, source)

@@ -119,7 +119,7 @@ class Log:
         if paired or not all(series.clock for series in self._others):
             values, others = self._side_by_side(values, others), []
         rows = lead.stamped(Rows(stamps.index.to_numpy(), times, values))
-        self._watch.check(rows.lines, rows.times, clock.dated)
+        self._watch.check(rows.lines, rows.times, clock.calendar)
         blocks = []
         for series, own, readings in others:
             own_times = times if _alike(stamps, own) else self._timed(series).times(own)
@@ -166,7 +166,7 @@ class Log:
                         f"Time goes back at {self._lead.table.place(block.lines[back.argmax() + 1])}, so the series "
                         "cannot be joined in chunks. Sort the rows, oldest first, or read them at once (--no-stream)."
                     )
-                self._watch.check(block.lines, block.times, self.clock.dated)
+                self._watch.check(block.lines, block.times, self.clock.calendar)
                 even = self.on_grid(block, followers)
                 values, breaks, end = even.values, even.breaks, even.times[-1:]
             else:
@@ -196,11 +196,12 @@ class Log:
         closing = np.append(even.breaks - 1, -1).astype(int)
         ends[closing] = starts[closing] + even.step
         parts = [even.values, *(follower.at(starts, ends) for follower in followers)]
-        self.table.note(
-            "joined",
-            f"The channels of {self.table.source} have stamps of their own. The samples are at those of "
-            f"{self._lead.names[0]!r}; inputs were held from each reading to the next.",
-        )
+        if any(follower.moved for follower in followers):
+            self.table.note(
+                "joined",
+                f"The channels of {self.table.source} have stamps of their own. The samples are at those of "
+                f"{self._lead.names[0]!r}; inputs were held from each reading to the next.",
+            )
         return replace(even, values=self._in_order(parts))
 
     def _in_order(self, parts: list[Array]) -> Array:

@@ -108,9 +108,7 @@ def read_frame(
 
 def _by_series(table: Table, wanted: Sequence[str | int], time: str | int | None, tags: Any, streamed: bool) -> Table:
     """A table of rows, with its series told apart: by their tags, or by time columns of their own."""
-    table = with_tags(
-        table, wanted, None if tags is None else [] if tags is False else listed(tags), time, not streamed
-    )
+    table = with_tags(table, wanted, None if tags is None else [] if tags is False else listed(tags), time, streamed)
     if not table.part and time is None:
         part_by_own_times(table)
     for name in wanted:

@@ -68,9 +68,7 @@ class Series:
         blocks = []
         for frame in self._frames(_BLOCK_CELLS // len(self.table.columns) + 1):
             blocks.append((frame[self._time_keys], self._values(frame)))
-            cells, share = self.rows * frame.shape[1], progress()
-            if cells > limits.READINGS / 50 and share:  # By now the first blocks tell the size of the whole.
-                limits.check_readings(cells / share, self.table.source)
+            limits.check_readings_so_far(self.rows * frame.shape[1], progress(), self.table.source)
         if not blocks:
             raise DataError(f"There are no rows of readings in {self.table.source}.")
         stamps, parts = zip(*blocks, strict=True)

@@ -52,7 +52,7 @@ def _by_name(columns: list[Column]) -> list[dict[str, list[Column]]]:
 
     def spellings(titles: Sequence[str], unit: str) -> Iterator[str]:
         for title in titles:
-            for name, ending in short_forms(title):
+            for name, ending in short_forms(tidy(title)):
                 yield name
                 yield from re.findall(r"(?:LBL|Label): ([^,]+)", ending, re.IGNORECASE)
             if unit:

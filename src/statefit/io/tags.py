@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import os
+import pickle
+import tempfile
+import weakref
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import groupby
+from functools import cached_property, lru_cache, partial
+from itertools import groupby, pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,18 +17,32 @@ import pandas as pd
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
 from statefit.io import limits
-from statefit.io.cells import SWITCH, Kind, as_title, kind_of
+from statefit.io.cells import SWITCH, Kind, as_title, kind_of, tidy
 from statefit.io.table import Column, Table, folded, some_of
-from statefit.io.timing.finding import may_be_time, title_words
+from statefit.io.timing.finding import may_be_time, names_zones, title_words
 
 _BLOCK_ROWS = 200_000
+_LEAP = 5
+"""How much smoother the readings must be within each label than across them, to be several series by that alone."""
 # Words in the titles of such tables: of what names a series; what may; what holds the readings; what describes one.
 _TAG = {"tag", "tagname", "entity", "field", "sensor", "variable", "signal", "channel", "metric", "device", "topic"}
 _MAYBE_TAG = {"id", "name", "key", "item", "point", "parameter", "series", "source", "node", "measurement", "type"}
 _VALUE = {"value", "val", "state", "reading", "wert", "messwert", "valeur", "valor", "valore", "waarde"}
 _QUALITY = {"quality", "status", "flag", "flags", "qualität", "qualité"}
 _UNIT = {"unit", "units", "uom", "eu", "einheit", "unité"}
-_REMARK = {"comment", "comments", "note", "notes", "remark", "annotation", "marker", "event", "mode", "action"}
+_REMARK = {
+    "comment",
+    "comments",
+    "note",
+    "notes",
+    "remark",
+    "annotation",
+    "marker",
+    "event",
+    "mode",
+    "action",
+    "weekday",
+}
 _EXPERIMENT = {"run", "trial", "test", "experiment", "batch", "episode", "phase", "step", "file"}
 _GRADES = {"good", "ok", "uncertain", "questionable", "substituted", *SWITCH}
 
@@ -39,7 +57,8 @@ def _label_columns(table: Table) -> list[Column]:
     for column in table.columns:
         if column.kind is Kind.TEXT and not _titled(column, _VALUE | _QUALITY | _UNIT | _REMARK | _EXPERIMENT):
             cells = {folded(str(cell)) for cell in table.head[column.key].dropna()} - {""}
-            if any(cell not in _GRADES and kind_of(cell) is not Kind.BAD for cell in cells):
+            worded = any(cell not in _GRADES and kind_of(cell) is not Kind.BAD for cell in cells)
+            if worded and not names_zones(table, column):
                 found.append(column)
         elif column.kind is Kind.NUMBER and (words := set(title_words(column))) and words <= {*_TAG, "id", "index"}:
             cells = pd.to_numeric(table.head[column.key], errors="coerce").dropna()
@@ -49,35 +68,45 @@ def _label_columns(table: Table) -> list[Column]:
     return sorted(found, key=lambda column: (not _titled(column, _TAG), not _titled(column, _MAYBE_TAG)))
 
 
-def _shows_tags(table: Table, labels: list[Column], times: list[Column], valued: bool) -> bool:
-    """Whether titles or first rows show several series. `valued` says that a column has a name such as 'Value'."""
-    if valued and any(_titled(c, _TAG | _MAYBE_TAG) for c in labels):
-        return True
+def _shows_tags(table: Table, labels: list[Column], times: list[Column], values: list[Column]) -> bool:
+    """Whether the titles or the first rows show that the labels tell series apart."""
     head, keys = table.head, [column.key for column in times]
-    for column in labels:
-        cells = head[column.key]
-        if _titled(column, _TAG) and column.kind is Kind.TEXT and (cells != cells.shift()).sum() > 2 * cells.nunique():
+    titles = set(title_words(values[0])[-1:]) & _VALUE
+    for column in (column for column in labels if column.kind is Kind.TEXT or _titled(column, {"id", "index"})):
+        if titles and _titled(column, _TAG | _MAYBE_TAG):
             return True
+        cells = head[column.key]
+        if (cells != cells.shift()).sum() > 2 * cells.nunique():
+            if column.kind is Kind.TEXT and _titled(column, _TAG):
+                return True
+            # Rows that take turns, with readings that leap from each to the next but not within a label.
+            readings = pd.to_numeric(head[values[0].key], errors="coerce")
+            full = readings.notna().mean() > 0.9
+            if full and readings.diff().abs().median() > _LEAP * readings.groupby(cells).diff().abs().mean():
+                return True
     # Runs may each start their own count of time, so such times show tags only where they repeat at once.
     dated = any(column.kind is Kind.STAMP for column in times)
     repeats = head.duplicated(keys) if dated else (head[keys] == head[keys].shift()).all(axis=1)
     if not keys or (shared := repeats.mean()) < 0.25:
         return False
     # Rows share stamps, and would pass for a faster log with coarse ones, but for their labels.
-    labelled = [column.key for column in labels if column.kind is Kind.TEXT or _titled(column, {"id", "index"})]
-    labelled = [key for key in labelled if head[key].nunique() <= 0.75 * len(head)]
+    labelled = [column.key for column in labels if head[column.key].nunique() <= 0.75 * len(head)]
     return bool(head.duplicated(keys + labelled).mean() < shared / 10)
 
 
 def with_tags(
-    table: Table, wanted: Sequence[str | int], tags: list[str | int] | None, time: str | int | None, keep: bool
+    table: Table, wanted: Sequence[str | int], tags: list[str | int] | None, time: str | int | None, streamed: bool
 ) -> Table:
     """The table with a channel for each tag after its own columns, if it has tags. Otherwise the table itself.
 
     tags: the columns that name the series; None finds them, and an empty list says that there are none.
-    keep: hold the rows in memory, to spare a pass over the source for each channel.
+    streamed: keep the wanted tags' rows in a temporary file, not in memory.
     """
-    labels = _label_columns(table) if tags is None else [table.find(name)[0][0] for name in tags]
+    asked = [column for name in wanted if table.has(name) for column, _ in table.find(name)]
+    if tags is None:
+        labels = [column for column in _label_columns(table) if column.kind is Kind.TEXT or column not in asked]
+    else:
+        labels = [table.find(name)[0][0] for name in tags]
     table.label_columns = labels
     if not labels:
         return table
@@ -86,20 +115,61 @@ def with_tags(
     times = [column for column in rest if may_be_time(column, column is first)]
     times += [] if time is None or time is False else [c for c, _ in table.find(time) if c not in times]
     rest = [column for column in rest if column not in times]
-    named = [c for c in rest if set(title_words(c)[-1:]) & _VALUE and c.kind is not Kind.STAMP]
-    numbers = [c for c in rest if c.kind is Kind.NUMBER and not _titled(c, _QUALITY)]
-    values = [c for c in named if c.kind is Kind.NUMBER or _titled(c, _VALUE - {"state"}) or not numbers] or numbers
+    values, others = _reading_columns(rest)
+    if not values:
+        return table
+    if others and _titled(values[0], {"state"}) and not _titled(labels[0], _TAG):
+        values, others = others + values * (values[0].kind is Kind.NUMBER), []  # one reading among the rest
     missing = [name for name in wanted if not table.has(name)]
-    shown = bool(tags) or _shows_tags(table, labels, times, bool(named) and len(values) == 1)
-    if not values or not (shown or missing or (not wanted and _titled(labels[0], _TAG))):
+    shown = bool(tags) or _shows_tags(table, labels, times, values)
+    if not (shown or missing or (not wanted and _titled(labels[0], _TAG))):
         return table
     about = [next((c for c in rest if c.kind is Kind.TEXT and _titled(c, words)), None) for words in (_QUALITY, _UNIT)]
-    long = _Long(table, labels, times, values, *about)
-    long.scan(keep)
-    tagged = long.catalogue()
+    # Numbers beside a column of values, such as a quality code, are channels only for those who ask.
+    endings = [folded(str(name)).rpartition(".")[2] for name in missing]
+    others = [column for column in others if column in asked or folded(table.name(column)) in endings]
+    long = _Long(table, labels, times, values + others, *about)
+    long.scan(partial(_may_be_wanted, [folded(str(name)) for name in wanted]), streamed)
+    tagged = long.catalogue(values[0] if len(values) == 1 else None)
     if missing:
         return tagged if (shown and len(long.series) > 1) or any(map(tagged.has, missing)) else table
     return tagged if len(long.series) > 1 else table
+
+
+def _reading_columns(columns: list[Column]) -> tuple[list[Column], list[Column]]:
+    """The columns that hold the series' readings, by their titles or else all of numbers; and other numbers."""
+    numbers = [c for c in columns if c.kind is Kind.NUMBER and not _titled(c, _QUALITY)]
+    named = [c for c in columns if set(title_words(c)[-1:]) & _VALUE and c.kind is not Kind.STAMP]
+    values = [c for c in named if len(title_words(c)) == 1] or named or numbers
+    return values, [column for column in numbers if column not in values]
+
+
+def _may_be_wanted(wanted: list[str], labels: tuple[str, ...]) -> bool:
+    """Whether a series' rows are worth keeping. Names are settled only once all tags are known."""
+    own = [folded(label) for label in labels if label]
+    return not wanted or any(name.isdigit() or name in label or label in name for name in wanted for label in own)
+
+
+class _Store:
+    """Frames put by for later, in memory or in a temporary file that goes when the store does."""
+
+    def __init__(self, on_disk: bool) -> None:
+        self.file = tempfile.TemporaryFile() if on_disk else None  # noqa: SIM115
+        if self.file:
+            weakref.finalize(self, self.file.close)
+
+    def put(self, frame: pd.DataFrame) -> Callable[[], pd.DataFrame]:
+        """What gives the frame back."""
+        if self.file is None:
+            return lambda: frame
+        place = self.file.seek(0, os.SEEK_END)
+        pickle.dump(frame, self.file, pickle.HIGHEST_PROTOCOL)
+        return partial(self._get, place)
+
+    def _get(self, place: int) -> pd.DataFrame:
+        assert self.file
+        self.file.seek(place)
+        return pickle.load(self.file)
 
 
 @dataclass
@@ -110,7 +180,7 @@ class _Tag:
     head: pd.DataFrame
     unit: str
     rows: int = 0
-    blocks: list[pd.DataFrame] = field(default_factory=list)
+    blocks: list[Callable[[], pd.DataFrame]] = field(default_factory=list)
 
 
 class _Long:
@@ -131,10 +201,10 @@ class _Long:
         self.sources: dict[int, tuple[tuple[str, ...], Column]] = {}
         table.labels.update(column.key for column in (*labels, quality, unit) if column)
 
-    def _split(self, rows: int) -> Iterator[tuple[tuple[str, ...], pd.DataFrame]]:
+    def _split(self) -> Iterator[tuple[tuple[str, ...], pd.DataFrame]]:
         """For each block, each series' labels and rows."""
         kept = [column.key for column in (*self.times, *self.values, self.unit) if column]
-        for frame in self.table.blocks([*kept, *(self.table.labels - set(kept))], rows):
+        for frame in self.table.blocks([*kept, *(self.table.labels - set(kept))], _BLOCK_ROWS):
             codes, spellings = np.zeros(len(frame), np.int64), []
             for column in self.labels:
                 own, names = _coded(frame[column.key])
@@ -161,35 +231,36 @@ class _Long:
             frame[column.key] = frame[column.key].mask(bad)
         return frame
 
-    def scan(self, keep: bool) -> None:
-        """One pass, to find every series: the last tag may start on the last line."""
-        cells = 0
-        for names, rows in self._split(_BLOCK_ROWS):
+    def scan(self, keep: Callable[[tuple[str, ...]], bool], streamed: bool) -> None:
+        """One pass, to find every series, for the last may start on the last line, and to keep some."""
+        self.store, cells, kept = _Store(streamed), 0, set()
+        for names, rows in self._split():
             if names not in self.series:
-                unit = _coded(rows[self.unit.key][:1])[1][0] if self.unit else ""
+                unit = "".join(map(as_title, rows[self.unit.key].dropna()[:1])) if self.unit else ""
                 self.series[names] = _Tag(len(self.series) + 1, _head(rows), unit)
-            tag = self.series[names]
-            tag.rows += len(rows)
-            if keep:
-                tag.blocks.append(rows)
-                if (cells := cells + rows.size) > limits.READINGS / 50 and self.table.done:
-                    limits.check_readings(cells / self.table.done, self.table.source)
+                kept |= {names} if keep(names) else set()
+            self.series[names].rows += len(rows)
+            if names in kept:
+                self.series[names].blocks.append(self.store.put(rows))
+                cells += 0 if streamed else rows.size
+                limits.check_readings_so_far(cells, self.table.done, self.table.source)
 
-    def catalogue(self) -> Table:
-        """The table's columns, then a channel for each series and column of readings."""
+    def catalogue(self, main: Column | None) -> Table:
+        """The table's columns, then each series' channels: `tag` for the main column, `tag.column` for others."""
         table, telling, count = self.table, [0], 0
         for k in range(len(self.labels)):  # A label is part of the name if it tells more series apart.
             if (more := len({tuple(names[j] for j in {*telling, k}) for names in self.series})) > max(count, 1):
                 telling, count = sorted({*telling, k}) if count else [k], more
+        self.telling = self.labels[telling[0]]
         channels, key = [], max(column.key for column in table.columns)
         for names, tag in self.series.items():
             parts = [names[k] for k in telling if names[k]]
             titles = [".".join(parts), ".".join(parts[::-1]), *names, *(f"{a}.{names[0]}" for a in names[1:])]
             for column in self.values:
-                several = len(self.values) > 1
+                several = column is not main
                 own = [f"{title}.{table.name(column)}" if several else title for title in titles if title]
-                key, unit = key + 1, tag.unit or column.unit
-                own = [*dict.fromkeys(own or [f"untagged {table.name(column)}"]), *parts[: several * len(parts)]]
+                key, unit = key + 1, (not several and tag.unit) or column.unit
+                own = [*dict.fromkeys(own or [f"untagged {table.name(column)}"]), *parts * (main is None)]
                 channels.append(Column(key, Kind.NUMBER, tuple(own), unit, series=tag.number, rows=tag.rows))
                 self.sources[key] = names, column
         limits.check_columns(len(channels), table.source, "tags")
@@ -204,42 +275,55 @@ class _Long:
             own = [c for c in channels if self.sources[c.key][1].key == mixed[0].key] or channels
             raise DataError(
                 f"{self.whole.name(mixed[0])!r} in {self.table.source} mixes {len(self.series)} series, told apart by "
-                f"{self.table.name(self.labels[0])!r}. Choose among {some_of([c.titles[0] for c in own])}. If the "
+                f"{self.table.name(self.telling)!r}. Choose among {some_of([c.titles[0] for c in own])}. If the "
                 "rows are one series, pass tags=False (--no-tags)."
             )
         names = self.sources[columns[0].key][0]
+        if twins := [other for other in self.series if other != names and _bare(other) == _bare(names)]:
+            message = f"{' '.join(names)!r} and {' '.join(twins[0])!r} in {self.table.source} were taken for two tags."
+            self.table.note("similar-tags", f"{message} If they are one, spell them alike.", about=names[0])
         tag, keys = self.series[names], {column.key: self.sources[column.key][1].key for column in columns}
 
         def renamed(frame: pd.DataFrame, wanted: Sequence[int]) -> pd.DataFrame:
             return frame[[keys.get(key, key) for key in wanted]].set_axis(list(wanted), axis=1)
 
         def blocks(wanted: Sequence[int], rows: int) -> Iterator[pd.DataFrame]:
-            if tag.blocks:
-                yield renamed(pd.concat(tag.blocks), wanted)
-                return
+            tag.blocks = tag.blocks or [self.store.put(frame) for own, frame in self._split() if own == names]
             # A rare tag has few rows in a block, too few to show its rate.
             waiting: list[pd.DataFrame] = []
             count = 0
-            for own, frame in self._split(rows):
-                self.whole.done = self.table.done
-                if own == names:
-                    waiting.append(frame)
-                    count += len(frame)
-                if count >= rows:
-                    yield renamed(pd.concat(waiting), wanted)
+            for k, block in enumerate(tag.blocks, 1):
+                waiting.append(block())
+                count += len(waiting[-1])
+                if count >= rows or k == len(tag.blocks):
+                    frame, self.whole.done = renamed(pd.concat(waiting), wanted), k / len(tag.blocks)
+                    yield from (frame.iloc[own] for own in _slices(count, rows))
                     waiting, count = [], 0
-            if waiting:
-                yield renamed(pd.concat(waiting), wanted)
 
         part = [*self.times, *columns]
         head = renamed(tag.head, [column.key for column in part])
         return replace(self.table, columns=part, head=head, blocks=blocks, words={}, label_columns=[])
 
 
+@lru_cache(limits.COLUMNS)
+def _bare(labels: tuple[str, ...]) -> str:
+    return " ".join(folded(label).rstrip(".") for label in labels)
+
+
+def _slices(count: int, rows: int) -> Iterator[slice]:
+    """Equal parts of `count` rows, each with at least `rows` if there are that many."""
+    return (slice(*edges) for edges in pairwise(np.linspace(0, count, max(count // rows, 1) + 1).astype(int)))
+
+
 def _coded(cells: pd.Series) -> tuple[Array, list[str]]:
     """A number for each cell, and the label that each number stands for."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    merged, names = pd.factorize(np.array(["" if pd.isna(cell) else as_title(cell) for cell in distinct], object))
+    merged, names = pd.factorize(
+        np.array(
+            ["" if pd.isna(cell) else as_title(tidy(cell) if isinstance(cell, str) else cell) for cell in distinct],
+            object,
+        )
+    )
     return merged[codes], list(names)
 
 

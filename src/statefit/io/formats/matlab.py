@@ -30,7 +30,8 @@ def channels(path: Path, wanted: Sequence[str | int]) -> Listing:
 
 def _classic_tree(path: Path, objects: list[str]) -> dict[str, Any]:
     def load(name: str) -> Array:
-        return matlab.loadmat(path, variable_names=[name])[name]
+        array = matlab.loadmat(path, variable_names=[name])[name]
+        return array if isinstance(array, np.ndarray) else array.toarray()  # A sparse logical is listed as logical.
 
     def without_objects(node: Any, name: str) -> Any:
         if isinstance(node, matlab.MatlabOpaque | matlab.MatlabFunction):

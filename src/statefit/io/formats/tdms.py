@@ -31,7 +31,7 @@ def channels(path: Path, wanted: Sequence[str | int]) -> Listing:
                 if isinstance(began := given.get("wf_start_time"), np.datetime64):
                     first = began if first is None else first
                     start += (began - first) / np.timedelta64(1, "s")
-                time = Even(float(given["wf_increment"] * unit), float(start))
+                time = Even(float(f"{given['wf_increment'] * unit:.15g}"), float(start))
             names, unit_name = (channel.name, "/".join(place), channel.path), str(given.get("unit_string", ""))
             stamps = channel.dtype.kind in "MO"
             found.append(Channel(names, len(channel), partial(load, *place), unit_name, time, place, stamps=stamps))

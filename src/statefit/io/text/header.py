@@ -38,6 +38,8 @@ class Header:
         if found := self._nearest(cells_of, rows, start):
             names, units = self._names_and_units([[cell for cell in cells if cell] for _, cells in found])
             line, cells = found[names]
+            if len(cells) > valued[-1] and not cells[valued[-1]] and not any(map(as_title, rows[line + 1])):
+                return  # A sheet's title, which a blank row sets apart, over columns that have no names.
             if len(cells) > valued[-1]:
                 self.titles = [cells, *(other for _, other in found if other is not cells)]
                 self._units = [] if units is None else found[units][1]
@@ -62,10 +64,10 @@ class Header:
         if not named or first or len(self.valued) < 2:
             return False
         rows = rows[named[-1] :]
-        times = [j for j in self.valued if all(row[j] == row[first] for row in rows)]
+        times = [j for j in self.valued if 2 * sum(row[j] == row[first] for row in rows) > len(rows)]
         captions = [folded(row[first]) for row in rows]
         units = next((row for row, caption in zip(rows, captions, strict=True) if caption.rstrip("s:") == "unit"), [])
-        paces = [split_unit(row[first])[1] for row in rows if re.match(r"sampl|time|period", folded(row[first]))]
+        paces = [split_unit(row[j])[1] for row in rows for j in times if re.match(r"sampl|time|period", folded(row[j]))]
         pace = next(filter(seconds_in, paces), UNSTATED)
         # A title such as 'Name, Tank 4' may stand above a plain header, whose first cell is then no caption.
         if not all(rows[0][j] for j in self.valued) or (len(times) < 2 and pace == UNSTATED and not units):

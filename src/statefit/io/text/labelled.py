@@ -37,9 +37,9 @@ def is_labelled(sample: Sequence[str]) -> bool:
 
     def labelled(line: str) -> bool:
         rest, count = _READING.subn(",", line[start.end() :] if (start := _START.match(line)) else line)
-        return count > sum(kind_of(cell) is Kind.NUMBER for cell in re.split(r"[,;\t|]", rest))
+        return min(count, 2) > sum(kind_of(cell) is Kind.NUMBER for cell in re.split(r"[,;\t|]", rest))
 
-    return 2 * sum(map(labelled, sample)) > len(sample)
+    return 2 * sum(map(labelled, sample)) > max(len(sample), 2)
 
 
 def _readings(line: str) -> tuple[str, dict[str, tuple[str, str]]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -144,6 +145,7 @@ class Layout:
         columns: list[Column] = []
         for j, kind in enumerate(self.kinds + [Kind.EMPTY] * (self.width - len(self.kinds))):
             own, unit = self.header.over(j)
+            own = own or self._label_before(j)
             if columns or own or kind is not Kind.EMPTY or any(self.rows[self.start][j : j + 1]):
                 columns.append(Column(j, kind, own, unit))
         while not columns[-1].titles and columns[-1].kind is Kind.EMPTY and titles:
@@ -155,6 +157,15 @@ class Layout:
         if hint:
             table.note("unnamed-columns", f"In {self.source}, the header does not match the numbers.{hint}")
         return table
+
+    def _label_before(self, j: int) -> tuple[str, ...]:
+        """The name of a column of numbers in lines such as `duty 40 temp 21.5`."""
+        if not j or self.kinds[j - 1 : j + 1] != [Kind.TEXT, Kind.NUMBER]:
+            return ()
+        labels = {as_title(row[j - 1]).rstrip(":= ") for row in self.body if len(row) > j}
+        return (
+            tuple(labels) if len(labels) == 1 and list(pairwise(self.kinds)).count((Kind.TEXT, Kind.NUMBER)) > 1 else ()
+        )
 
     def _stated_step(self) -> float | None:
         """The sample time among an instrument's settings: under 'Increment', or beside such as 'Delta_X'."""

@@ -15,11 +15,11 @@ from statefit.io.cells import Kind
 from statefit.io.table import Column, Table
 from statefit.io.timing.counts import guess_unit, packing, unpacked
 from statefit.io.timing.finding import stated_unit, title_words
-from statefit.io.timing.stamps import DATE_ORDERS, NO_YEAR, stamp_times
+from statefit.io.timing.stamps import DATE_ORDERS, NO_YEAR, ZONES, stamp_times
 from statefit.io.units import UNSTATED, seconds_in
 
 _DAY = 86400.0
-_SECOND_DAY = np.datetime64("1970-01-02")
+_FIRST_DAY = np.datetime64("1970-01-01")
 _LEAP_DAY = np.datetime64(f"{NO_YEAR}-02-29", "ns")
 
 
@@ -32,13 +32,14 @@ class Clock:
 
     unit: the seconds in one of those numbers, settled by the first block.
     stated: whether the source says so, rather than seconds being assumed.
+    calendar: whether the times are dates, as far as they have been read, rather than a run's own count.
     """
 
     def __init__(self, table: Table, columns: list[Column], dt: float | None, dates: str | None) -> None:
         self.table, self.columns, self.dt = table, columns, dt
         self.name = " and ".join(repr(table.name(column)) for column in columns)
         self.orders: tuple[str, ...] = (dates,) if dates else DATE_ORDERS
-        self.dated = columns[0].kind is Kind.STAMP
+        self.calendar = self.dated = columns[0].kind is Kind.STAMP
         unit = 1.0 if self.dated else stated_unit(columns[0])
         self.unit, self.stated = unit or 1.0, bool(unit)
         self._packing: str | None = None
@@ -95,6 +96,7 @@ class Clock:
         column = self.columns[0]
         dated = bool({"date", "datetime", "datum", "fecha"}.intersection(title_words(column)))
         guess = guess_unit(values, dated)
+        self.calendar = guess.date
         doubt = not guess.sure or (bool(column.unit) and not guess.date)
         if self.dt is None and (doubt or guess.reading):
             unit = "has no unit" if column.unit in ("", UNSTATED) else f"is in {column.unit!r}, an unknown unit,"
@@ -109,11 +111,17 @@ class Clock:
     def _from_stamps(self, frame: pd.DataFrame) -> Array:
         cells = frame[self.columns[0].key]
         readings = stamp_times(unpacked(cells, self._packing) if self._packing else cells, self.orders)
-        if len(self.columns) == 2:
+        zones = [column for column in self.columns[1:] if column.kind is Kind.TEXT]
+        paired = len(self.columns) - len(zones) == 2
+        if paired:
             of_day = stamp_times(frame[self.columns[1].key], self.orders[:1]).popitem()[1]
             midnight = of_day.astype("M8[D]")
-            midnight[midnight == _SECOND_DAY] -= np.timedelta64(1, "D")  # 24:00 ends the day beside it
+            # 24:00 ends the day beside it, and a zone may move a clock into the day before.
+            midnight[abs(midnight - _FIRST_DAY) <= np.timedelta64(1, "D")] = _FIRST_DAY
             readings = {order: days + (of_day - midnight) for order, days in readings.items()}
+        for column in zones:
+            ahead = frame[column.key].astype(object).map(ZONES).fillna(0).to_numpy(int).astype("m8[h]")
+            readings = {order: stamps - ahead for order, stamps in readings.items()}
         unread = {order: np.isnat(stamps).sum() for order, stamps in readings.items()}
         times = {}
         for order in (order for order in readings if unread[order] == min(unread.values())):
@@ -123,12 +131,13 @@ class Clock:
             times[order] = self._through_years(stamps, origin) if yearless else _seconds(stamps, origin)
         order = self._settle(times, frame)
         known = np.isfinite(times[order])
-        if known.any() and len(self.columns) == 1:
+        if known.any() and not paired:
             first = self._cell(frame, frame.index[known.argmax()]).strip()
             scale = 60 if self._minutes_first and re.fullmatch(r"\d+:\d\d", first) else 1
             times[order] /= scale
             origin = self._origins[order].astype("M8[ns]").astype(float) / 1e9 / scale
             if origin >= 0 and origin + times[order][known].max() < _DAY:
+                self.calendar = False
                 times[order][known] = self._unwrapped(times[order][known], origin, first.count(":") == 1)
         return times[order]
 

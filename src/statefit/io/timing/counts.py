@@ -45,6 +45,8 @@ def guess_unit(values: Array, dated: bool) -> Guess:
         # Some minutes after boot, a fine count looks like a coarser one since 1970, but for its long, odd step.
         if 9e8 < level * scale < 4e9 and not (even and step * scale >= 1000 and not _near_customary(step * scale)):
             return Guess(scale, f"{word} since 1970" * (scale < 1), date=True)
+    if 1.2e17 < level < 1.5e17 or 6.2e17 < level < 6.6e17:
+        return Guess(1e-7, "Windows' ticks of 100 ns", date=True)
     if step and (25000 < level < 60000 or 7.2e5 < level < 7.5e5):
         whole_seconds = abs(step * _DAY / max(round(step * _DAY), 1) - 1) < 0.01
         decimal = abs(float(f"{step:.2g}") / step - 1) < 1e-6
@@ -52,7 +54,11 @@ def guess_unit(values: Array, dated: bool) -> Guess:
             return Guess(_DAY, "serial dates, in days", date=True)
         if step < 10:
             return Guess(1.0, "seconds, not as serial dates", date=True)
-    if step < 10 or (values % 1 != 0).any() or (_customary(step) and np.median(values % step) == 0):
+    if (
+        step < (2 if level > 1e7 else 10)
+        or (values % 1 != 0).any()
+        or (_customary(step) and np.median(values % step) == 0)
+    ):
         return Guess(1.0)
     # Whole numbers in long, odd steps are a device's ticks. A device takes a second or more to boot.
     scale = 1.0 if step < 1000 else 1e-9 if step > 1e6 else 1e-6 if values[0] >= 1e6 else 1e-3
@@ -66,9 +72,9 @@ def _near_customary(step: float) -> bool:
 
 def _of_day(values: Array, scale: int) -> Array:
     """The seconds since midnight that digits hhmmss spell, NaN where they spell none. `scale` counts the fraction."""
-    hours, rest = np.divmod(values / scale, 10_000)
+    hours, rest = np.divmod(np.where(np.isfinite(values), values / scale, -1), 10_000)
     minutes, seconds = np.divmod(rest, 100)
-    valid = (values >= 0) & (hours <= 24) & (minutes < 60) & (seconds < 60)
+    valid = (hours >= 0) & (hours <= 24) & (minutes < 60) & (seconds < 60)
     return np.where(valid, 3600 * hours + 60 * minutes + seconds, np.nan)
 
 
@@ -87,6 +93,7 @@ def unpacked(cells: pd.Series, spelling: str) -> pd.Series:
 def packing(cells: pd.Series) -> str | None:
     """The way in which these numbers spell dates or times of day with no separators, if they do."""
     values = pd.to_numeric(cells[:200_000], errors="coerce").dropna()
+    values = values[np.isfinite(values)]
     if len(values) < 3 or values.dtype.kind == "c":
         return None
     first = values[:300]

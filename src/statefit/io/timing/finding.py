@@ -13,7 +13,7 @@ import pandas as pd
 from statefit.basics.arrays import Array
 from statefit.io.cells import Kind, Unreadable, numbers, tidy
 from statefit.io.table import Column, Table
-from statefit.io.timing.stamps import is_clock
+from statefit.io.timing.stamps import ZONES, is_clock
 from statefit.io.units import seconds_in, split_unit
 
 _TIME_WORDS = {
@@ -117,7 +117,13 @@ def time_columns(table: Table, column: Column | None, taken: Collection[Column])
     # A date in one column and the time of day in another are one stamp.
     days = [c for c in stamps if c not in clocks and _whole_days(table.head[c.key])]
     pair = [column if column in group else group[0] for group in (days, clocks) if group]
-    return pair if len(pair) == 2 and column in pair else [column]
+    found = pair if len(pair) == 2 and column in pair else [column]
+    return found + [c for c in table.columns if column.kind is Kind.STAMP and names_zones(table, c)][:1]
+
+
+def names_zones(table: Table, column: Column) -> bool:
+    """Whether the column gives each stamp's zone, such as CEST."""
+    return column.kind is Kind.TEXT and bool(table.head[column.key].isin(ZONES).mean() > 0.9)
 
 
 def part_by_own_times(table: Table) -> None:

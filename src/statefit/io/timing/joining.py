@@ -18,10 +18,11 @@ class Follower:
     """Gives a series' readings at other times. `blocks` are its times, rising, with its rows of readings.
 
     held: for each channel, whether it is an input. Only as many blocks are kept as the times asked for need.
+    moved: whether any times were asked for that are not its own.
     """
 
     def __init__(self, blocks: Iterator[tuple[Array, Array]], held: list[bool]) -> None:
-        self.blocks, self.held = blocks, held
+        self.blocks, self.held, self.moved = blocks, held, False
         first: tuple[Array, Array] = next(blocks, (np.empty(0), np.empty((0, len(held)))))
         self.times, self.values = first
         steps = np.diff(self.times[:10_000])
@@ -34,6 +35,11 @@ class Follower:
             keep = max(int(np.searchsorted(self.times, starts.min())) - 1, 0)
             self.times = np.concatenate([self.times[keep:], block[0]])
             self.values = np.concatenate([self.values[keep:], block[1]])
+        first = int(np.searchsorted(self.times, starts[0]))
+        own = slice(first, first + len(starts))
+        if np.array_equal(self.times[own], starts) and not (self.times[own.stop : own.stop + 1] < ends[-1]).any():
+            return self.values[own]
+        self.moved = True
         rows = np.full((len(starts), len(self.held)), np.nan, self.values.dtype)
         if len(self.times):
             for j, (column, held) in enumerate(zip(self.values.T, self.held, strict=True)):

@@ -26,7 +26,7 @@ _PLACE = re.compile(r" ([A-Z][a-z]+/[\w/+-]+)$")
 # An offset's own label, as in GMT+0200 (Central European Summer Time) or +02:00[Europe/Berlin].
 _BESIDE_OFFSET = re.compile(r"\b(GMT|UTC) ?(?=[-+]\d)| ?\([A-Za-z][^()]*\)$|\[[^\[\]]*\]$")
 # Hours ahead of UTC. Where a name has several meanings, what counts is that its summer name is one hour ahead.
-_ZONES = {
+ZONES = {
     name: hours
     for hours, names in {
         -9: "AKST",
@@ -78,7 +78,7 @@ def stamp_times(cells: pd.Series, orders: tuple[str, ...]) -> dict[str, Array]:
     shift = np.array(ahead, "m8[h]")[runs]
     clocks = [_CLOCK.fullmatch(text) for text in texts]
     if 2 * sum(map(bool, clocks)) > sum(map(bool, texts)):
-        return {"": _clock_times(clocks, runs, rest)}
+        return {"": _clock_times(clocks, runs, rest) - shift}
     texts = tuple(_YEARLESS.sub(_with_year, text) if _YEARLESS.fullmatch(text) else text for text in texts)
     dates = [_SHORT_DATE.fullmatch(text) for text in texts]
     place = _PLACE.search(spellings[0])
@@ -96,12 +96,12 @@ def _with_year(stamp: re.Match[str]) -> str:
 
 def _without_zone(text: str) -> tuple[str, int]:
     """A stamp without the name of its zone, and the hours by which that zone is ahead."""
-    if len(text) < 20 and not text[-1:].isalpha():
+    if len(text) < 20 and text[-1:].isdigit():
         return text, 0
-    text = _PLACE.sub("", _BESIDE_OFFSET.sub("", text))
+    text = _PLACE.sub("", _BESIDE_OFFSET.sub("", re.sub(r" ?\(([A-Z]{2,5})\)$", r" \1", text)))
     if not (zone := _ZONE_NAME.search(text)):
         return text, 0
-    ahead = 0 if re.search(r":\d\d ?[-+]\d", text) else _ZONES.get(zone[1], int(zone[1].endswith("DT")))
+    ahead = 0 if re.search(r":\d\d ?[-+]\d", text) else ZONES.get(zone[1], int(zone[1].endswith("DT")))
     return text[: zone.start()] + text[zone.end() :], ahead
 
 

@@ -100,6 +100,7 @@ def test_settings_beside_the_samples_cost_no_rows(tmp_path, lines):
         (1_551_693_600 * 10**6, 4000, 0.004, False),
         (1_551_693_607, 3600, 3600, False),
         (133_548_840 * 10**9, 10**5, 0.01, False),
+        (900, 1800, 1800, True),
         (0, 1800, 1800, False),
     ],
 )
@@ -172,6 +173,16 @@ def test_one_stamp_far_off_spoils_nothing_else(tmp_path, year, dt, row):
     assert_array_equal(data.y[:, 0], TEMP)
     assert data.dt == pytest.approx(dt, rel=0.06)
     assert data.breaks == {(0, True): (1,), (39, False): (39,)}.get((row, year < 2024), ())
+
+
+def test_shuffled_seconds_stay_seconds(tmp_path, rng):
+    rows = (f"{600 * k},{TEMP[k]},{DUTY[k]}" for k in rng.permutation(40))
+    check(sf.read(written(tmp_path, "time,temp,duty", *rows), **BOTH), 600)
+
+
+@pytest.mark.parametrize("title", [["Tank 4,,", ",,"], ["# Source: shed,,"]])
+def test_a_title_over_columns_with_no_names(tmp_path, title):
+    check(sf.read(written(tmp_path, *title, *(f"{k / 2},{y},{u}" for k, y, u in ROWS)), outputs=1, inputs=2), 0.5)
 
 
 def test_a_row_out_of_turn_is_sorted_and_a_wrong_stamp_is_not(tmp_path):

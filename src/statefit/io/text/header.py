@@ -38,8 +38,9 @@ class Header:
         if found := self._nearest(cells_of, rows, start):
             names, units = self._names_and_units([[cell for cell in cells if cell] for _, cells in found])
             line, cells = found[names]
-            if len(cells) > valued[-1] and not cells[valued[-1]] and not any(map(as_title, rows[line + 1])):
-                return  # A sheet's title, which a blank row sets apart, over columns that have no names.
+            apart = not any(map(as_title, rows[line + 1])) or COMMENT.match(as_title(rows[line][0]))
+            if apart and len(cells) > valued[-1] and not any(cells[j] for j in valued[len(valued) // 2 :]):
+                return  # A sheet's title or remark, over columns that have no names.
             if len(cells) > valued[-1]:
                 self.titles = [cells, *(other for _, other in found if other is not cells)]
                 self._units = [] if units is None else found[units][1]

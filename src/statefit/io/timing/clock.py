@@ -89,7 +89,7 @@ class Clock:
         if not self._origins and len(known := values[np.isfinite(values)].real):
             self._origins[""] = known[0]
             if not self.stated:
-                self.unit = seconds_in(unit) or self._guess_unit(known[:1000])
+                self.unit = seconds_in(unit) or self._guess_unit(known[:100_000])
         return (values.real - self._origins.get("", 0)).astype(float)
 
     def _guess_unit(self, values: Array) -> float:

@@ -34,11 +34,8 @@ def _customary(step: float) -> bool:
 
 def guess_unit(values: Array, dated: bool) -> Guess:
     """The unit of times that state none. `dated` says that their name speaks of a date."""
-    level, steps = (
-        float(np.median(values)),
-        abs(np.diff(values.astype(np.int64 if values.dtype.kind in "iu" else float))),
-    )
-    steps = steps[steps > 0]
+    values = np.unique(values)
+    level, steps = float(values[len(values) // 2]), np.diff(values)
     step = float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 0.0
     even = bool(step) and np.mean(abs(steps / step - 1) < 0.25) > 0.8
     for scale, word in _SCALES.items():
@@ -61,7 +58,8 @@ def guess_unit(values: Array, dated: bool) -> Guess:
     ):
         return Guess(1.0)
     # Whole numbers in long, odd steps are a device's ticks. A device takes a second or more to boot.
-    scale = 1.0 if step < 1000 else 1e-9 if step > 1e6 else 1e-6 if values[0] >= 1e6 else 1e-3
+    ticks = even and step >= 1000 and not _customary(step)
+    scale = 1.0 if not ticks else 1e-9 if step > 1e6 else 1e-6 if values[0] >= 1e6 else 1e-3
     return Guess(scale, _SCALES[scale], sure=False)
 
 

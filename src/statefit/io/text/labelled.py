@@ -29,7 +29,7 @@ _READING = re.compile(
     r"(?: ?(?P<unit>[*°]?[^\W\d_]{1,7}(?:/[^\W_]{1,4})?|%|°)(?!\w|\s*[:=(\[]))?"
 )
 _HEAD_LINES = 5000
-_STAMP_NAME = "clock"
+_STAMP_KEY = ""  # which no label is
 
 
 def is_labelled(sample: Sequence[str]) -> bool:
@@ -47,26 +47,30 @@ def _readings(line: str) -> tuple[str, dict[str, tuple[str, str]]]:
     start = _START.match(line)
     at = start.end() if start else 0
     found: dict[str, tuple[str, str]] = {}
+    counts: Counter[str] = Counter()
     while reading := _READING.search(line, at):
         name, value, unit = reading.groups("")
         unit = unit.replace("*", "°")
         unit, at = (unit, reading.end()) if unit and is_unit(unit) else ("", reading.end("value"))
-        if name in found:
-            name = f"{name} {1 + sum(other.startswith(name) for other in found)}"
-        found[name] = value, unit
+        counts[name] += 1
+        found[f"{name} {counts[name]}" if counts[name] > 1 else name] = value, unit
     return start["stamp"] if start else "", found
 
 
 def labelled_table(source: str, lines: Lines, decimal: str | None) -> Table:
     """A column for each label in the first lines. A sample may take several lines: it ends when a label comes again."""
-    first = [_readings(line) for _, line, _ in islice(lines(), _HEAD_LINES)]
-    counts = Counter(name for _, found in first for name in found)
-    limits.check_columns(len(counts), source)
+    first = []
+    counts: Counter[str] = Counter()
+    for _, line, _ in islice(lines(), _HEAD_LINES):
+        first.append(_readings(line))
+        counts.update(first[-1][1].keys())
+        limits.check_columns(len(counts), source)
     units = {name: unit for _, found in first for name, (_, unit) in found.items()}
     stamped = 2 * sum(bool(stamp and found) for stamp, found in first) > sum(bool(found) for _, found in first)
     # Labels of every sample say where one starts; the others, such as settings, belong to the sample that follows.
-    usual = {name for name, count in counts.items() if 2 * count > max(counts.values())}
-    names = [_STAMP_NAME + " "] * stamped + sorted(counts, key=lambda name: name not in usual)
+    most = max(counts.values(), default=0)
+    usual = {name for name, count in counts.items() if 2 * count > most}
+    names = [_STAMP_KEY] * stamped + sorted(counts, key=lambda name: name not in usual)
 
     def samples() -> Iterator[tuple[int, dict[str, str]]]:
         row: dict[str, str] = {}
@@ -82,7 +86,7 @@ def labelled_table(source: str, lines: Lines, decimal: str | None) -> Table:
                 yield begun, row
                 row = {}
             if not row:
-                begun, row = number, {_STAMP_NAME + " ": stamp}
+                begun, row = number, {_STAMP_KEY: stamp}
             row |= aside | values
             aside = {}
         if row:
@@ -99,7 +103,7 @@ def labelled_table(source: str, lines: Lines, decimal: str | None) -> Table:
     columns = [
         Column(j, Kind.NUMBER, (name,), units[name] or split_unit(name)[1])
         if name in units
-        else Column(j, Kind.STAMP, (_STAMP_NAME,))
+        else Column(j, Kind.STAMP, ("clock",))
         for j, name in enumerate(names)
     ]
     table = Table(source, columns, pd.DataFrame(), frames, "line", sparse=True)

@@ -89,7 +89,8 @@ def frozen(y: Array, u: Array, low: float, high: float) -> Array:
     if not long.any() or lengths[~long & inside[spans[:, 0]]].sum() >= 0.05 * np.count_nonzero(steps > 0):
         return none  # a coarse sensor repeats itself all the time
     stuck, usual = np.zeros(len(y), bool), np.median(steps[steps > 0])
-    for start, stop in spans[long]:
+    intermittent = screening.event_sizes(y[:, None]).any()
+    for start, stop in spans[long & ~(intermittent & (y[spans[:, 0]] == low))]:
         sides = [side for side in (steps[max(start - 6, 0) : start][::-1], steps[stop : stop + 6]) if len(side) > 2]
         jumps = any(side[0] > 3 * max(usual, side[1:].mean()) for side in sides)
         sudden = start > 0 and all(side.mean() > 0.3 * usual for side in sides)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array, any_in_row
-from statefit.cleaning import spikes
+from statefit.cleaning import screening, spikes
 from statefit.cleaning.bursts import bursts, without_wild_errors
 from statefit.cleaning.imputation import conditional, informed, interpolated
 from statefit.data.record import Record
@@ -35,7 +35,7 @@ class Mending:
         # A controller's answer gives away the reading that it answers to, until the setpoint moves. With that input
         # among the regressors, each such move would look like a spike.
         self.through = bool(feedthrough) or not has_feedback(summarise(self.filled.head(50_000), min(lags, 8)))
-        self.step = spikes.resolution(record.y)
+        self.step, self.intermittent = spikes.resolution(record.y), screening.event_sizes(record.y) > 0
 
     @property
     def unknown(self) -> Array:
@@ -57,7 +57,9 @@ class Mending:
         """
         level, short = np.inf, min(self.lags, max(3, 8 // self.record.outputs))
         if calm := without_wild_errors(self.filled, any_in_row(self.unknown), short, self.through):
-            self.bad |= bursts(self.filled, whitening_of(calm, self.through)) & ~np.isnan(self.record.y)
+            self.bad |= (
+                bursts(self.filled, whitening_of(calm, self.through)) & ~np.isnan(self.record.y) & ~self.intermittent
+            )
             self.hunting = True
             for _ in range(2):  # one spike can hide its neighbour
                 self._turn(calm, may_hunt=True)

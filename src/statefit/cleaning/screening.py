@@ -6,9 +6,12 @@ from math import comb
 
 import numpy as np
 
-from statefit.basics.arrays import Array, wide_view
+from statefit.basics.arrays import Array, runs, wide_view
 
 _SPOTS, _RUN = 256, 5  # the look is at this many places, this many rows each
+_RESTING = 0.25  # the share of readings at the least value, past which quantiles say little of a channel's scale
+_EVENTS = 8  # departures from rest: fewer are a test's steps,
+_RARE = 0.05  # unless they take up less than this share of the record
 _DIFFERENCES = np.array([[(-1) ** j * comb(k, j) / comb(2 * k, k) ** 0.5 for j in range(_RUN)] for k in range(_RUN)])
 
 
@@ -57,6 +60,21 @@ def level_and_scale(sample: Array, span: Array, inputs: int) -> tuple[Array, Arr
     sizes = np.where(sizes > 1e-12 * sizes[0], sizes, np.inf)
     scale = np.concatenate([sizes[0, :inputs], sizes[:, inputs:].min(axis=0)])
     return level, np.where(scale < np.inf, scale, span / 10 + (span == 0))
+
+
+def event_sizes(y: Array) -> Array:
+    """For a channel that keeps returning to its least value, as counts and rainfall do, the height of a large event.
+
+    Zero for any other. Such a channel has no usable robust scale: beside its quiet spells every event is a spike.
+    """
+    sizes, sample = np.zeros(y.shape[1]), y[:: len(y) // _SPOTS | 1]
+    rest = np.fmin.reduce(sample, axis=0)
+    for channel in np.flatnonzero((sample == rest).sum(axis=0) > _RESTING * (~np.isnan(sample)).sum(axis=0)):
+        heights = np.nan_to_num(y[:, channel] - rest[channel])
+        starts = runs(heights > 0)[:, 0]
+        if heights.min() == 0 and len(starts) >= (1 if np.mean(heights > 0) < _RARE else _EVENTS):
+            sizes[channel] = np.quantile(np.maximum.reduceat(heights, starts), 0.9)
+    return sizes
 
 
 def copies(z: Array, sample: Array, alive: Array) -> dict[int, tuple[int, float, float]]:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from statefit.basics.arrays import Array
+from statefit.cleaning.screening import event_sizes
 from statefit.data.record import Record
 from statefit.numerics.tails import heavy_tailed
 from statefit.summary.whitening import Whitening
@@ -32,10 +33,10 @@ def unruly(sizes: Array, outputs: int) -> bool:
 
 
 def resolution(y: Array) -> Array:
-    """Per channel, about the least step between readings: no error of that size is a spike."""
+    """Per channel, about the least step between readings, or the height of its events: no error of that size is a spike."""
     steps = abs(np.diff(y[:20_000], axis=0))
     least = np.where(steps > 1e-9, steps, np.inf).min(axis=0, initial=np.inf)
-    return np.where((abs(steps - least) < 0.1 * least).mean(axis=0) > 0.002, least, 0)
+    return np.maximum(np.where((abs(steps - least) < 0.1 * least).mean(axis=0) > 0.002, least, 0), event_sizes(y))
 
 
 class Scores:

@@ -10,6 +10,7 @@ import numpy as np
 from statefit.basics.errors import DataError, choices, whole_number
 
 MAX_ORDER, MAX_INPUTS, MAX_OUTPUTS, MAX_LAGS = 100, 50, 1000, 500
+MOST_CHOSEN = 60  # the highest order that is tried unasked
 MAX_ENTRIES = 6000  # of a window: (lags + 1) times channels
 MAX_PARAMETERS = 8000
 _FOCUSES = ("auto", "prediction", "simulation")

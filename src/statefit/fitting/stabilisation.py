@@ -11,21 +11,20 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.basics.tables import as_html, as_text, counted
-from statefit.data.data import Data, sample_time
-from statefit.fitting.orders import models_by_order
+from statefit.data.data import sample_time
+from statefit.fitting.orders import Orders
 from statefit.model.filters.setup import spread
 from statefit.model.model import Model
 from statefit.model.responses.modes import Mode, Modes
 from statefit.model.responses.peaks import spectra, weighed
 from statefit.numerics.threads import one_thread
 from statefit.sources.opening import as_data
-from statefit.structures.statespace.maximum import parameters
+from statefit.starts.scales import jackknife
 
 _STABLE = 0.01  # how far a pole may move, for its size, from one order to the next
 _STRAY = 0.03  # and how far from the middle of its column
 _SHAPE = 0.9  # the least modal assurance criterion between two finds of one mode
 _PERSISTENCE = 0.6  # the share of the orders, from its first on, that a physical mode is found at
-_SCORED = 100_000  # rows
 _EVIDENCE = 4.0  # the likelihood ratio per parameter that noise alone does not reach
 
 
@@ -33,7 +32,7 @@ _EVIDENCE = 4.0  # the likelihood ratio per parameter that noise alone does not 
 class Stabilisation:
     """The physical modes, and the points of the diagram that they were picked from.
 
-    modes: the physical modes, with rough standard errors from each peak's height and the orders' scatter.
+    modes: the physical modes, with standard errors from the spread between stretches of the record, and orders.
     order, frequency, damping: one entry for every mode of every model.
     stable: whether the order before has the same mode. physical: whether it is one of `modes`.
     hertz, power: the mean spectrum of the outputs, each scaled to unit variance.
@@ -84,7 +83,8 @@ def stabilisation(
     orders = sorted({whole_number("An order", order) for order in orders})
     if len(orders) < 4:
         raise ValueError("Telling which modes stay put takes at least 4 orders, such as orders=range(2, 41, 2).")
-    models = models_by_order(data, orders)
+    family = Orders(data, orders)
+    models = family.models
     cycles, power = spectra(data.y)
     input_power = spectra(data.u)[1]
 
@@ -96,13 +96,15 @@ def stabilisation(
     distance = _distances(points, scale)
 
     columns = _columns(distance, level, evidence > _EVIDENCE, len(orders))
-    latest = max((level[column].min() for column in columns), default=0)
-    needed = _needed([models[order] for order in orders], data[:_SCORED], latest)
+    # The models share one record's noise, so they agree on spurious modes too. Those appear past the order needed.
+    needed = orders.index(family.needed)
+    columns = [column for column in columns if level[column].min() <= needed]
+    # Orders below those needed lump modes together.
+    resolved = [column[level[column] >= min(needed, level[column[-3]])] for column in columns]
+    typical = _typical([[(orders[level[i]], points[i]) for i in column] for column in resolved], family)
     physical, chosen = np.zeros(len(points), bool), []
-    for column in columns:
-        # Orders below those needed lump modes together.
-        mode = _typical([points[i] for i in column if level[i] >= min(needed, level[column[-3]])])
-        if level[column].min() <= needed and -2 * mode.damping_std < mode.damping <= max_damping:
+    for column, mode in zip(columns, typical, strict=True):
+        if -2 * mode.damping_std < mode.damping <= max_damping:
             physical[column] = True
             chosen.append(mode)
     return Stabilisation(
@@ -116,29 +118,6 @@ def stabilisation(
         (power / scale**2).mean(axis=1),
         models,
     )
-
-
-def _needed(models: list[Model], data: Data, enough: int) -> int:
-    """The place of the model that the data calls for, or of one past `enough` if it is at least that.
-
-    The models share one record's noise, so they agree on spurious modes too. Those appear past this order.
-    """
-    scores: list[float] = []
-    for place, model in enumerate(models):
-        scores.append(_criterion(model, data))
-        if (best := int(np.argmin(scores))) >= enough or place - best > len(models) / 4:
-            break
-    return best
-
-
-def _criterion(model: Model, data: Data) -> float:
-    """Schwarz's criterion, from the one-step errors after the filter has settled."""
-    errors = (data.y - model.predict(data))[min(100, len(data) // 10) :]
-    size = spread(data.y) + 1e-300
-    errors = np.nan_to_num(errors / size, posinf=1e9, neginf=1e9).clip(-1e9, 1e9)
-    covariance = errors.T @ errors / len(errors) + 1e-16 * np.eye(len(size))
-    count = parameters(model.order, len(model.inputs), len(model.outputs))
-    return len(errors) * np.linalg.slogdet(covariance)[1] + count * np.log(len(errors))
 
 
 def _distances(points: list[Mode], scale: Array) -> Array:
@@ -167,18 +146,29 @@ def _columns(distance: Array, level: Array, free: Array, levels: int) -> list[Ar
     return columns
 
 
-def _typical(column: list[Mode]) -> Mode:
-    """The mode nearest the middle of a column, its standard errors widened by the scatter between orders."""
-    poles = np.array([mode.pole for mode in column])
-    middle = column[abs(poles[:, None] - poles).sum(axis=1).argmin()]
-    peak = abs(middle.shape).argmax()
+def _typical(columns: list[list[tuple[int, Mode]]], family: Orders) -> list[Mode]:
+    """Of each column of (order, mode), the mode nearest its middle, with standard errors."""
+    poles = [np.array([mode.pole for _, mode in column]) for column in columns]
+    middles = [column[abs(z[:, None] - z).sum(axis=1).argmin()] for column, z in zip(columns, poles, strict=True)]
+    orders = sorted({order for order, _ in middles})
+    replicates = list(family.replicates(orders)) if orders else []
+    return [
+        _with_errors(middle, [mode for _, mode in column], [row[orders.index(order)] for row in replicates])
+        for (order, middle), column in zip(middles, columns, strict=True)
+    ]
 
-    def widened(std: Any, changes: list[Any]) -> Any:
-        return np.hypot(std, 1.48 * np.median(np.abs(changes), axis=0))
 
-    return replace(
-        middle,
-        frequency_std=widened(middle.frequency_std, [mode.frequency - middle.frequency for mode in column]),
-        damping_std=widened(middle.damping_std, [mode.damping - middle.damping for mode in column]),
-        shape_std=widened(middle.shape_std, [mode.shape / mode.shape[peak] - middle.shape for mode in column]),
-    )
+def _with_errors(middle: Mode, column: list[Mode], replicates: list[tuple[Array, Array]]) -> Mode:
+    """The spread between stretches of the record, by the jackknife, widened by the scatter between orders."""
+    peak, s = abs(middle.shape).argmax(), np.log(middle.pole)
+
+    def changes(pole: complex, shape: Array) -> Array:
+        """Of the frequency, relative to itself; of the damping; and of the shape."""
+        other = np.log(complex(pole))
+        return np.array([abs(other / s) - 1, -other.real / abs(other) - middle.damping, *shape / shape[peak]])
+
+    nearest = (abs(poles - middle.pole).argmin() for poles, _ in replicates)
+    sampled = [changes(poles[i], shapes[:, i]) for i, (poles, shapes) in zip(nearest, replicates, strict=True)]
+    scatter = np.array([changes(mode.pole, mode.shape) for mode in column]) - changes(middle.pole, middle.shape)
+    std = np.hypot(np.linalg.norm(jackknife(np.array(sampled)), axis=0), 1.48 * np.median(abs(scatter), axis=0))
+    return replace(middle, frequency_std=middle.frequency * std[0], damping_std=std[1], shape_std=std[2:])

@@ -7,7 +7,14 @@ from statefit.selection.rules import optimum
 from statefit.sources.source import Source
 from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.fitting import candidate
+from statefit.structures.statespace.scales import across_scales
 
 
 def series_field(source: Source, options: Options) -> list[Candidate]:
-    return [candidate(source, options, lambda problem: optimum(problem, tentative=not problem.certain_order))]
+    return [
+        candidate(
+            source,
+            options,
+            lambda problem: across_scales(problem, lambda: optimum(problem, tentative=not problem.certain_order)),
+        )
+    ]

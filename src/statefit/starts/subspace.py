@@ -25,30 +25,34 @@ class States:
 
     def plant(self, order: int) -> Plant:
         """The model on the first `order` states, by regressing y on (x, u) and the next x on (x, u, e)."""
-        windows, n = self.windows, order
-        R, p, m, d = windows.R, windows.inputs, windows.outputs, windows.width
-        weights = self.weights[:, :n]
-        x, after = R[:, 1:-d] @ weights, R[:, 1 + d :] @ weights
-        known = 1 + n + p
-        columns = np.hstack([R[:, :1], x, R[:, -d:], after])
-        ridge = np.eye(known, columns.shape[1]) * FLOOR * 1e-3  # a state that nothing excites is all zero
-        T = triangle(np.vstack([columns, ridge]))
-        seen = known if self.feedthrough else 1 + n
-        output = np.zeros((known, m))
-        output[:seen] = solve_upper(T[:seen, :seen], T[:seen, known : known + m])
-        T[:seen, known : known + m] = 0  # these columns now hold e
-        state = solve_upper(T[: known + m, : known + m], T[: known + m, known + m :]).T
-        root = triangular(T[seen : known + m, known : known + m]).T / np.sqrt(windows.count)
-        driving = np.append(np.arange(1 + n, known), 0)
-        plant = Plant(
-            state[:, 1 : 1 + n],
-            state[:, driving],
-            output[1 : 1 + n].T,
-            output[driving].T,
-            state[:, known:],
-            root,
-        )
-        return plant.with_stable_predictor()
+        windows, weights = self.windows, self.weights[:, :order]
+        R, d = windows.R, windows.width
+        return regressed_plant(windows, R[:, 1:-d] @ weights, R[:, 1 + d :] @ weights, self.feedthrough)
+
+
+def regressed_plant(windows: Windows, x: Array, after: Array, feedthrough: bool) -> Plant:
+    """The model on the state `x`, whose next value is `after`; both are columns beside those of the summary."""
+    R, p, m, d, n = windows.R, windows.inputs, windows.outputs, windows.width, x.shape[1]
+    known = 1 + n + p
+    columns = np.hstack([R[:, :1], x, R[:, -d:], after])
+    ridge = np.eye(known, columns.shape[1]) * FLOOR * 1e-3  # a state that nothing excites is all zero
+    T = triangle(np.vstack([columns, ridge]))
+    seen = known if feedthrough else 1 + n
+    output = np.zeros((known, m))
+    output[:seen] = solve_upper(T[:seen, :seen], T[:seen, known : known + m])
+    T[:seen, known : known + m] = 0  # these columns now hold e
+    state = solve_upper(T[: known + m, : known + m], T[: known + m, known + m :]).T
+    root = triangular(T[seen : known + m, known : known + m]).T / np.sqrt(windows.count)
+    driving = np.append(np.arange(1 + n, known), 0)
+    plant = Plant(
+        state[:, 1 : 1 + n],
+        state[:, driving],
+        output[1 : 1 + n].T,
+        output[driving].T,
+        state[:, known:],
+        root,
+    )
+    return plant.with_stable_predictor()
 
 
 def _strongest(windows: Windows, feedthrough: bool, forecast: Array) -> States:

@@ -105,6 +105,7 @@ def prepare(data: Data) -> Prepared:
             "Check the sensor, and that these are the right columns."
         )
     level, scale = screening.level_and_scale(sample, high - low, p)
+    scale[p:] = np.maximum(scale[p:], screening.event_sizes(z[:, p:]) / 2)
     lift, notes = np.diag(scale * alive), [say.constant(names[j], j < p) for j in np.flatnonzero(~alive).tolist()]
     for channel, (source, slope, intercept) in screening.copies(z, sample, alive).items():
         notes.append(say.copy(names[channel], names[source], channel < p, source < p))

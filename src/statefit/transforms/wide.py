@@ -16,6 +16,7 @@ from statefit.basics.arrays import Array, runs
 from statefit.cleaning.across import leading, mended, regressed
 from statefit.cleaning.imputation import interpolated
 from statefit.data.info import Lazy
+from statefit.data.options import MOST_CHOSEN
 from statefit.data.record import Record
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.model.chart import Chart, Uncertainty
@@ -25,6 +26,7 @@ from statefit.starts.plant import Estimate, Plant
 from statefit.summary.windows import FLOOR
 
 MOST_OUTPUTS = 12  # that are fitted directly
+_FIRST_LOOK = 24  # principal components whose past is regressed on, until it predicts nearly as many combinations
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,9 @@ def _triangle_of(X: Array, Y: Array) -> Array:
 
 
 def narrow(record: Record, order: int | None) -> Narrowed:
-    """As many combinations as the order, or as the past can predict, up to MOST_OUTPUTS."""
+    """As many combinations as the order, or as the past can predict."""
     p, m, T = record.inputs, record.outputs, len(record)
-    count = max(1, min(2 * MOST_OUTPUTS, m // 2, T // 20))
+    count = max(1, min(_FIRST_LOOK, m // 2, T // 20))
     lost, sound = np.isnan(record.y), np.ones(m, bool)
     if record.gappy:
         blank = lost.all(axis=1)
@@ -111,16 +113,28 @@ def narrow(record: Record, order: int | None) -> Narrowed:
         sound |= sound.sum() < m / 2
     y, bad = mended(record, min(count, max(sound.sum() // 2, 1)), sound)
     u = interpolated(record).u
-    lags = int(np.clip(T // (10 * (count + p)), 1, min(4, np.diff(record.edges).max() - 1) or 1))
-    rows = np.flatnonzero(record.positions >= lags)[:: 1 + T // 30_000]
-    past = np.hstack([u, y @ leading(y * sound, min(sound.sum(), 2 * count))])
+    most = int(min(order or MOST_CHOSEN, sound.sum()))
+    while True:
+        directions, predictable = _predictable(record.with_samples(np.hstack([u, y])), 2 * count, sound)
+        if max(predictable, order or 0) <= count or 2 * count >= min(2 * most, sound.sum(), T // 10):
+            break
+        count *= 2
+    # An order is shared among the outputs, so past a dozen it calls for no combination that shows nothing.
+    mix = directions[:, : min(max(predictable, MOST_OUTPUTS if order else 1), most)]
+    combined = y @ mix
+    combined[lost[:, sound].mean(axis=1) > 0.75] = np.nan
+    return Narrowed(record.with_samples(np.hstack([record.u, combined])), mix, y, np.argwhere(bad), lost & ~sound)
+
+
+def _predictable(filled: Record, components: int, sound: Array) -> tuple[Array, int]:
+    """Combinations of the outputs, as columns, by how well the past foretells them; and how many beat chance."""
+    (T, m), p, u, y = filled.y.shape, filled.inputs, filled.u, filled.y
+    lags = int(np.clip(T // (10 * (components // 2 + p)), 1, min(4, np.diff(filled.edges).max() - 1) or 1))
+    rows = np.flatnonzero(filled.positions >= lags)[:: 1 + T // 30_000]
+    past = np.hstack([u, y @ leading(y * sound, min(sound.sum(), components))])
     X = np.hstack([np.ones((len(rows), 1)), u[rows], *(past[rows - lag] for lag in range(1, lags + 1))])
     basis, shares = regressed(X, y[rows])
     noise = np.sqrt(np.square(y[rows] - basis @ shares).mean(axis=0)) + FLOOR
     noise[~sound] = np.inf
     _, sizes, directions = np.linalg.svd(shares[1 + p :] / noise, full_matrices=False)
-    predictable = int((sizes > 1.3 * (np.sqrt(m) + np.sqrt(X.shape[1]))).sum())
-    mix = directions[: min(order or max(predictable, 1), MOST_OUTPUTS, sound.sum())].T / noise[:, None]
-    combined = y @ mix
-    combined[lost[:, sound].mean(axis=1) > 0.75] = np.nan
-    return Narrowed(record.with_samples(np.hstack([record.u, combined])), mix, y, np.argwhere(bad), lost & ~sound)
+    return directions.T / noise[:, None], int((sizes > 1.3 * (np.sqrt(m) + np.sqrt(X.shape[1]))).sum())

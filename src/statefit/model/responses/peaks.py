@@ -1,8 +1,6 @@
-"""How far each mode's peak stands above the noise, and from that how well the mode can be known."""
+"""How far each mode's peak stands above the noise."""
 
 from __future__ import annotations
-
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from statefit.model.responses.modes import Mode, modes
 from statefit.model.system import System
 from statefit.numerics.kalman import root_of
 
-_SEGMENT = 4096
+_SEGMENT = 2**14  # rows: enough to show a peak at a thousandth of the sample rate
 
 
 def spectra(signal: Array) -> tuple[Array, Array]:
@@ -28,7 +26,7 @@ def spectra(signal: Array) -> tuple[Array, Array]:
 
 
 def weighed(system: System, samples: int, cycles: Array, input_power: Array) -> list[tuple[Mode, float]]:
-    """Each mode, with rough standard errors, and its likelihood ratio per parameter: about 1 if it is noise.
+    """Each mode, and its likelihood ratio per parameter: about 1 if it is noise.
 
     Each is taken as a lone, lightly damped peak on the noise that the rest of the model has at its frequency.
     That needs no Jacobian, so it is cheap enough for dozens of large models.
@@ -46,13 +44,5 @@ def weighed(system: System, samples: int, cycles: Array, input_power: Array) -> 
         visible = np.square(abs(np.linalg.lstsq(rest / size[:, None], seen[:, i] / size)[0])).sum()
         near = 1 / (np.square(abs(turns - mode.pole / abs(mode.pole))) + width**2 / 4)
         pushes = np.square(abs(driven[i])) * np.append(near @ input_power / near.sum(), np.ones(m))
-        # The heights of the peak over the noise: the part that inputs drive, and the part that noise drives.
-        known, random = visible * np.array([pushes[:p].sum(), pushes[p:].sum()]) / width**2
-        information = 2 * samples / width * (known / (1 + random) + (random / (1 + random)) ** 2)
-        relative = 1 / (np.sqrt(information) * abs(mode.pole * np.log(mode.pole)) + 1e-300)
-        level, peak = np.linalg.norm(rest, axis=1), abs(mode.shape).argmax()
-        shape_std = np.hypot(level, level[peak] * abs(mode.shape)) * (np.arange(m) != peak)
-        shape_std /= abs(seen[peak, i]) * np.sqrt(samples * pushes.sum() / width) + 1e-300
-        mode = replace(mode, frequency_std=mode.frequency * relative, damping_std=relative, shape_std=shape_std)
-        results.append((mode, float(samples * width * (known + random) / (2 * m + p))))
+        results.append((mode, float(samples * visible * pushes.sum() / width / (2 * m + p))))
     return results

@@ -16,3 +16,13 @@ def propagate(A: Array, states: Array) -> None:
             for j in range(n):
                 total += A[i, j] * states[t, j]
             states[t + 1, i] = total
+
+
+@kernel
+def propagate_modes(poles: Array, edges: Array, starts: Array, pushes: Array) -> None:
+    """The same for a diagonal A and several experiments: row t, the push at t, becomes the state at t."""
+    for experiment in range(len(starts)):
+        state = starts[experiment].copy()
+        for t in range(edges[experiment], edges[experiment + 1]):
+            for i in range(len(poles)):
+                state[i], pushes[t, i] = poles[i] * state[i] + pushes[t, i], state[i]

@@ -19,6 +19,7 @@ from statefit.starts.plant import Plant
 from statefit.structures.statespace.structure import Freedom, uncertainty
 from statefit.summary.arx import Arx, significant
 from statefit.summary.windows import Windows, whole_windows
+from statefit.transforms.wide import MOST_OUTPUTS
 
 
 @dataclass(frozen=True)
@@ -190,7 +191,8 @@ def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = 
 
     # Where the model plainly lacks fit, large errors are its own failings and fine points are not worth much time.
     plainly = replace(likely, calm_excess=(likely.calm_excess - 2 * count * likely.window_loss) / 3).lacks_fit
-    work = 2e9 if plainly or (tentative and likely.lacks_fit) else 6e9 if tentative else 1e11
+    wide = record.outputs > MOST_OUTPUTS
+    work = 2e9 if plainly or (tentative and likely.lacks_fit) else 6e9 if tentative or wide else 1e11
     steps = int(work / (len(record) * work_per_sample(record, start.order)))
     if steps < 2:
         return likely

@@ -9,6 +9,7 @@ import numpy as np
 
 from statefit.cleaning.study import Study
 from statefit.data.info import OrderRow
+from statefit.data.options import MOST_CHOSEN
 from statefit.likelihood.refine import Objective, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
@@ -16,8 +17,8 @@ from statefit.starts.plant import Plant
 from statefit.structures.statespace.maximum import affordable, memory, parameters, work_per_sample
 from statefit.structures.statespace.slow_sensors import best_start
 from statefit.structures.statespace.structure import Freedom
+from statefit.transforms.wide import MOST_OUTPUTS
 
-MOST_CHOSEN = 60  # the highest order that is tried unasked
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
 
 
@@ -122,7 +123,7 @@ class _Orders:
         """Refined scores, from `best` until its neighbours gain nothing."""
         windows, scores = self.study.windows, {}
         costly = (best * self.per_state) ** 2 * self.lags * windows.width * windows.outputs > 5e7
-        steps, tries = (0 if best > 20 else 2) if costly else 10, self.most
+        steps, tries = (0 if best > 20 or windows.outputs > MOST_OUTPUTS else 2) if costly else 10, self.most
         if isinstance(self.objective, SampleObjective):
             # Where the gains only fade, the walk would go on for long, and to no purpose.
             work = self.count * work_per_sample(self.objective.record, best)

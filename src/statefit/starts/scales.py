@@ -1,0 +1,147 @@
+"""Subspace estimates over many time scales at once, from the summary of a bank of filters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg as sla
+
+from statefit.basics.arrays import Array
+from statefit.data.record import Record
+from statefit.numerics.linalg import log_det
+from statefit.starts.plant import Plant
+from statefit.starts.subspace import regressed_plant
+from statefit.summary.arx import Arx, significant
+from statefit.summary.bank import Bank, as_windows
+from statefit.summary.windows import Windows
+
+BLOCKS = 20  # of the jackknife: few enough to be long, and enough for a spread that is good to a sixth
+_PER_OCTAVE = 2  # poles of the first look; the second has the predictor's own
+_LONGEST = 4096  # samples of memory, enough for modes at a ten-thousandth of the rate
+_MOST_ENTRIES = 1500  # of a bank's row: the algebra is cubic in this
+_MISSED = 0.05  # of a predictor's mode; the bias in damping goes as the square of this
+_ROWS_PER_ENTRY = 8  # with fewer, the regression is mostly noise
+
+
+@dataclass(frozen=True)
+class Scales:
+    """PBSID (Chiuso, 2007) with a bank's states as the past, and its responses as the future. `record` has no gaps."""
+
+    record: Record
+    bank: Bank
+    feedthrough: bool
+
+    @cached_property
+    def _gram(self) -> Array:
+        return next(self.bank.grams(self.record))
+
+    @cached_property
+    def windows(self) -> Windows:
+        return as_windows(self._gram, self.record)
+
+    @cached_property
+    def _white(self) -> Array:
+        return np.linalg.inv(Arx(self.windows, self.feedthrough).root)
+
+    def _forecast(self, windows: Windows) -> Array:
+        """From the bank's state to its share in the regression's future predictions."""
+        size, d = len(self.bank), windows.width
+        taps = (Arx(windows, self.feedthrough).coefficients[1 : 1 + size * d] @ self._white.T).reshape(size, d, -1)
+        return np.einsum("kab,aij->bikj", self.bank.future, taps, optimize=True).reshape(size * d, -1)
+
+    @cached_property
+    def _strongest(self) -> tuple[Array, Array, Array]:
+        """The sizes of the candidate states, their directions in the future, and their weights on the bank's state."""
+        forecast = self._forecast(self.windows)
+        past = slice(1, 1 + len(forecast))
+        spread = self.windows.R[past, past] @ forecast / np.sqrt(self.windows.count)
+        _, values, directions = sla.svd(spread, full_matrices=False, check_finite=False)
+        return values, directions.T, forecast @ directions.T
+
+    @property
+    def singular_values(self) -> Array:
+        return self._strongest[0]
+
+    def _plant(self, windows: Windows, weights: Array) -> Plant:
+        later = (self.bank.recursion.T @ weights.reshape(len(self.bank), -1)).reshape(-1, weights.shape[1])
+        R = windows.R
+        return regressed_plant(windows, R[:, 1 : 1 + len(weights)] @ weights, R[:, 1:] @ later, self.feedthrough)
+
+    def plant(self, order: int) -> Plant:
+        return self._plant(self.windows, self._strongest[2][:, :order])
+
+    def pruned(self, order: int) -> Iterator[Plant]:
+        """The plant of this order without its weakest mode, then without the next, and so on.
+
+        Among slow filters noise can outrank a weak mode, which the strongest states then hold only in company.
+        """
+        weights = self._strongest[2][:, :order]
+        poles, left = np.linalg.eig(self.plant(order).A.T)
+        parts = [[v.real, v.imag] if pole.imag else [v.real] for pole, v in zip(poles, left.T, strict=True)]
+        modes = [weights @ np.transpose(part) for pole, part in zip(poles, parts, strict=True) if pole.imag >= 0]
+        while len(modes) > 1:
+            plants = [self._plant(self.windows, np.hstack(modes[:i] + modes[i + 1 :])) for i in range(len(modes))]
+            weakest = int(np.argmin([log_det(plant.root) for plant in plants]))
+            del modes[weakest]
+            yield plants[weakest]
+
+    def replicates(self, orders: list[int]) -> Iterator[list[Plant]]:
+        """The plants of these orders, in the same basis, with each of BLOCKS stretches of the record left out."""
+        directions = self._strongest[1][:, : max(orders)]
+        for gram in self.bank.grams(self.record, BLOCKS):
+            windows = as_windows(self._gram - gram, self.record)
+            weights = self._forecast(windows) @ directions
+            yield [self._plant(windows, weights[:, :order]) for order in orders]
+
+    def _ringing(self, plant: Plant) -> Array:
+        """The complex poles of a plant's predictor, slowest first, damped enough to settle within the record."""
+        poles = np.linalg.eigvals(plant.F).astype(complex)
+        poles = poles[poles.imag > 0]
+        poles = poles[np.argsort(-abs(poles))]
+        return poles * np.minimum(1, (1 - 1 / Bank.longest_memory(self.record)) / abs(poles))
+
+    def holds(self, plant: Plant) -> bool:
+        """Whether the bank can express this plant's predictor."""
+        return bool((self.bank.missed(self._ringing(plant)) < _MISSED).all())
+
+    def tuned(self, plant: Plant) -> Scales:
+        """With the poles of this plant's predictor added, so that the bank can hold its sharp peaks exactly."""
+        poles = self._ringing(plant)
+        poles = poles[self.bank.missed(poles) > _MISSED / 3][: max(_room(self.record) - len(self.bank), 0) // 2]
+        return Scales(self.record, Bank(np.vstack([Bank.of(poles).poles, self.bank.poles])), self.feedthrough)
+
+
+def jackknife(changes: Array) -> Array:
+    """Replicates along the first axis, as steps that each take a standard normal number; widened as Student's t."""
+    count = len(changes)
+    return (changes - changes.mean(axis=0)) * np.sqrt((count - 1) / count * (1 + 3 / count))
+
+
+def _room(record: Record) -> int:
+    """The most states per channel that a bank may have."""
+    return min(_MOST_ENTRIES, len(record) // _ROWS_PER_ENTRY) // record.z.shape[1]
+
+
+def window_only(record: Record, feedthrough: bool, lags: int) -> Scales:
+    return Scales(record, Bank.of(np.zeros(lags)), feedthrough)
+
+
+def far_back(record: Record, feedthrough: bool, lags: int) -> Scales | None:
+    """A window of `lags`, and slower filters for as far back as tells anything. None if the window holds it all."""
+    longest, lags = min(Bank.longest_memory(record), _LONGEST), min(lags, _room(record) // 2) // 2 * 2
+    if lags < 2 or (octaves := np.log2(longest / (shortest := lags / 4))) < 1:
+        return None
+    count = int(min(np.ceil(octaves * _PER_OCTAVE), _room(record) - lags)) // 2 * 2
+    poles = np.append(np.zeros(lags), np.exp(-1 / np.geomspace(shortest, longest, count)))
+    whole = Scales(record, Bank.of(poles), feedthrough)
+    windows, d, m = whole.windows, record.z.shape[1], record.outputs
+    # Each section's gain is in the rows of the triangle that its states head.
+    shares = (windows.R[1 + lags * d : -d, -m:] @ whole._white.T).reshape(count // 2, -1)
+    gains, freedom = np.square(shares).sum(axis=1).cumsum(), shares.shape[1] * np.arange(1, len(shares) + 1)
+    best = int((gains - 2 * freedom).argmax())
+    if not significant(gains[best] / 1.5, freedom[best]):
+        return None
+    return Scales(record, Bank.of(poles[: lags + 2 * best + 2]), feedthrough)

@@ -57,6 +57,11 @@ class Options:
     initial: str = "auto"
     u_before: Any = None
 
+    @property
+    def free_to_choose(self) -> bool:
+        """Whether the default may use any estimator: nothing is asked of the poles, or of the errors minimised."""
+        return self.method == "auto" and not (self.integrators or self.stable or self.focus == "simulation")
+
     @classmethod
     def checked(
         cls,
@@ -127,6 +132,11 @@ def check_channels(rows: float, outputs: int, inputs: int) -> None:
         )
 
 
+def parameter_count(order: int, outputs: int, inputs: int) -> int:
+    """About how many numbers a refinement of the free state-space form moves."""
+    return (order + outputs) * (2 * outputs + inputs + 2)
+
+
 def check_size(order: int, outputs: int, inputs: int, lags: int) -> None:
     """Refuse a job whose matrices would take more than a few gigabytes."""
     if lags > MAX_LAGS or (lags + 1) * (outputs + inputs) > MAX_ENTRIES:
@@ -134,7 +144,7 @@ def check_size(order: int, outputs: int, inputs: int, lags: int) -> None:
             f"A window of {lags} lags and {outputs + inputs} channels is too large: the limits are {MAX_LAGS} lags "
             f"and {MAX_ENTRIES} numbers in all. Use fewer lags or channels, or a lower order."
         )
-    if (count := (order + outputs) * (2 * outputs + inputs + 2)) > MAX_PARAMETERS:
+    if (count := parameter_count(order, outputs, inputs)) > MAX_PARAMETERS:
         raise DataError(
             f"Order {order} with {outputs} outputs and {inputs} inputs has {count} parameters, and the limit is "
             f"{MAX_PARAMETERS}. Lower the order, or fit fewer channels."

@@ -12,6 +12,7 @@ from statefit.cleaning.study import study
 from statefit.data.data import Data
 from statefit.data.info import Info
 from statefit.data.options import check_channels, check_size
+from statefit.starts.plant import Estimate
 from statefit.starts.scales import far_back, window_only
 from statefit.structures.statespace.scales import tuned
 from statefit.transforms.channels import prepare
@@ -40,12 +41,15 @@ class Orders:
         self._lift = prepared.channels.lift[p:, found.filled.inputs :]
         info = Info("subspace", samples=len(data), lags=found.windows.lags)
         self.models = {
-            order: as_model(best.scales.plant(order).estimate(), prepared.channels, info, np.zeros(p, int), data[:0])
+            order: as_model(self._estimate(order), prepared.channels, info, np.zeros(p, int), data[:0])
             for order in orders
         }
 
+    def _estimate(self, order: int) -> Estimate:
+        return self._scales.plant(self._scales.states(order)).estimate()
+
     def replicates(self, orders: list[int]) -> Iterator[list[tuple[Array, Array]]]:
         """For each stretch of the record that is left out, and each of these orders: poles, and shapes as columns."""
-        for plants in self._scales.replicates(orders):
+        for plants in self._scales.replicates([self._scales.states(order) for order in orders]):
             modal = ((np.linalg.eig(plant.A), self._lift @ plant.C) for plant in plants)
             yield [(poles, C @ vectors) for (poles, vectors), C in modal]

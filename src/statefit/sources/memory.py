@@ -94,7 +94,8 @@ class Memory:
     def _evidence(self, delay: Array, undelayed: Study | None) -> Evidence:
         options, channels, wide = self.options, self.prepared.channels, self._wide
         whole = wide.record if wide else self.prepared.record
-        check_size(options.order or 1, whole.outputs, whole.inputs, options.lags or 1)
+        refined = min(whole.outputs, MOST_OUTPUTS) if wide and options.free_to_choose else whole.outputs
+        check_size(options.order or 1, refined, whole.inputs, options.lags or 1)
         record, kept = whole.shifted(delay[channels.live_inputs], None if self.before is None else 0)
         found = study(record, options.order, undelayed.feedthrough if undelayed else options.feedthrough, options.lags)
         if undelayed:  # with the inputs moved later, a controller's answer no longer shows; but it is still there

@@ -11,7 +11,8 @@ import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
 from statefit.data.record import Record
-from statefit.numerics.linalg import log_det
+from statefit.model.chart import Chart, Uncertainty
+from statefit.numerics.linalg import log_det, triangle
 from statefit.starts.plant import Plant
 from statefit.starts.subspace import regressed_plant
 from statefit.summary.arx import Arx, significant
@@ -22,7 +23,7 @@ BLOCKS = 20  # of the jackknife: few enough to be long, and enough for a spread 
 _PER_OCTAVE = 2  # poles of the first look; the second has the predictor's own
 _LONGEST = 4096  # samples of memory, enough for modes at a ten-thousandth of the rate
 _MOST_ENTRIES = 1500  # of a bank's row: the algebra is cubic in this
-_MISSED = 0.05  # of a predictor's mode; the bias in damping goes as the square of this
+_MISSED = 0.02  # of a predictor's mode; the bias in damping goes as the square of this
 _ROWS_PER_ENTRY = 8  # with fewer, the regression is mostly noise
 
 
@@ -53,48 +54,69 @@ class Scales:
         return np.einsum("kab,aij->bikj", self.bank.future, taps, optimize=True).reshape(size * d, -1)
 
     @cached_property
-    def _strongest(self) -> tuple[Array, Array, Array]:
-        """The sizes of the candidate states, their directions in the future, and their weights on the bank's state."""
-        forecast = self._forecast(self.windows)
-        past = slice(1, 1 + len(forecast))
-        spread = self.windows.R[past, past] @ forecast / np.sqrt(self.windows.count)
-        _, values, directions = sla.svd(spread, full_matrices=False, check_finite=False)
-        return values, directions.T, forecast @ directions.T
+    def _own_forecast(self) -> Array:
+        return self._forecast(self.windows)
+
+    @cached_property
+    def _strongest(self) -> tuple[Array, Array]:
+        past = slice(1, 1 + len(self._own_forecast))
+        spread = triangle(self.windows.R[past, past] @ self._own_forecast) / np.sqrt(self.windows.count)
+        _, values, directions = sla.svd(spread, check_finite=False)
+        return values, directions.T
 
     @property
     def singular_values(self) -> Array:
         return self._strongest[0]
 
-    def _plant(self, windows: Windows, weights: Array) -> Plant:
+    def states(self, order: int) -> Array:
+        """The strongest states, as columns: directions in the future predictions."""
+        return self._strongest[1][:, :order]
+
+    def _columns(self, windows: Windows, weights: Array) -> tuple[Array, Array]:
+        """The states with these weights on the bank's, and their next values, beside the columns of the summary."""
         later = (self.bank.recursion.T @ weights.reshape(len(self.bank), -1)).reshape(-1, weights.shape[1])
-        R = windows.R
-        return regressed_plant(windows, R[:, 1 : 1 + len(weights)] @ weights, R[:, 1:] @ later, self.feedthrough)
+        return windows.R[:, 1 : 1 + len(weights)] @ weights, windows.R[:, 1:] @ later
 
-    def plant(self, order: int) -> Plant:
-        return self._plant(self.windows, self._strongest[2][:, :order])
+    def plant(self, states: Array) -> Plant:
+        columns = self._columns(self.windows, self._own_forecast @ states)
+        return regressed_plant(self.windows, *columns, self.feedthrough)
 
-    def pruned(self, order: int) -> Iterator[Plant]:
-        """The plant of this order without its weakest mode, then without the next, and so on.
+    def pruned(self, states: Array) -> Iterator[Array]:
+        """These states without their weakest mode, then without the next, and so on.
 
         Among slow filters noise can outrank a weak mode, which the strongest states then hold only in company.
         """
-        weights = self._strongest[2][:, :order]
-        poles, left = np.linalg.eig(self.plant(order).A.T)
+        poles, left = np.linalg.eig(self.plant(states).A.T)
         parts = [[v.real, v.imag] if pole.imag else [v.real] for pole, v in zip(poles, left.T, strict=True)]
-        modes = [weights @ np.transpose(part) for pole, part in zip(poles, parts, strict=True) if pole.imag >= 0]
-        while len(modes) > 1:
-            plants = [self._plant(self.windows, np.hstack(modes[:i] + modes[i + 1 :])) for i in range(len(modes))]
-            weakest = int(np.argmin([log_det(plant.root) for plant in plants]))
-            del modes[weakest]
-            yield plants[weakest]
+        modes = [np.transpose(part) for pole, part in zip(poles, parts, strict=True) if pole.imag >= 0]
+        R, m, n = self.windows.R, self.windows.outputs, states.shape[1]
+        x = self._columns(self.windows, self._own_forecast @ states)[0]
+        R = triangle(np.hstack([x, R[:, :1], R[:, -(self.windows.width if self.feedthrough else m) :]]))
 
-    def replicates(self, orders: list[int]) -> Iterator[list[Plant]]:
-        """The plants of these orders, in the same basis, with each of BLOCKS stretches of the record left out."""
-        directions = self._strongest[1][:, : max(orders)]
+        def left_without(mode: int) -> float:
+            others = R[:, :n] @ np.hstack(modes[:mode] + modes[mode + 1 :])
+            return log_det(triangle(np.hstack([others, R[:, n:]]))[-m:, -m:])
+
+        while len(modes) > 1:
+            del modes[min(range(len(modes)), key=left_without)]
+            yield states @ np.hstack(modes)
+
+    def replicates(self, choices: list[Array]) -> Iterator[list[Plant]]:
+        """The plant on each choice of states, in the same basis, with each of BLOCKS stretches left out in turn."""
         for gram in self.bank.grams(self.record, BLOCKS):
             windows = as_windows(self._gram - gram, self.record)
-            weights = self._forecast(windows) @ directions
-            yield [self._plant(windows, weights[:, :order]) for order in orders]
+            forecast = self._forecast(windows)
+            columns = (self._columns(windows, forecast @ states) for states in choices)
+            yield [regressed_plant(windows, *pair, self.feedthrough) for pair in columns]
+
+    def uncertainty(self, states: Array) -> Uncertainty:
+        """The error bars of the plant on these states. They need no Jacobian, so they suit any size."""
+        n, m = states.shape[1], self.record.outputs
+        steps = [
+            np.block([[A, B[:, :-1], K], [C, D[:, :-1], np.zeros((m, m))]])
+            for ((A, B, C, D, K, _),) in self.replicates([states])
+        ]
+        return Uncertainty(Chart(np.eye(n), np.zeros((n, m))), jackknife(np.array(steps)))
 
     def _ringing(self, plant: Plant) -> Array:
         """The complex poles of a plant's predictor, slowest first, damped enough to settle within the record."""
@@ -110,7 +132,7 @@ class Scales:
     def tuned(self, plant: Plant) -> Scales:
         """With the poles of this plant's predictor added, so that the bank can hold its sharp peaks exactly."""
         poles = self._ringing(plant)
-        poles = poles[self.bank.missed(poles) > _MISSED / 3][: max(_room(self.record) - len(self.bank), 0) // 2]
+        poles = poles[self.bank.missed(poles) > _MISSED / 2][: max(_room(self.record) - len(self.bank), 0) // 2]
         return Scales(self.record, Bank(np.vstack([Bank.of(poles).poles, self.bank.poles])), self.feedthrough)
 
 

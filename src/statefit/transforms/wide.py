@@ -26,6 +26,7 @@ from statefit.starts.plant import Estimate, Plant
 from statefit.summary.windows import FLOOR
 
 MOST_OUTPUTS = 12  # that are fitted directly
+_NEGLIGIBLE = 0.02  # of any output's variance: past a dozen, combinations that hold less are left to the regression
 _FIRST_LOOK = 24  # principal components whose past is regressed on, until it predicts nearly as many combinations
 
 
@@ -127,7 +128,7 @@ def narrow(record: Record, order: int | None) -> Narrowed:
 
 
 def _predictable(filled: Record, components: int, sound: Array) -> tuple[Array, int]:
-    """Combinations of the outputs, as columns, by how well the past foretells them; and how many beat chance."""
+    """Combinations of the outputs, as columns, by how well the past foretells them; and how many are needed."""
     (T, m), p, u, y = filled.y.shape, filled.inputs, filled.u, filled.y
     lags = int(np.clip(T // (10 * (components // 2 + p)), 1, min(4, np.diff(filled.edges).max() - 1) or 1))
     rows = np.flatnonzero(filled.positions >= lags)[:: 1 + T // 30_000]
@@ -137,4 +138,8 @@ def _predictable(filled: Record, components: int, sound: Array) -> tuple[Array, 
     noise = np.sqrt(np.square(y[rows] - basis @ shares).mean(axis=0)) + FLOOR
     noise[~sound] = np.inf
     _, sizes, directions = np.linalg.svd(shares[1 + p :] / noise, full_matrices=False)
-    return directions.T / noise[:, None], int((sizes > 1.3 * (np.sqrt(m) + np.sqrt(X.shape[1]))).sum())
+    predictable = int((sizes > 1.3 * (np.sqrt(m) + np.sqrt(X.shape[1]))).sum())
+    parts = np.square(sizes[:predictable, None] * directions[:predictable])
+    left = parts[::-1].cumsum(axis=0)[::-1] / (parts.sum(axis=0) + len(rows))  # of each output's variance
+    needed = max(int((left.max(axis=1, initial=0) > _NEGLIGIBLE).sum()), min(predictable, MOST_OUTPUTS))
+    return directions.T / noise[:, None], needed

@@ -20,9 +20,12 @@ def propagate(A: Array, states: Array) -> None:
 
 @kernel
 def propagate_modes(poles: Array, edges: Array, starts: Array, pushes: Array) -> None:
-    """The same for a diagonal A and several experiments: row t, the push at t, becomes the state at t."""
+    """The same for a diagonal A and several experiments: row t, the push at t, becomes the state at t.
+
+    Each experiment's row of `starts` becomes its last state.
+    """
     for experiment in range(len(starts)):
-        state = starts[experiment].copy()
+        state = starts[experiment]
         for t in range(edges[experiment], edges[experiment + 1]):
             for i in range(len(poles)):
                 state[i], pushes[t, i] = poles[i] * state[i] + pushes[t, i], state[i]

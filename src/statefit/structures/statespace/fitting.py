@@ -17,6 +17,7 @@ from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.astray import runs_astray
 from statefit.structures.statespace.delay import delay_in_summary, find_delay
+from statefit.structures.statespace.large import by_regression
 from statefit.structures.statespace.optimum import Optimum, completed
 from statefit.structures.statespace.order import may_be_surplus, order_table, rank_orders
 from statefit.structures.statespace.problem import Problem
@@ -29,7 +30,7 @@ def candidate(source: Source, options: Options, estimator: Estimator) -> Candida
     evidence = source.summary(dead_time(source, options))
     start = None if options.start is None else evidence.start(options.start)
     problem = Problem(options, evidence.study, evidence.record, start)
-    found, info = estimator(problem), Info()
+    found, info = by_regression(problem) or estimator(problem), Info()
     if isinstance(found, Optimum):
         found, problem = _with_second_pass(found, problem, evidence, estimator)
         estimate, feedthrough, info = found.estimate(problem.study), found.fit.structure.feedthrough, found.info

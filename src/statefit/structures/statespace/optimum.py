@@ -11,6 +11,7 @@ from statefit.data.info import Info, Lazy
 from statefit.likelihood.refine import Refined
 from statefit.likelihood.sample_errors import SampleErrors
 from statefit.likelihood.window_errors import WindowObjective
+from statefit.model.chart import Uncertainty
 from statefit.starts.plant import Estimate, Plant
 from statefit.structures.statespace.maximum import Likely, on_summary, uncertainty_on_samples
 from statefit.structures.statespace.structure import Freedom, uncertainty
@@ -18,11 +19,15 @@ from statefit.structures.statespace.structure import Freedom, uncertainty
 
 @dataclass(frozen=True)
 class Optimum:
-    """fit: the one that was kept. likely: the most likely one, which is another where `info.focus` is simulation."""
+    """fit: the one that was kept. likely: the most likely one, which is another where `info.focus` is simulation.
+
+    spread: the error bars, where they are not those of the fit's linearisation.
+    """
 
     fit: Refined[Any]
     likely: Likely
     info: Info
+    spread: Lazy[Uncertainty] | None = None
 
     @property
     def on_samples(self) -> bool:
@@ -38,7 +43,7 @@ class Optimum:
             return replace(plant.estimate(), uncertainty=later)
         if rules.any:
             fit = replace(fit, errors=fit.objective.errors(rules.imposed(fit.plant), fit.errors))
-        estimate = replace(fit.plant.estimate(), uncertainty=Lazy(lambda: uncertainty(fit, correlated)))
+        estimate = replace(fit.plant.estimate(), uncertainty=self.spread or Lazy(lambda: uncertainty(fit, correlated)))
         if simulates:
             return replace(estimate, K=None, S=None)
         errors = self.likely.fit.errors

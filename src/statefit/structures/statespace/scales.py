@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.cleaning.study import Study
-from statefit.data.info import Info, OrderRow
+from statefit.data.info import Info, Lazy, OrderRow
 from statefit.data.options import MOST_CHOSEN
 from statefit.data.record import Record
 from statefit.likelihood.modal_errors import cost_per_row
@@ -23,7 +25,7 @@ from statefit.summary.arx import Arx, significant
 _LAGS = 12  # of the bank's window: its slower filters and the predictor's own poles do the rest
 _SCORED = 60_000  # rows on which orders are compared
 _TUNINGS = 3  # each may bring out a mode that the one before could not resolve
-_SLACK = 10  # chi-squared per parameter that steps on the samples may yet gain
+_SLACK = 10  # chi-squared per parameter by which a subspace fit may trail the most likely one
 _SPARE = 4  # states beyond the best order, among which a weak mode may lie
 _POLISH = 1e10  # multiply-adds for steps on the samples: a second or two
 
@@ -36,30 +38,30 @@ class Ranked:
 
     def __init__(self, scales: Scales, orders: list[int], prunes: bool = True) -> None:
         self.scales, self.scores = scales, dict[int, float]()
-        most = len(scales.singular_values)
-        orders = [order for order in orders if order <= most]
+        orders = [order for order in orders if order <= len(scales.singular_values)]
         for order in orders:  # in steps of an eighth, until several have gained nothing
             if self.scores and order > 8 + 1.25 * self.plant.order:
                 break
             if order >= 1.125 * max(self.scores, default=0):
-                self._try(scales.plant(order))
+                self._try(scales.states(order))
         place = orders.index(self.plant.order)
         for order in sorted(set(orders[max(place - 1, 0) : place + 2]) - set(self.scores)):
-            self._try(scales.plant(order))
+            self._try(scales.states(order))
         self.needed = self.plant.order
-        for plant in scales.pruned(min(self.needed + _SPARE, most)) if prunes else ():
-            self._try(plant)
-            if plant.order < self.plant.order:
+        for states in scales.pruned(scales.states(self.needed + _SPARE)) if prunes else ():
+            self._try(states)
+            if states.shape[1] < self.plant.order:
                 break
 
     @property
     def score(self) -> float:
         return self.scores[self.plant.order]
 
-    def _try(self, plant: Plant) -> None:
-        score = schwarz(self.scales.record, plant)
+    def _try(self, states: Array) -> None:
+        score = schwarz(self.scales.record, plant := self.scales.plant(states))
         if not self.scores or score < self.score:
             self.plant: Plant = plant
+            self.states = states
         self.scores[plant.order] = min(score, self.scores.get(plant.order, np.inf))
 
 
@@ -69,14 +71,21 @@ def schwarz(record: Record, plant: Plant) -> float:
     return len(record) * cost_per_row(record.excerpt(_SCORED), plant) + count * float(np.log(len(record)))
 
 
+def _slack(found: Ranked) -> float:
+    record = found.scales.record
+    return _SLACK * parameters(found.plant.order, record.inputs, record.outputs)
+
+
 def tuned(first: Scales, orders: list[int]) -> Ranked:
-    """Rank the orders, tune the bank to the best one's predictor, and again while that gains."""
+    """Rank the orders, tune the bank to the best one's predictor, and again until it holds that."""
     best = Ranked(first, orders, prunes=len(orders) > 1)
     for _ in range(_TUNINGS):
         if best.scales.holds(best.plant):
             break
         near = [order for order in orders if order >= 0.75 * best.plant.order] or orders[-1:]
-        if (found := Ranked(first.tuned(best.plant), near, prunes=len(orders) > 1)).score >= best.score:
+        found = Ranked(first.tuned(best.plant), near, prunes=len(orders) > 1)
+        # A tie goes to the tuned bank, whose damping has less bias.
+        if found.score > best.score + _slack(best):
             break
         best = found
     return best
@@ -101,16 +110,18 @@ def across_scales(problem: Problem, from_window: Callable[[], Optimum]) -> Optim
         return from_window()
     best = tuned(first, [order] if order else list(range(2, MOST_CHOSEN + 1, 2)))
     steps = min(int(_POLISH / (len(record) * work_per_sample(record, best.plant.order))), 20)
-    slack = _SLACK * parameters(best.plant.order, filled.inputs, filled.outputs)
+    slack = _slack(best)
     # On a long record the other fit is dear, and is not finished where its start is far behind.
     hopeless = not steps and not order and schwarz(filled, problem.ranking.plant) > best.score + slack
     rival = None if hopeless and not freedom.poles.any else from_window()
     bar = schwarz(filled, rival.fit.plant) - np.log(len(record)) if rival else np.inf
     if rival and best.score > bar + slack * bool(steps):
         return rival
-    fit = refine(SampleObjective(record, robust=study.heavy and not study.coarse), best.plant, freedom, steps)
+    objective = SampleObjective(record, robust=study.heavy and not study.coarse) if steps else SampleObjective(filled)
+    fit = refine(objective, best.plant, replace(freedom, keep_basis=not steps), steps)
     if rival and not (schwarz(filled, fit.plant) < bar and freedom.poles.met(fit.plant.A)):
         return rival
     values, scores = best.scales.singular_values, best.scores
     table = tuple(OrderRow(n, float(values[n - 1]), scores[n] - best.score) for n in sorted(scores) if not order)
-    return Optimum(fit, Likely(fit, 0, 0, 1, 0), Info(focus="prediction", orders=table, tails=fit.errors.tails))
+    found = Optimum(fit, Likely(fit, 0, 0, 1, 0), Info(focus="prediction", orders=table, tails=fit.errors.tails))
+    return found if steps else replace(found, spread=Lazy(lambda: best.scales.uncertainty(best.states)))

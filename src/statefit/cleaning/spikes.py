@@ -33,7 +33,7 @@ def unruly(sizes: Array, outputs: int) -> bool:
 
 
 def resolution(y: Array) -> Array:
-    """Per channel, about the least step between readings, or the height of its events: no error of that size is a spike."""
+    """Per channel, about the least step between readings, or an event's height: no error of that size is a spike."""
     steps = abs(np.diff(y[:20_000], axis=0))
     least = np.where(steps > 1e-9, steps, np.inf).min(axis=0, initial=np.inf)
     return np.maximum(np.where((abs(steps - least) < 0.1 * least).mean(axis=0) > 0.002, least, 0), event_sizes(y))

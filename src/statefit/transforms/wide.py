@@ -104,7 +104,7 @@ def _triangle_of(X: Array, Y: Array) -> Array:
 
 def narrow(record: Record, order: int | None) -> Narrowed:
     """As many combinations as the order, or as the past can predict."""
-    p, m, T = record.inputs, record.outputs, len(record)
+    m, T = record.outputs, len(record)
     count = max(1, min(_FIRST_LOOK, m // 2, T // 20))
     lost, sound = np.isnan(record.y), np.ones(m, bool)
     if record.gappy:

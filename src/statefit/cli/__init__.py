@@ -20,6 +20,7 @@ from statefit.cli.fit import fit
 from statefit.cli.inspect import inspect
 from statefit.cli.simulate import simulate
 from statefit.cli.terminal import printable, say
+from statefit.cli.tune import tune
 
 
 def _failure(error: Exception) -> click.ClickException:
@@ -67,6 +68,7 @@ def main() -> None:
     Examples:
       statefit inspect log.csv
       statefit fit log.csv --outputs level --inputs valve --out tank.json --report tank.html
+      statefit tune bump.csv --outputs temperature --inputs heater --report tune.html
       statefit compare tank.json monday.csv
       statefit simulate tank.json plan.csv --out levels.csv
 
@@ -77,5 +79,5 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for _command in (fit, inspect, compare, simulate, demo):
+for _command in (fit, tune, inspect, compare, simulate, demo):
     main.add_command(_command)

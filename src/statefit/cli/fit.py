@@ -26,7 +26,8 @@ from statefit.cli.options import (
     report_option,
 )
 from statefit.cli.terminal import emit, progress, say, score_fields
-from statefit.cli.writing import check_targets
+from statefit.cli.writing import check_model_name, check_targets
+from statefit.cli.process import path_fields, process_options, starts_at_rest
 
 if TYPE_CHECKING:
     from statefit.cli.scoring import Scored
@@ -100,6 +101,8 @@ def _chunks(logs: Sequence[Log], rows: int) -> Iterator[tuple[sf.Data, bool]]:
 @click.option("--out", type=TARGET, metavar="FILE", help="Save the model, as .json or for MATLAB as .mat.")
 @report_option
 @json_option
+@click.option("--process", is_flag=True, help="Fit a gain, lags and a dead time for each output and input.")
+@process_options
 @click.option("--order", type=click.IntRange(1), metavar="N", help="The number of states.  [default: found]")
 @click.option(
     "--method",
@@ -139,6 +142,8 @@ def fit(
     out: Path | None,
     report: Path | None,
     as_json: bool,
+    process: bool,
+    lags: int | None,
     method: str,
     settings: tuple[str, ...],
     feedthrough: str,
@@ -154,25 +159,27 @@ def fit(
     \b
     Examples:
       statefit fit log.csv --outputs level --inputs valve --out tank.json --report tank.html
+      statefit fit bump.csv --outputs temperature --inputs heater --process --u-before 0
       statefit fit dryer.dat --inputs 0 --outputs 1 --dt 0.08
       statefit fit run*.csv --outputs x,y --inputs force --order 4 --stable
       statefit fit log.csv --outputs y --inputs u --method moments --set horizon=4
     """
     check_targets(files, out=out, report=report)
-    if out and out.suffix.lower() not in (".json", ".mat"):
-        raise ValueError(f"--out {out} must end in .json or .mat.")
+    check_model_name(out)
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError("A file is given twice, which would flatter the score. Give each once.")
     from statefit.cli.scoring import fit_and_score, stream_and_score
     from statefit.io.read import CHUNK_ROWS
 
+    if process or lags is not None:
+        options["structure"] = sf.Process(lags=lags)
     fitter = partial(sf.fit, method=_method(method, settings), feedthrough=_FEEDTHROUGH[feedthrough], **options)
     if _too_large(files) if stream is None else stream:
         logs = reading.open(files, outputs, inputs)
         scored = stream_and_score(fitter, _chunks(logs, CHUNK_ROWS), hold_out, CHUNK_ROWS)
     else:
         data, logs = reading.read(files, outputs, inputs)
-        scored = fit_and_score(fitter, data, hold_out)
+        scored = fit_and_score(fitter, data, hold_out, starts_at_rest(options))
     if out:
         scored.model.save(out)
     if report:
@@ -196,6 +203,8 @@ def fit(
 
 
 def _result(scored: Scored, logs: Sequence[Log]) -> dict[str, Any]:
+    from statefit.model.process.transfer import pairs
+
     model, score = scored.model, scored.score
     return {
         "order": model.order,
@@ -206,6 +215,7 @@ def _result(scored: Scored, logs: Sequence[Log]) -> dict[str, Any]:
         "inputs": model.inputs,
         "poles": model.poles,
         "delay": dict(zip(model.inputs, model.delay, strict=True)),
+        "paths": [path_fields(model.path(i, j)) for i, j, _ in pairs(model.transfers or ())],
         **score_fields(score),
         "held_out": len(score.data) if scored.held_out else 0,
         "notes": model.info.notes,

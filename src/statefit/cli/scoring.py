@@ -37,8 +37,11 @@ def fair_score(model: Model, data: Data, reject: float | None = None) -> Compari
     return compare(model, data, fair_horizon(model, len(data)), reject=reject)
 
 
-def _splits(data: Data, share: float) -> Iterator[tuple[str, Data, Data]]:
-    """The last, middle or first part and the rest, where something happens in both."""
+def _splits(data: Data, share: float, at_rest: bool) -> Iterator[tuple[str, Data, Data]]:
+    """The last, middle or first part and the rest, where something happens in both.
+
+    A plant that starts `at_rest` is not at rest after a cut, so then the rest keeps every row and loses only readings.
+    """
     size = round(share * len(data))
     for place, start in ("last", len(data) - size), ("middle", (len(data) - size) // 2), ("first", 0):
         test = data[start : start + size]
@@ -47,7 +50,11 @@ def _splits(data: Data, share: float) -> Iterator[tuple[str, Data, Data]]:
         train = Data.join([data[:start], data[start + size :]])
         whole, learnt, tried = (spread(part.u if data.inputs else part.y) for part in (data, train, test))
         moving = whole > 0
-        if not moving.any() or ((learnt > _QUIET * whole)[moving].all() and (tried > _QUIET * whole).any()):
+        if at_rest:
+            blank = (np.arange(len(data)) - start) // size == 0
+            train = data.replace(y=np.where(blank[:, None], np.nan, data.y))
+        still = not (moving.any() or data.inputs)
+        if still or ((learnt > _QUIET * whole)[moving].all() and (tried > _QUIET * whole).any()):
             yield place, train, test
 
 
@@ -56,7 +63,7 @@ def _account(trial: Model, model: Model, part: str) -> str:
     return f"The {part} were held out of a trial fit{order} for this score. The model above uses all rows."
 
 
-def fit_and_score(fitter: Fitter, data: Data, share: float) -> Scored:
+def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = False) -> Scored:
     with progress("Fitting"):
         model = fitter(data)
     data = data.without(model.info.outliers)  # one code of -9999 would swamp any score
@@ -66,7 +73,7 @@ def fit_and_score(fitter: Fitter, data: Data, share: float) -> Scored:
         reason = "as the record is too short"
     else:
         reason = "as no part of the record both moves and can be spared"
-        for place, train, test in _splits(data, share):
+        for place, train, test in _splits(data, share, at_rest):
             try:
                 with progress("Scoring on held-out rows"):
                     trial = fitter(train)

@@ -35,6 +35,11 @@ def check_targets(sources: Sequence[Path], **targets: Path | None) -> None:
         taken[target] = f"the file of --{option}"
 
 
+def check_model_name(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".json", ".mat"):
+        raise ValueError(f"--out {path} must end in .json or .mat.")
+
+
 def check_csv(path: Path | None) -> None:
     """Refuse a name that promises another format."""
     if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".mat", ".json", ".npy", ".npz", ".parquet", ".gz"):

@@ -1,0 +1,65 @@
+"""What `fit` and `tune` share: the options of a process model, and a path as JSON."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from statefit.cli.options import Command
+
+if TYPE_CHECKING:
+    from statefit.model.process.path import Path
+
+
+def _levels(_: click.Context, __: click.Parameter, text: str | None) -> float | list[float] | None:
+    if text is None:
+        return None
+    try:
+        levels = [float(part) for part in text.split(",")]
+    except ValueError:
+        levels = [math.nan]
+    if not all(map(math.isfinite, levels)):
+        raise click.BadParameter(f"{text!r} is not a number for all inputs or one for each, such as 0 or 0,22.5.")
+    return levels[0] if len(levels) == 1 else levels
+
+
+_OPTIONS = [
+    click.option(
+        "--lags",
+        type=click.IntRange(0, 3),
+        metavar="N",
+        help="The lags of each path of a process model; 1 is first order with dead time.  [default: found]",
+    ),
+    click.option(
+        "--u-before",
+        callback=_levels,
+        metavar="A,B",
+        help="The inputs before the first row, at which the plant rested: for a log that begins at the step.",
+    ),
+    click.option(
+        "--initial",
+        type=click.Choice(["auto", "rest", "free"]),
+        default="auto",
+        help="Whether each log starts at rest, or from an unknown state.",
+    ),
+]
+
+
+def process_options(command: Command) -> Command:
+    """Add `lags`, `u_before` and `initial`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def starts_at_rest(options: dict[str, Any]) -> bool:
+    return options["u_before"] is not None or options["initial"] == "rest"
+
+
+def path_fields(path: Path) -> dict[str, Any]:
+    """A path's part of the JSON."""
+    numbers = {field.name: getattr(path, field.name) for field in fields(path)}
+    return {name: value for name, value in numbers.items() if name not in ("transfer", "dt", "unit")}

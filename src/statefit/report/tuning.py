@@ -1,0 +1,94 @@
+"""The page of a tuned loop: the settings, how far they can be trusted, what the loop does, and the model's fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from markupsafe import Markup
+
+from statefit import plot
+from statefit.basics.document import PathLike
+from statefit.basics.tables import labelled, lasting, number
+from statefit.data.data import Data
+from statefit.model import overview
+from statefit.model.control.pid import PID
+from statefit.model.model import Model
+from statefit.model.scores.review import review
+from statefit.numerics.threads import one_thread
+from statefit.report import sections
+from statefit.report.pages import FULL, HALF, picture, section, write_page
+
+_ROOM = 1.25  # the factor by which a plausible plant's peak may pass the limit before it changes the loop's character
+_LOST = 0.02  # the share of plausible plants that may be unstable before the settings are refused
+_SETTLED = 0.05
+
+
+@one_thread()
+def write_tuning(
+    path: PathLike, model: Model, pid: PID, data: Data | Sequence[Data] | None = None, *, source: str | None = None
+) -> None:
+    """Write one HTML file that needs no network, for the settings that `model.pid()` gave.
+
+    data: a record to show the model's fit on.
+    source: what to call the record or model in the title, such as its file's name.
+    """
+    pair = f"Holding {labelled(pid.output, model.units)} by {labelled(pid.input, model.units)}."
+    parts = [_settings(model, pid), _loop(pid), _plant(model, pid)]
+    if data is not None:
+        parts.append(sections.record(review(model, data, None)))
+    write_page(path, f"{pid.kind} settings" + f": {source}" * bool(source), [pair, f"{overview.title(model)}."], parts)
+
+
+def _settings(model: Model, pid: PID) -> Markup:
+    warnings = [note.message for note in model.info.notes if note.misleading]
+    if pid.doubt is None:
+        level, words = "care", "The model has no error bars, so the margins are as right as it is."
+    elif pid.doubt[2] > _LOST:
+        level = "no"
+        words = (
+            f"{pid.doubt[2]:.0%} of the plants that fit the data would be unstable with these settings. "
+            "Run a longer or larger test, or lower the sensitivity."
+        )
+    elif pid.doubt[1] > _ROOM * pid.limit:
+        level = "care"
+        words = (
+            f"Some plants that fit the data would ring, with a sensitivity peak of {pid.doubt[1]:.1f}. "
+            "Start with a lower gain, or run a longer or larger test."
+        )
+    else:
+        level = "care" if warnings else "yes"
+        words = "The loop stays robust for the plants that fit the data, under conditions like those recorded."
+    forms = [["form", "settings"], *pid.forms()]
+    return section("settings", pid=pid, level=level, words=words, warnings=warnings, forms=forms)
+
+
+def _loop(pid: PID) -> Markup:
+    setpoint, load = pid.setpoint_step(), pid.load_step()
+    worst = load.output[abs(load.output).argmax()]
+
+    def over(away: np.ndarray) -> str:
+        return lasting(float((np.flatnonzero(away > _SETTLED).max(initial=-1) + 1) * (pid.dt or 1)), pid.dt)
+
+    overshoot = max(setpoint.output.max() - 1, 0)
+    return section(
+        "loop",
+        pid=pid,
+        setpoint=picture("The answer to a setpoint step", partial(plot.loop_step, pid, "setpoint"), HALF, 3.8),
+        load=picture("The answer to a load step", partial(plot.loop_step, pid, "load"), HALF, 3.8),
+        following=f"It overshoots by {overshoot:.0%}, and stays within 5% after {over(abs(setpoint.output - 1))}.",
+        rejecting=(
+            f"It moves {pid.output} by at most {number(worst)} {pid.units.get(pid.output, '')}".rstrip()
+            + f", and 95% of that is gone after {over(abs(load.output / worst))}."
+        ),
+        margins=picture("The Nyquist curve and the sensitivity", partial(plot.margins, pid), FULL, 3.5),
+        robustness=[["measure", "value"], *pid.robustness()],
+    )
+
+
+def _plant(model: Model, pid: PID) -> Markup:
+    path = model.path(pid.output, pid.input)
+    step = partial(plot.step, model, outputs=pid.output, inputs=pid.input)
+    rows = [["number", "value"], *path.rows()]
+    return section("path", path=path, rows=rows, step=picture("The plant's own step response", step, HALF, 2.6))

@@ -1,7 +1,7 @@
 """The PI or PID settings with the most integral action within a limit on the sensitivity peak.
 
 The summed error after a step in the load is ti / kc, so these settings reject loads best for their robustness.
-That aim is the one known as MIGO, after Åström, Panagopoulos and Hägglund (1998).
+That aim is known as MIGO.
 
 For a given ti and td the highest gain is found exactly. The best settings lie on a sharp ridge, or at the edge of
 a cliff. So for each ratio td / ti a grid closes in on the best ti, and a second grid closes in on the best ratio.

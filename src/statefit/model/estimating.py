@@ -123,7 +123,7 @@ class Estimating(System):
         By default Q = C'C, which weighs the outputs.
         A number stands for that multiple of the identity, and a flat list for the diagonal.
         """
-        return lqg.next_state_gain(self, Q, R) @ self.A
+        return lqg.next_state_gain(self, Q, R)[0] @ self.A
 
     def lqg(
         self,

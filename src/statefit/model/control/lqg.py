@@ -26,11 +26,11 @@ def state_weights(system: System, Q: Any) -> Array:
 
 
 @one_thread()
-def next_state_gain(system: System, Q: Any, R: Any) -> Array:
-    """G such that u = u0 - G A x minimises the sum of x'Qx + (u - u0)'R(u - u0), for the whole system.
+def next_state_gain(system: System, Q: Any, R: Any) -> tuple[Array, Array]:
+    """G such that u = u0 - G A x minimises the sum of x'Qx + (u - u0)'R(u - u0), and that least sum as x'Px.
 
     G acts on where the state would go with no input, so it also says how to meet a known load. Its columns
-    for the model's disturbance are zero.
+    for the model's disturbance are zero, and P leaves those states out.
     """
     if not system.inputs:
         raise ValueError("The model has no inputs, so there is nothing to control it with.")
@@ -40,8 +40,8 @@ def next_state_gain(system: System, Q: Any, R: Any) -> Array:
     try:
         P = sla.solve_discrete_are(A, B, (Q + Q.conj().T) / 2, (R + R.conj().T) / 2)
         gain = np.linalg.solve(R + B.conj().T @ P @ B, B.conj().T @ P)
-        if spectral_radius(A - B @ gain @ A) < 1:
-            return gain @ np.eye(system.size)[own]
+        if spectral_radius(A - B @ gain @ A) < 1 - 1e-12:  # rounding alone must not bring a pole at 1 inside
+            return gain @ np.eye(system.size)[own], P
     except (np.linalg.LinAlgError, ValueError):
         pass
     raise ValueError(
@@ -62,7 +62,7 @@ class Controller:
     ) -> None:
         n, p = system.B.shape
         self._system, self._wait = system, wait
-        G = next_state_gain(system, Q, R)
+        G, P = next_state_gain(system, Q, R)
         self.gain = frozen(G @ system.A)
         variance = np.asarray(checked_covariance("disturbance", np.square(disturbance), p))
         extra = _revealed(system, np.sqrt(variance.diagonal().real))
@@ -71,7 +71,7 @@ class Controller:
         self._drift = np.concatenate([system.drift, np.zeros(extra.shape[1])])
         self._K = observer(system, self._A, self._C, np.linalg.pinv(extra) @ variance @ np.linalg.pinv(extra).conj().T)
         self._targets = _targets(system.without_disturbance(), self.gain[:, own_states(system)])
-        now, ahead = feedforward(system, G, state_weights(system, Q), R, self._targets[:, :-1])
+        now, ahead = feedforward(system, G, P, state_weights(system, Q), R, self._targets[:, :-1])
         self._feedback = np.hstack([self.gain + now, extra])
         # The move that meets this sample's error e: u = ... - reaction @ e, where e itself holds -D u.
         self._reaction = np.hstack([G + ahead, (np.eye(p) - G @ system.B) @ extra]) @ self._K * (not wait)

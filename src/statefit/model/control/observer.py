@@ -60,7 +60,7 @@ def _forgetting(F: Array, C: Array, S: Array, memory: float) -> Array:
     return T[:, :k] @ steady_state(W[:k] @ F @ T[:, :k] / fading, C @ T[:, :k], np.zeros((k, k)), S)[0] * fading
 
 
-def feedforward(system: System, G: Array, Q: Array, R: Any, targets: Array) -> tuple[Array, Array]:
+def feedforward(system: System, G: Array, P: Array, Q: Array, R: Any, targets: Array) -> tuple[Array, Array]:
     """The feedback on the disturbance's states, as two matrices for the whole state, which are zero elsewhere.
 
     The first acts on the present state. The second acts on a change in the next one, as G does. Wander is met in
@@ -73,7 +73,6 @@ def feedforward(system: System, G: Array, Q: Array, R: Any, targets: Array) -> t
     A, B, G = system.A[np.ix_(own, own)], system.B[own], G[:, own]
     R = np.asarray(checked_covariance("R", R, len(G)))
     closed = (A - B @ G @ A).conj().T
-    P = sla.solve_discrete_lyapunov(closed, Q[np.ix_(own, own)] + (G @ A).conj().T @ R @ G @ A)
     # The cost that the plant's state and the disturbance's share: X = Q + closed X A_d.
     U, Z = sla.schur(extra.A, output="complex")
     X = Q[np.ix_(own, theirs)] @ Z

@@ -15,7 +15,8 @@ from statefit.model.responses.uncertainty import uncertainty_of
 from statefit.model.system import System
 
 _NEAR = 1e-3  # a misfit that no plot would show
-_WORTH = 1.3  # the factor by which one more parameter must cut the misfit
+_WORTH = 0.3  # the share by which one more parameter must cut the misfit
+_PLAIN = 0.02  # a misfit that any plot shows: it is never near enough, and always worth a parameter
 _SETTLED = 0.005  # the share of a response that is still to come when it counts as over
 _POINTS = 100  # times spaced evenly, and as many by equal ratios, so that both ends of the response count
 _FADING = 8  # time constants after which a mode is gone
@@ -57,7 +58,7 @@ def nearest(pair: System, lags: int | None = None, like: Transfer | None = None)
     if not (size := np.linalg.norm(target)):
         return Near(None, 0.0)
     changes = _steps(pair, times, doubted=True)[1] if pair.parts.uncertainty else None
-    enough = max(_NEAR, 0.0 if changes is None else float(np.linalg.norm(changes) / size))
+    enough = float(np.clip(0.0 if changes is None else np.linalg.norm(changes) / size, _NEAR, _PLAIN))
     forms = [(k, terms) for k in range(4) for terms in range(1, k + integrates + 1)]
     if like or lags is not None:
         forms = [(len(like.denominator) - 1, len(like.numerator)) if like else (lags or 0, 1)]
@@ -65,7 +66,8 @@ def nearest(pair: System, lags: int | None = None, like: Transfer | None = None)
     for count, terms in sorted(forms, key=sum):
         starts = _starts(pair, count, times, np.gradient(target, times) if integrates else target)
         near = min((_refined(start, integrates, terms, times, target) for start in starts), key=lambda n: n.misfit)
-        found.append((max(near.misfit, enough) * _WORTH ** (count + terms), near))
+        misfit = max(near.misfit, enough)
+        found.append((misfit * (1 + min(_WORTH, _PLAIN / misfit)) ** (count + terms), near))
         if near.misfit <= enough:
             break
     transfer, misfit = min(found, key=lambda entry: entry[0])[1]

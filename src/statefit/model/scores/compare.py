@@ -27,7 +27,7 @@ class Comparison:
     """A model's output beside the measured one.
 
     fit: 100 (1 - rms error / standard deviation) per output. 100 is perfect; 0 is no better than the mean.
-        NaN only for an output with no readings.
+        NaN only for an output with no readings past its dead time.
     baseline: the fit of repeating the last known value; for a simulation, that of the mean, which is 0.
     horizon: the steps ahead, or None for a simulation.
     output: the simulated or predicted signal, (time, outputs).
@@ -53,9 +53,10 @@ class Comparison:
         width = max(map(len, self.data.outputs))
         lines = [f"Fit of the {self.label}, over {counted(len(self.data), 'sample')}"]
         lines[0] += f", without {counted(self.rejected, 'spike')}" if self.rejected else ""
-        for name, fit, baseline in zip(self.data.outputs, self.fit, self.baseline, strict=True):
+        for name, fit, baseline, y in zip(self.data.outputs, self.fit, self.baseline, self.data.y.T, strict=True):
+            none = "no readings" + " past the dead time" * bool(np.isnan(fit) and not np.isnan(y).all())
             beside = f"   (repeating the last value: {baseline:.2f}%)" if self.horizon else ""
-            lines.append(f"  {name:<{width}}  " + ("no readings" if np.isnan(fit) else f"{fit:6.2f}%{beside}"))
+            lines.append(f"  {name:<{width}}  " + (none if np.isnan(fit) else f"{fit:6.2f}%{beside}"))
         return "\n".join([*lines, self.caution]).rstrip()
 
 

@@ -43,6 +43,9 @@ def using(model, data):
     yield "forecast", partial(model.forecast, data, data.u[:100])
     yield "tracker, 1,000 samples", lambda: list(map(model.tracker().update, data.y[:1000], data.u[:1000]))
     yield "lqr, lqg", lambda: (model.lqr(), model.lqg())
+    yield "pid, PI", model.pid
+    yield "pid, PID", partial(model.pid, "PID")
+    yield "path, the nearest", model.path
     yield "step_std", partial(model.step_std, 100)
     yield "bode", partial(model.bode, hertz)
     yield "modes, poles_std, zeros", lambda: (model.modes(), model.poles_std, model.zeros)

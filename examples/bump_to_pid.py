@@ -33,7 +33,5 @@ for t in range(3000):
     integral += pi.kc / pi.ti * error * (wanted == applied)  # no windup
     x = heater.A @ x + heater.B[:, 0] * (applied - 20 * (t >= 1500))
 before, after = np.mean(temperatures[1200:1500]), np.mean(temperatures[2700:])
-print(
-    f"\nFor a setpoint of 50 °C: {before:.2f} before the draught, {min(temperatures[1500:]):.1f} at worst, {after:.2f} after"
-)
+print(f"\nFor a setpoint of 50 °C: {before:.2f} before the draught, and {after:.2f} after it")
 assert abs(before - 50) < 0.1 and abs(after - 50) < 0.1

@@ -27,6 +27,7 @@ from .model.scores.residuals import validate as validate
 from .model.scores.spectra import spectra as spectra
 from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report
+from .report import write_tuning as write_tuning
 from .sources.stream import Summary as Summary
 from .structures.greybox.constants import Parameter as Parameter
 from .structures.greybox.family import GreyBox as GreyBox

@@ -80,9 +80,10 @@ def test_options_reach_the_fit(log, monkeypatch):
     calls = []
     monkeypatch.setattr(sf, "fit", lambda data, **options: calls.append(options) or TRUTH)
     options = "--order 3 --method moments --set horizon=4 --set stabiliser=none --set average=true --stable"
-    options += " --focus simulation --feedthrough no --integrators 1 --delay 2,0 --hold-out 0"
+    options += " --focus simulation --feedthrough no --integrators 1 --delay 2,0 --hold-out 0 --u-before 0,2.5"
     run("fit", "log.csv", *COLUMNS, *options.split())
     expected = {"order": 3, "method": sf.Moments(4, stabiliser="none", average=True), "stable": True}
+    expected |= {"u_before": [0, 2.5], "initial": "auto"}
     assert calls == [expected | {"focus": "simulation", "feedthrough": False, "integrators": 1, "delay": [2, 0]}]
 
 

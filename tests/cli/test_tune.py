@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from browser import CHROMIUM, browser
 from click.testing import CliRunner
 from processes import column, doubted, lagged
 from scipy.io import savemat
@@ -74,6 +75,17 @@ def test_the_page_refuses_settings_that_plausible_plants_would_not_bear(rng):
     sf.write_tuning("t.html", model, model.pid())
     page = Path("t.html").read_text(encoding="utf-8")
     assert 'id="verdict" class="no"' in page and "would be unstable" in page and "<i>" not in page
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_the_page_stands_alone_and_fits_a_phone(rng):
+    column(rng).save("m.json")
+    run("tune", "m.json", "--kind", "PID", "--report", "t.html")
+    path = Path("t.html").resolve()
+    with browser() as page:
+        assert [address for address in page.open(path, 360) if not address.startswith("data:")] == [path.as_uri()]
+        assert page.value("document.documentElement.scrollWidth") <= 360
+        assert page.value("[...document.images].filter(image => image.naturalWidth > 0).length") == 4
 
 
 @pytest.mark.parametrize(

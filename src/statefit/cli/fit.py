@@ -25,9 +25,9 @@ from statefit.cli.options import (
     reading_options,
     report_option,
 )
+from statefit.cli.process import path_fields, process_options, starts_at_rest
 from statefit.cli.terminal import emit, progress, say, score_fields
 from statefit.cli.writing import check_model_name, check_targets
-from statefit.cli.process import path_fields, process_options, starts_at_rest
 
 if TYPE_CHECKING:
     from statefit.cli.scoring import Scored

@@ -108,7 +108,7 @@ def tune(
         raise ValueError(f"Name the columns of {files[0]}, as in --outputs temperature --inputs heater.")
     if out:
         model.save(out)
-    pid = model.pid(kind, sensitivity, series=series, **pair)  # type: ignore[arg-type]
+    pid = model.pid(kind, sensitivity, series=series, **pair)
     path, score = model.path(pid.output, pid.input), None
     notes = list(dict.fromkeys((*model.info.notes, *(() if data is None else data.notes))))
     if data is not None:

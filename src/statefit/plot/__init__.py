@@ -6,7 +6,20 @@ and needs no closing. To draw in a window, or at another size, pass your own: `f
 
 from statefit.plot.evidence import order, residuals, stabilisation
 from statefit.plot.frequency import bode, spectrum
+from statefit.plot.loops import loop_step, margins
 from statefit.plot.records import compare, record
 from statefit.plot.responses import poles, step
 
-__all__ = ["bode", "compare", "order", "poles", "record", "residuals", "spectrum", "stabilisation", "step"]
+__all__ = [
+    "bode",
+    "compare",
+    "loop_step",
+    "margins",
+    "order",
+    "poles",
+    "record",
+    "residuals",
+    "spectrum",
+    "stabilisation",
+    "step",
+]

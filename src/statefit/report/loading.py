@@ -59,5 +59,9 @@ def _lines(model: Model, saved: str | None) -> dict[str, str | None]:
         B, D = ("m.B", "m.D") if model.inputs else ("m.K", f"eye({len(model.outputs)})")
         step = "m.dt" if model.dt else "-1"
         matlab = f"m = jsondecode(fileread({quoted}));\nplant = ss(m.A, {B}, m.C, {D}, {step});"
-        matlab += "\nplant.InputDelay = m.delay;" if model.delay.any() else ""
+        if model.parts.taps is not None:
+            routes = f"double(m.taps(:, 1) == 0:{len(model.inputs) - 1})"
+            matlab += f"\nplant.InputDelay = m.taps(:, 2);\nplant = plant * {routes};"
+        elif model.delay.any():
+            matlab += "\nplant.InputDelay = m.delay;"
     return {"python": python, "matlab": matlab, "saved": saved}

@@ -61,8 +61,12 @@ class Page:
     def value(self, script):
         return self.ask("Runtime.evaluate", expression=script, returnByValue=True)["result"]["value"]
 
-    def screenshot(self):
-        return base64.b64decode(self.ask("Page.captureScreenshot", captureBeyondViewport=True)["data"])
+    def screenshot(self, until="footer"):
+        """The page as PNG, down to the end of the element that this selector finds."""
+        height = self.value(f"document.querySelector({json.dumps(until)}).getBoundingClientRect().bottom")
+        clip = {"x": 0, "y": 0, "width": self.value("document.documentElement.clientWidth"), "height": height}
+        shot = self.ask("Page.captureScreenshot", captureBeyondViewport=True, clip=clip | {"scale": 1})
+        return base64.b64decode(shot["data"])
 
 
 @contextmanager

@@ -67,6 +67,13 @@ def test_a_long_record_is_thinned_without_losing_an_extreme(rng):
     assert len(measured) <= 3000 and (measured.min(), measured.max()) == (y.min(), y.max())
 
 
+def test_rows_with_stamps_of_their_own_are_drawn_at_them(rng):
+    times, u = np.cumsum(rng.uniform(0.5, 1.5, 200)), rng.choice([0.0, 1.0], 20).repeat(10)
+    data = sf.Data(0.5 * np.append(0, u[:-1]) + 0.05 * rng.standard_normal(200), u, times=times)
+    model = sf.fit(data, structure=sf.GreyBox("x' = (k * u1 - x) / tau\ny1 = x", {"k": 1, "tau": 1}))
+    assert_allclose(plot.record(model, data).axes[0].lines[0].get_xdata(), times - times[0])
+
+
 def test_many_outputs_are_cut_to_a_few_that_include_the_worst(rng):
     model = random_model(rng, m=28, K=None)
     result = sf.compare(model, record(model, rng))

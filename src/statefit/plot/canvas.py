@@ -106,6 +106,15 @@ def time_axis(samples: Array, dt: float | None) -> tuple[Array, str]:
     return samples * dt / units[unit], f"time [{unit}]"
 
 
+def places(data: Data) -> Array:
+    """Each row's time in steps of `dt`: by its stamp where it has one, with the experiments end to end."""
+    if data.times is None or not data.dt:
+        return np.arange(len(data))
+    steps = np.diff(data.times, prepend=data.times[0]) / data.dt
+    steps[list(data.breaks)] = 1
+    return steps.cumsum()
+
+
 def trace(axes: Axes, time: Array, values: Array, **style: Any) -> Any:
     """Draw a signal of any length. A long one keeps each stretch's extremes, so no spike is lost."""
     values = np.where(abs(values) < 1e150, values.real, np.nan)

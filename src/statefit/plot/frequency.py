@@ -31,7 +31,7 @@ _DEPTH = 1e-5  # of the gain axis below the peak, where a record is drawn: no se
 
 def spectra_for(model: Model, data: Data) -> Spectra:
     """The record's spectra, helped only by the model's dead time and by knowing that it integrates."""
-    data = model.matched(data).replace(dt=model.dt)  # only one of the two may have a sample time
+    data = model.matched(data).even(model.dt).replace(dt=model.dt)  # only one of the two may have a sample time
     if not (model.inputs and integrators(model).any()):
         return spectra(data, model.delay)
     # A ramp never comes to rest, and would leak over all frequencies.

@@ -45,7 +45,7 @@ def compare(
         model = score(model, data, fair_horizon(model, len(data)) if horizon is None else horizon)
     result, data = model, model.data
     shown, samples = canvas.chosen(data.outputs, outputs, 6, result.fit), np.arange(len(data))[rows]
-    time, label = canvas.time_axis(samples, data.dt)
+    time, label = canvas.time_axis(canvas.places(data)[rows], data.dt)
     figure, grid = panels(figure, len(shown), 1, 9, 2.6 if len(shown) == 1 else 1.3, sharex=True)
     for i, axes in zip(shown, grid[:, 0], strict=True):
         measured, modelled = _beside(axes, time, data.y[rows, i], result.output[rows, i])
@@ -75,7 +75,7 @@ def record(
     model, data, result = seen.model, seen.data, seen.whole
     shown = canvas.chosen(data.outputs, outputs, 5, result.fit)
     driving = canvas.chosen(data.inputs, inputs, 5) if data.inputs else []
-    time, label = canvas.time_axis(np.arange(len(data)), data.dt or model.dt)
+    time, label = canvas.time_axis(canvas.places(data), data.dt or model.dt)
     shares = [3.0 if len(shown) == 1 else 1.8] * len(shown) + [1.0] * len(driving)
     figure, grid = panels(figure, len(shares), 1, 9, 0.75 * np.mean(shares), sharex=True, height_ratios=shares)
     key: dict[str, Any] = {}

@@ -12,7 +12,7 @@ import pandas as pd
 from statefit.basics.errors import DataError
 from statefit.data.data import Data
 from statefit.data.info import Note
-from statefit.io.frames import frame_table
+from statefit.io.formats.frames import frame_table
 from statefit.io.log import Log
 from statefit.io.table import Table
 

@@ -31,7 +31,8 @@ def channels(path: Path, wanted: Sequence[str | int]) -> Listing:
         return dataset(number)[key][:rows]  # The last line may be padded with zeros.
 
     found, others = [], 0
-    for number in np.flatnonzero(file.get_set_types() == 58).tolist():
+    types = getattr(file, "get_dataset_types", None) or file.get_set_types  # pyuff has renamed it
+    for number in np.flatnonzero(np.asarray(types()) == 58).tolist():
         head = file.read_sets(number, header_only=True)
         general = head["func_type"] == _GENERAL and head["abscissa_spec_data_type"] in (_UNKNOWN, _TIME)
         if head["func_type"] != _TIME_RESPONSE and not general:

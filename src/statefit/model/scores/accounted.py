@@ -21,7 +21,6 @@ from statefit.model.scores.compare import Comparison
 from statefit.model.system import System
 from statefit.numerics.response import observability, spectral_radius
 
-
 _DOUBT = 0.1  # how far a step's size may be from the one that the fit gave, as a share of it
 
 

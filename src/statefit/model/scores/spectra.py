@@ -72,6 +72,7 @@ def spectra(data: Data | Sequence[Data], delay: Any = 0) -> Spectra:
     data = Data.join(data) if isinstance(data, list | tuple) else data
     if not isinstance(data, Data):
         raise TypeError(f"Expected a Data, not {type(data).__name__}. Wrap arrays as statefit.Data(y, u).")
+    data = data.even()
     p, lags = len(data.inputs), delays(delay, len(data.inputs))
     parts = [_bridged(np.hstack([data.u[s], data.y[s]])) for s in data.spans if s.stop - s.start >= _SHORTEST]
     if (count := sum(len(part) // 2 for part in parts)) < (least := 2 * p + 3):

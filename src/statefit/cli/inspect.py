@@ -52,9 +52,11 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
     # Each series is shown at its own rate. The longest stands for the file.
     reads = []
     for group in series.values():
-        for column in (clock := _time_of(reading, table, group, named)):
-            if column in shown:
-                columns[shown[column]]["kind"] = "time"
+        clock = _time_of(reading, table, group, named)
+        # Each signal may have a copy of the time beside it.
+        clock += [c for c in group if c.titles and c not in named and any(c.titles == time.titles for time in clock)]
+        for column in (column for column in clock if column in shown):
+            columns[shown[column]]["kind"] = "time"
         own = [columns[shown[column]] for column in group if column not in clock]
         if not (read := _read(reading, table, own)):
             continue

@@ -176,6 +176,9 @@ class TextFile:
                 if len(ahead) < _FOOT_CHARACTERS:
                     text, ahead = text + ahead, ""
                 self.table.done = disk.tell() / size
+                if text.startswith("\n\n") and text == "\n" * len(text):
+                    line += len(text)
+                    continue
                 if self.arrows:
                     text = ARROW.sub(rf"\g<stamp>{self.separator}", text)
                 frame, lines = self._block(text.replace("\0", ""), keys, line, last=not ahead)

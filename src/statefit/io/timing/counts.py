@@ -100,7 +100,10 @@ def packing(cells: pd.Series) -> str | None:
         if years.between(1901, 2099).all():
             return spelling
     digits = values.to_numpy(float)
+    longest = abs(np.diff(digits)).max()
     for spelling, scale in _CLOCKS.items():
+        if longest < 40 * scale:  # From second 59 to 00, the digits go from 59 to 100.
+            continue
         if np.isnan(_of_day(digits[:300], scale)).any() or np.isnan(seconds := _of_day(digits, scale)).any():
             continue
         # Any small count can pass for a time of day, but only a true one leaps at the end of every minute.

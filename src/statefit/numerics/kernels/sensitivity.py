@@ -32,55 +32,65 @@ def _covariance_slopes(
     white: Array,
     sees: Array,
     pull: Array,
+    sensed: bool,
+    dP: Array,
     Z: Array,
-    work: tuple[Array, Array, Array, Array, Array],
+    work: tuple[Array, ...],
 ) -> None:
-    """Turn Z, whose last block holds the slopes of P, into this step's dZ."""
+    """Fill Z with this step's dZ, and advance dP, the slopes of P. The last slopes are those of the sensors' noise.
+
+    Z = H + H' + ..., with H = T (T dP / 2 + dT P)'. Each product is one long multiplication from the left.
+    """
     (m, n), width = sees.shape, np.uint64(Z.shape[2])
-    T, N, P, dT, Y = work
+    T, N, P, dT, Y, V, H = work
     for i in range(m + n):
+        at = np.uint64(i) * width
         for b in range(m):
             N[i, b] = white[i, b] if i < m else 0.0
             for a in range(m if i >= m else 0):
                 N[i, b] += pull[i - m, a] * white[a, b]
         for j in range(n):
-            for d in range(width):
-                dT[i, j, d] = 0.0 if i < m else step[i - m, j, d]
+            total = 0.0 if i < m else step[i - m, j, 0]
             for b in range(m):
+                total += N[i, b] * sensing[b, j, 0]
+            T[i, j] = total
+            if i >= m:
+                for d in range(width):
+                    dT[j, at + d] = step[i - m, j, d]
+            elif sensed:
+                for d in range(width):
+                    dT[j, at + d] = 0.0
+            for b in range(m if sensed else 0):
                 weight = N[i, b]
                 for d in range(width):
-                    dT[i, j, d] += weight * sensing[b, j, d]
-            T[i, j] = dT[i, j, 0]
+                    dT[j, at + d] += weight * sensing[b, j, d]
     for i in range(n):
         for j in range(n):
             total = 0.0
             for k in range(min(i, j) + 1):
                 total += U[k, i] * U[k, j]
             P[i, j] = total
-    for i in range(m + n):
-        for j in range(n):
+    np.dot(T, dP, V)
+    np.dot(P, dT, Y)
+    for i in range(np.uint64(m + n)):
+        for j in range(np.uint64(n)):
             for d in range(width):
-                Y[i, j, d] = 0.0
-            for k in range(n):
-                half, weight = 0.5 * T[i, k], P[k, j]
-                for d in range(width):
-                    Y[i, j, d] += half * Z[m + k, m + j, d] + weight * dT[i, k, d]
-    for i in range(m + n):
-        for j in range(i + 1):
+                Y[j, i * width + d] += 0.5 * V[i, j * width + d]
+    np.dot(T, Y, H)
+    for i in range(np.uint64(m + n)):
+        for j in range(np.uint64(m)):
             for d in range(width):
-                Z[i, j, d] = 0.0 if j < m else noise[i - m, j - m, d]
-            for k in range(n):
-                first, second = T[j, k], T[i, k]
-                for d in range(width):
-                    Z[i, j, d] += first * Y[i, k, d] + second * Y[j, k, d]
+                Z[i, j, d] = H[i, j * width + d] + H[j, i * width + d]
             for b in range(m):
-                weight = N[i, b] * N[j, b]
-                for d in range(width):
-                    Z[i, j, d] += weight * sensors[b, d]
-    for i in range(m, m + n):
-        for j in range(m, i):
+                Z[i, j, Z.shape[2] - m + b] += N[i, b] * N[j, b] * sensors[b]
+    for i in range(np.uint64(n)):
+        row = i + np.uint64(m)
+        for j in range(np.uint64(n)):
+            column = j + np.uint64(m)
             for d in range(width):
-                Z[j, i, d] = Z[i, j, d]
+                dP[i, j * width + d] = H[row, column * width + d] + H[column, row * width + d] + noise[i, j, d]
+            for b in range(m):
+                dP[i, (np.int64(j) + 1) * Z.shape[2] - m + b] += N[row, b] * N[column, b] * sensors[b]
 
 
 @kernel
@@ -106,6 +116,7 @@ def sensitivities(
     roots: Array,
     kinds: Array,
     sensing: Array,
+    sensed: bool,
     sensors: Array,
     y: Array,
     v: Array,
@@ -120,6 +131,7 @@ def sensitivities(
 ) -> tuple[float, int]:
     """Filter a block of rows. Returns the sum of the log dets of the errors' covariances, and the rows of `out` used.
 
+    sensed: whether C has any slope. sensors: their variances, which are also their slopes along the last directions.
     kinds: each row's entry in `maps`, `noises` and `roots`. Entry 0 is the usual step, whose noise is also the
         covariance of each initial state.
     experiments: each row's experiment, with that of the row before the block in front, and of the row after behind.
@@ -130,11 +142,18 @@ def sensitivities(
     """
     n, m, signals, free = maps.shape[1], len(sensing), v.shape[1], basis.shape[1]
     width, slopes = np.uint64(maps.shape[3]), maps.shape[3] > 1
-    x, U, Z, X, triangle = carried
+    x, U, dP, X, triangle = carried
     system, joint, scratch = np.zeros((n, m + n)), np.zeros((m + n, m + n)), np.zeros((m + n, m + n))
     white, share, sees, pull = np.zeros((m, m)), np.zeros((m, m)), np.zeros((m, n)), np.zeros((n, m))
-    wide, square = np.zeros((m + n, n, width)), np.zeros((n, n))
-    work = np.zeros((m + n, n)), np.zeros((m + n, m)), square, wide, wide.copy()
+    both, long = m + n, maps.shape[3]
+    T, N, P, Z = np.zeros((both, n)), np.zeros((both, m)), np.zeros((n, n)), np.zeros((both, m, long))
+    dT, Y, V, H = (
+        np.zeros((n, both * long)),
+        np.zeros((n, both * long)),
+        np.zeros((both, n * long)),
+        np.zeros((both, both * long)),
+    )
+    work = T, N, P, dT, Y, V, H
     ahead, J, moved = np.zeros((m + n, width)), np.zeros((m, width)), np.zeros((m + n, free))
     reading, w, products, line = np.zeros(m), np.zeros(m), np.zeros((m, m)), np.zeros((1, triangle.shape[1]))
     row, count, last, settled, log_det, total_log_det = 0, 0, -1, False, 0.0, 0.0
@@ -155,7 +174,7 @@ def sensitivities(
                 for j in range(n):
                     U[i, j] = roots[0, m + i, m + j]
                     for d in range(width):
-                        Z[m + i, m + j, d] = noises[0, i, j, d]
+                        dP[i, np.uint64(j) * width + d] = noises[0, i, j, d]
                 for j in range(free):
                     X[i, j] = basis[i, j]
             for i in range(free):
@@ -170,7 +189,9 @@ def sensitivities(
             covariance_step(system, root, U, reading, joint, scratch)
             log_det, last, settled = gains(system, root, joint, white, share, sees, pull), kind, True
             if slopes:
-                _covariance_slopes(maps[kind], noises[kind], sensing, sensors, U, white, sees, pull, Z, work)
+                _covariance_slopes(
+                    maps[kind], noises[kind], sensing, sensors, U, white, sees, pull, sensed, dP, Z, work
+                )
             for j in range(n):
                 change, size = 0.0, 0.0
                 for i in range(j + 1):

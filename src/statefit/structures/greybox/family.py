@@ -89,7 +89,7 @@ class GreyBox:
         cells = sorted([*faults.tolist(), *np.column_stack([samples.rows[rows], len(data.inputs) + outputs]).tolist()])
         outliers = tuple((row, (*data.inputs, *data.outputs)[channel]) for row, channel in cells)
         notes += [say.outliers(len(outliers), [name for _, name in outliers])] if outliers else []
-        notes += verdict.notes(physics, constants, fit, found.starts)
+        notes += verdict.notes(physics, constants, found)
         focus = "simulation" if options.focus == "simulation" else "prediction"
         info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
         names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}

@@ -8,46 +8,59 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.structures.greybox.guesses import alike
 from statefit.structures.greybox.point import Point
 from statefit.structures.greybox.problem import Fit, Problem
-from statefit.structures.greybox.search import searched
+from statefit.structures.greybox.search import Search, equals, first_fit
 from statefit.structures.greybox.spikes import spikes
 from statefit.structures.greybox.spread import Spread
 
 _EXCERPT = 1500  # rows on which the starts race
 _GROWTH = 8  # each later stage has this many times the rows, so that it starts near its own optimum
+_NEAR, _RIVALS = 12.0, 3  # so many optima, within this chi-squared of the best on the excerpt, go on to more rows
 _ROUNDS = 6  # of finding spikes and fitting without them; each finds those about ten times smaller
 _SETTLED = 0.02  # the share of the spikes that may still change, with no further fit
 
 
 @dataclass(frozen=True)
 class Found:
-    """spread: the fit, with its errors. set_aside: a mask of the spikes. starts: the search's fits, best first."""
+    """spread: the fit, with its errors. set_aside: a mask of the spikes. optima: rough fits, best first.
+
+    doubtful: whether the search ran out of starts, with a best fit that looks unsound and was found only once.
+    """
 
     spread: Spread
     set_aside: Array
-    starts: list[Fit]
+    optima: list[Fit]
+    doubtful: bool
 
 
 def fitted(problem: Problem, choose_noise: bool) -> Found:
-    pilot = problem.excerpt(_EXCERPT)
-    starts = searched(pilot)
-    aside, fit = _without_spikes(pilot, starts[0], np.zeros(pilot.samples.y.shape, bool), Problem.rough)
-    if aside.any():  # they may have misled the search
-        starts = searched(pilot.without(aside))
-        fit = min(fit, starts[0], key=lambda each: each.cost)
-    rows = _EXCERPT
-    while pilot is not problem:
-        rows *= _GROWTH
-        spiky, pilot = aside.any(), problem.excerpt(rows)
-        aside = np.zeros(pilot.samples.y.shape, bool)
+    rows, part = _EXCERPT, problem.excerpt(_EXCERPT)
+    aside, fit = _without_spikes(part, first_fit(part), np.zeros(part.samples.y.shape, bool), Problem.rough)
+    # Spikes may have misled the first fit.
+    search = Search(part.without(aside), [fit, first_fit(part.without(aside))] if aside.any() else [fit])
+    optima = search.fits
+    while part is not problem:
+        rivals = _distinct(equals(optima, _NEAR)) if rows == _EXCERPT else optima[:1]
+        spiky, rows = spikes(part, optima[0].errors, aside).any(), rows * _GROWTH
+        part = problem.excerpt(rows)
+        aside = np.zeros(part.samples.y.shape, bool)
         if spiky:
-            aside = spikes(pilot, pilot.errors(fit.plant), aside)
-        if pilot is not problem:
-            aside, fit = _without_spikes(pilot, pilot.without(aside).rough(fit.plant), aside, Problem.rough)
-    aside, fit = _without_spikes(problem, problem.without(aside).polished(fit.plant), aside, Problem.polished)
-    spread = Spread(fit)
-    return Found(_quieter(problem.without(aside), spread) if choose_noise else spread, aside, starts)
+            aside = spikes(part, part.errors(optima[0].plant), aside)
+        if part is problem and len(rivals) == 1:
+            break
+        optima = sorted((part.without(aside).rough(each.plant) for each in rivals), key=lambda each: each.cost)
+    aside, fit = _without_spikes(problem, problem.without(aside).polished(optima[0].plant), aside, Problem.polished)
+    spread = _quieter(problem.without(aside), Spread(fit)) if choose_noise else Spread(fit)
+    return Found(spread, aside, optima, not search.sound and search.agreeing == 1 < len(search.fits))
+
+
+def _distinct(fits: list[Fit]) -> list[Fit]:
+    kept: list[Fit] = []
+    for fit in fits:
+        kept += [fit] * (not any(alike(fit.plant.values, other.plant.values) for other in kept))
+    return kept[:_RIVALS]
 
 
 def _without_spikes(

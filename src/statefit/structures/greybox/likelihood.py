@@ -22,12 +22,13 @@ from statefit.model.physical.balance import balance
 from statefit.model.physical.equations import Equations
 from statefit.numerics.linalg import merged, triangle
 from statefit.numerics.response import observability
-from statefit.numerics.sampling import roots, sampled
+from statefit.numerics.sampling import Sampler, roots
 from statefit.structures.greybox.constants import Constants
 from statefit.structures.greybox.point import Coordinates, Point
 from statefit.structures.greybox.samples import Samples
 
 _CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian: they then stay in the cache
+_MANY = 100  # lengths of step, past which their slopes are quicker interpolated
 _DIGITS = 1e-7  # a sensor's least noise, beside the spread of its readings
 
 
@@ -63,11 +64,12 @@ class Likelihood:
         self.floor = np.square(_DIGITS * np.maximum(spread, 1e-4 * self.level))
         self._experiments = np.concatenate([[-1], samples.experiments, [-1]])
         self._blocks = list(self._cut())
+        self._many = sum(len(block.steps) for block in self._blocks) > _MANY + 2 * len(self._blocks)
 
     def _cut(self) -> Iterator[_Block]:
         samples, n, m = self.samples, self.n, self.m
         width = 1 + len(self.constants.free) + n + m
-        entries = max(_CELLS // (width * n * (2 * n + samples.signals.shape[1])), 256)
+        entries = max(_CELLS // (width * n * (2 * n + samples.signals.shape[1])), 64)
         longest = max(4 * _CELLS // (width * m * (m + 3) // 2), 256)
         first, length = 0, longest
         while first < len(samples):
@@ -82,9 +84,9 @@ class Likelihood:
             yield _Block(rows, steps, samples.doubt[rows][doubted], kinds + 1)
             first, length = rows.stop, min(2 * length, longest)
 
-    def _tables(self, block: _Block, rates: Array, intensity: Array) -> tuple[Array, Array]:
+    def _tables(self, block: _Block, sampler: Sampler) -> tuple[Array, Array]:
         """The doubt about an input is more noise on the state."""
-        maps, noises = sampled(rates, intensity, block.steps, self.samples.signals.shape[1] - self.p - 1)
+        maps, noises = sampler.at(block.steps)
         if count := len(block.doubts):
             pushes = maps[-count:, :, self.n : self.n + self.p] * block.doubts[:, None, :, None]
             half = np.einsum("kiud,kju->kijd", pushes, pushes[..., 0])
@@ -105,9 +107,11 @@ class Likelihood:
 
         samples, n, m, width = self.samples, self.n, self.m, matrix.shape[2]
         sensing = np.zeros((m, n + samples.signals.shape[1], width))
-        sensing[:, : matrix.shape[1]], noise = matrix[n:], np.diag(np.sqrt(sensors[:, 0]))
+        sensing[:, : matrix.shape[1]], noise = matrix[n:], np.diag(np.sqrt(sensors))
+        sensed, sensors = bool(matrix[n:, :n, 1:].any()), sensors.copy()
+        sampler = Sampler(matrix[:n], intensity, samples.signals.shape[1] - self.p - 1, self._many and width > 1)
         for block in self._blocks:
-            maps, noises = self._tables(block, matrix[:n], intensity)
+            maps, noises = self._tables(block, sampler)
             if block is self._blocks[0]:
                 scale = self._scale(maps[0, :, :n, 0], matrix[n:, :n, 0])
                 first, basis = np.zeros((*starts.shape, width)), np.diag(scale)
@@ -115,12 +119,12 @@ class Likelihood:
                 if samples.before is not None:
                     first, basis = balance(matrix[:n], samples.before, scale, starts)
                 free = basis.shape[1]
-                sizes = (n, width), (n, n), (m + n, m + n, width), (n, free), (free, free + width)
+                sizes = (n, width), (n, n), (n, n * width), (n, free), (free, free + width)
                 carried: Any = tuple(map(np.zeros, sizes))
                 shifts = np.zeros((len(starts), free))
             rows = block.rows
             out = np.empty(((rows.stop - rows.start) * m * (m + 3) // 2 * (width > 1), width))
-            model = maps, noises, roots(noises, noise), block.kinds, sensing, sensors
+            model = maps, noises, roots(noises, noise), block.kinds, sensing, sensed, sensors
             record = samples.y[rows], samples.signals[rows], self._experiments[rows.start : rows.stop + 2]
             log_det, used = sensitivities(*model, *record, first, basis, scale, carried, shifts, e[rows], out)
             yield log_det, out[:used]
@@ -132,7 +136,7 @@ class Likelihood:
         e, starts = np.full(samples.y.shape, np.nan), np.zeros((len(samples.edges) - 1, self.n))
         if not np.isfinite(matrix.sum()):
             return Errors(plant, np.inf, e, starts)
-        noise = np.diag(plant.process)[:, :, None], plant.sensor[:, None].copy()
+        noise = np.diag(plant.process)[:, :, None], plant.sensor
         log_det = sum(each for each, _ in self._sweep(matrix, *noise, starts, e))
         squares = float(np.square(e).sum(where=samples.y == samples.y))
         factor = 1.0 if samples.doubt.size else max(squares / samples.readings, self._least(plant))
@@ -163,7 +167,9 @@ class Likelihood:
         values = errors.plant.values
         matrix, (misses, slopes) = self.equations.matrix(values, coordinates.changes), self._priors(values)
         priors = np.column_stack([slopes[:, None] * np.tile(coordinates.changes, (2, 1)), misses])
-        sweep = self._sweep(matrix, *coordinates.noise(), errors.starts.copy(), np.empty(errors.e.shape))
+        sweep = self._sweep(
+            matrix, coordinates.intensity(), errors.plant.sensor, errors.starts.copy(), np.empty(errors.e.shape)
+        )
         R = reduce(merged, (triangle(rows) for _, rows in sweep), triangle(priors))
         coordinates.weigh(R)
         return R

@@ -64,13 +64,13 @@ class Coordinates:
         sizes[: self.count][constants.signed[constants.free]] = 1
         self.metric[:] = sizes
 
-    def noise(self) -> tuple[Array, Array]:
-        """The states' intensity and the sensors' variances, with a last axis for the value and its slopes."""
-        n, m, disturbed = len(self.point.process), len(self.point.sensor), self.freedom.disturbed
-        duals = np.zeros((n + m, 1 + len(self.metric)))
-        duals[:, 0] = np.concatenate(self.point[1:])
-        duals[[*disturbed, *range(n, n + m)], 1 + self.count + np.arange(len(self.variances))] = self.variances
-        return np.eye(n)[:, :, None] * duals[:n], duals[n:]
+    def intensity(self) -> Array:
+        """That of the states' noise, with a last axis for the value and its slopes."""
+        process, disturbed = self.point.process, self.freedom.disturbed
+        duals = np.zeros((len(process), len(process), 1 + len(self.metric)))
+        duals[..., 0] = np.diag(process)
+        duals[disturbed, disturbed, 1 + self.count + np.arange(len(disturbed))] = process[disturbed]
+        return duals
 
     def limits(self) -> tuple[Array, Array]:
         """The least and the greatest step."""
@@ -78,7 +78,7 @@ class Coordinates:
         free = constants.free
         values, signed, unit = self.point.values[free], constants.signed[free], self.changes[free, np.arange(k)]
         bounds = np.array([constants.low[free], constants.high[free]])
-        logs = np.clip(np.log(abs(bounds / values)), -_LONGEST, _LONGEST)
+        logs = np.log(np.clip(abs(bounds / np.where(signed, values, 1.0)), np.exp(-_LONGEST), np.exp(_LONGEST)))
         steps = np.sort(np.where(signed, logs, (bounds - values) / unit), axis=0)
         floors = np.concatenate([np.zeros(len(self.freedom.disturbed)), self.freedom.floor])
         least = np.clip(floors / self.variances - 1, -_SHRINK, 0) * (self.metric[k:] > _VANISHED)

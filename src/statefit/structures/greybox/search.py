@@ -2,82 +2,108 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
-from statefit.numerics.response import observability
-from statefit.numerics.sampling import sampled
-from statefit.structures.greybox.point import Point
+from statefit.structures.greybox.guesses import exchanged, scattered, with_noise
 from statefit.structures.greybox.problem import LEASH, Fit, Problem
 from statefit.structures.greybox.spread import Spread
 
 SAME = 2.0  # in chi-squared: two fits this close are equally good
-_HORIZON = 16  # rows over which the first guess of each state's noise explains the outputs' changes
 _NUDGE = 0.03  # guesses are moved by up to this share, since equal ones may sit on a ridge of symmetry
-_MOST_STARTS = 16
-_WORK = 3e7  # rows times states squared times parameters, over all starts: a few seconds
-_AGREEING = {True: 2, False: 5}  # starts that must reach the best fit, if it looks sound and if it does not
+_FEWEST_STARTS, _MOST_STARTS = 3, 16
+_WORK = 2.5e7  # rows times states squared times parameters, over all starts: a few seconds
+_UNSETTLED = 4  # times the work, where gaps or uneven steps keep the filter from settling
+_AGREEING = {True: 2, False: 6}  # starts that must reach the best fit, if it looks sound and if it does not
 _PATTERNED = 0.5  # a correlation of successive errors that few right equations leave, even on measured records
 _ALIAS = 20.0  # in chi-squared: what an oscillation too fast for the sampling must gain over a slower one
 
 
-def searched(problem: Problem) -> list[Fit]:
-    """Rough fits, best first. The search ends when enough starts agree on the best.
+def first_fit(problem: Problem) -> Fit:
+    """From the guesses."""
+    nudges = np.random.default_rng(1).uniform(-_NUDGE, _NUDGE, len(problem.constants.free))
+    return problem.rough(with_noise(problem, scattered(problem, nudges)))
+
+
+class Search:
+    """Rough fits, the best first in `fits`. It ends when enough starts agree on the best, and is the same in every run.
 
     A false optimum mostly shows: it has lost a mode, which leaves constants free, or a pattern stays in its errors.
+    A best fit that shows neither is `sound`.
     """
-    constants, rng, fits = problem.constants, np.random.default_rng(0), list[Fit]()
-    n, free = len(problem.equations.states), constants.free
-    work = len(problem.samples) * n * n * (len(free) + n)
-    values, draw, lost, sound = constants.guess.copy(), rng.uniform(-1, 1, len(free)), np.zeros(len(free), bool), False
-    values[free] *= np.exp(_NUDGE * draw)
-    for number in range(int(np.clip(_WORK / work, 2, _MOST_STARTS)) if len(free) else 1):
-        fit = problem.rough(with_noise(problem, np.clip(values, constants.low, constants.high)))
-        best = _rank(problem, fits[0]) if fits else np.inf
-        fits = sorted([*fits, fit], key=lambda each: _rank(problem, each))
-        if _rank(problem, fit) < best - SAME:
-            lost = Spread(fit).std > 1
-            sound = not (lost.any() or _aliased(problem, fit) or pattern(fit.errors.e) > _PATTERNED)
-        costs = np.array([each.objective.unleashed(each.errors) for each in fits])
-        if np.count_nonzero(abs(costs - costs[0]) < SAME) >= _AGREEING[sound]:
-            break
-        # In turn: other guesses, their mirror image, and the best so far with only what it lost drawn anew.
-        values, draw = constants.guess.copy(), -draw if number % 3 == 1 else rng.uniform(-1, 1, len(free))
-        values[free] *= np.exp(LEASH * np.sign(draw) * np.sqrt(abs(draw)))
-        if number % 3 == 2 and lost.any():
-            values[free[~lost]] = fits[0].plant.values[free[~lost]]
-    if not np.isfinite(fits[0].cost):
-        raise DataError(
-            "The equations overflow on this record at the guesses in start, and at all others tried near them. "
-            "Check their signs, and that the guesses are in the data's units, with time in seconds."
-        )
-    return fits
+
+    def __init__(self, problem: Problem, given: list[Fit]) -> None:
+        self.problem, self.fits, self.sound = problem, list[Fit](), False
+        self._ranks: list[float] = []
+        samples, n, free = problem.samples, len(problem.equations.states), len(problem.constants.free)
+        settles = samples.readings == samples.y.size and not np.ptp(samples.steps)
+        work = len(samples) * n * n * (free + n) * (1 if settles else _UNSETTLED)
+        most = int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS)) if free else 1
+        for fit in given:
+            self._add(fit)
+        further = self._further()
+        while len(self.fits) < most and self.agreeing < _AGREEING[self.sound]:
+            self._add(next(further))
+        if not np.isfinite(self.fits[0].cost):
+            raise DataError(
+                "The equations overflow on this record at the guesses in start, and at all others tried near them. "
+                "Check their signs, and that the guesses are in the data's units, with time in seconds."
+            )
+
+    @property
+    def agreeing(self) -> int:
+        return len(equals(self.fits))
+
+    def _add(self, fit: Fit) -> None:
+        finite = bool(np.isfinite(fit.cost))
+        aliased = finite and self._aliased(fit)
+        rank = fit.cost + _ALIAS * aliased
+        if not self.fits or rank < self._ranks[0] - SAME:
+            self._lost = Spread(fit).std > 1 if finite else np.ones(len(self.problem.constants.free), bool)
+            self.sound = finite and not (self._lost.any() or aliased or pattern(fit.errors.e) > _PATTERNED)
+            self._exchanges = exchanged(self.problem, fit.plant.values) if finite else iter(())
+        place = int(np.searchsorted(self._ranks, rank, "right"))
+        self._ranks.insert(place, rank)
+        self.fits.insert(place, fit)
+
+    def _aliased(self, fit: Fit) -> bool:
+        n = len(fit.plant.process)
+        poles = np.linalg.eigvals(self.problem.equations.matrix(fit.plant.values)[:n, :n, 0])
+        return bool(abs(poles.imag).max() * self.problem.samples.usual > np.pi)
+
+    def _further(self) -> Iterator[Fit]:
+        """In turn: the best with time scales exchanged; guesses up to ten times off, and their mirror image; and the
+        best with only what it lost drawn anew."""
+        problem, rng, free = self.problem, np.random.default_rng(0), self.problem.constants.free
+        while True:
+            draw = rng.uniform(-1, 1, len(free))
+            for sign in 1, -1:
+                if (turned := next(self._exchanges, None)) is not None:
+                    yield problem.rough(with_noise(problem, turned))
+                yield self._eased(values := scattered(problem, sign * LEASH * np.sign(draw) * np.sqrt(abs(draw))))
+            if self._lost.any() and not self._lost.all():
+                values[free[~self._lost]] = self.fits[0].plant.values[free[~self._lost]]
+                yield self._eased(values)
+
+    def _eased(self, values: Array) -> Fit:
+        """With little noise on the states the likelihood has many optima. So if need be, all have noise at first."""
+        problem, point = self.problem, with_noise(self.problem, values)
+        if not self.sound and len(problem.disturbed) < (n := len(point.process)):
+            point = with_noise(problem, replace(problem, disturbed=np.arange(n)).rough(point).plant.values)
+        return problem.rough(point)
 
 
-def _rank(problem: Problem, fit: Fit) -> float:
-    return fit.cost + _ALIAS * (np.isfinite(fit.cost) and _aliased(problem, fit))
-
-
-def _aliased(problem: Problem, fit: Fit) -> bool:
-    n = len(problem.equations.states)
-    poles = np.linalg.eigvals(problem.equations.matrix(fit.plant.values)[:n, :n, 0])
-    return bool(abs(poles.imag).max() * problem.samples.usual > np.pi)
+def equals(fits: list[Fit], margin: float = SAME) -> list[Fit]:
+    """Those that are as likely as the first."""
+    costs = [each.objective.unleashed(each.errors) for each in fits]
+    return [each for each, cost in zip(fits, costs, strict=True) if abs(cost - costs[0]) < margin]
 
 
 def pattern(e: Array) -> float:
     """The largest correlation of an output's error with its next."""
     columns = (column[column == column] for column in e.T)
     return max(abs(float(own[1:] @ own[:-1])) / (float(own @ own) or 1.0) for own in columns)
-
-
-def with_noise(problem: Problem, values: Array) -> Point:
-    """The constants, with so much noise on the states that the filter follows the readings, however wrong they are."""
-    samples, n = problem.samples, len(problem.equations.states)
-    columns = (column[column == column] for column in samples.y.T)
-    change = np.array([np.square(np.diff(y)).mean() if np.ptp(y) else max(y[0] ** 2, 1.0) * 1e-6 for y in columns])
-    matrix = problem.equations.matrix(values)
-    transition = sampled(matrix[:n], np.zeros((n, n, 1)), np.array([samples.usual]))[0][0, :, :n, 0]
-    seen = observability(transition, matrix[n:, :n, 0] / np.sqrt(change)[:, None], max(_HORIZON, n))
-    effect = np.square(seen).sum(axis=1).max(axis=0)
-    return Point(values, 1 / samples.usual / np.where(effect > 0, effect, 1.0), 0.1 * change)

@@ -12,8 +12,8 @@ from statefit.basics.tables import measured, number
 from statefit.data.info import Note
 from statefit.model.physical.physics import Physics
 from statefit.structures.greybox.constants import Constants
-from statefit.structures.greybox.problem import Fit
-from statefit.structures.greybox.search import SAME, pattern
+from statefit.structures.greybox.fitting import Found
+from statefit.structures.greybox.search import equals, pattern
 
 _KNOWN = 0.25  # the relative error below which a combination is worth naming
 _MOST_COMBINED = 16  # constants among which combinations are looked for
@@ -22,8 +22,8 @@ _CHANCE = 4.0  # standard deviations of a correlation that white errors do not r
 _SLIGHT = 0.2  # a correlation of successive errors that changes the error bars by a fifth
 
 
-def notes(physics: Physics, constants: Constants, fit: Fit, starts: list[Fit]) -> list[Note]:
-    names = np.array(physics.equations.constants)
+def notes(physics: Physics, constants: Constants, fitted: Found) -> list[Note]:
+    names, fit = np.array(physics.equations.constants), fitted.spread.fit
     std, determined = physics.error_of(np.eye(len(names)))
     found = [_undetermined(physics, np.flatnonzero(~determined))] if not determined.all() else []
     bound = np.isclose(physics.values, constants.low, 1e-9, 0) | np.isclose(physics.values, constants.high, 1e-9, 0)
@@ -33,15 +33,11 @@ def notes(physics: Physics, constants: Constants, fit: Fit, starts: list[Fit]) -
             "constants make up for that. Check the bound and the equations."
         )
         found.append(Note("at-bound", message))
-    costs = np.array([each.objective.unleashed(each.errors) for each in starts])
-    equals = [each.plant.values for each, cost in zip(starts, costs, strict=True) if abs(cost - costs[0]) < SAME]
-    if len(equals) == 1 < len(starts):
-        message = (
-            f"Only one of {len(starts)} starts led to this fit, so a better one may exist. Check it with validate, "
-            "and try closer guesses."
-        )
+    if fitted.doubtful:
+        message = "Only one start led to this fit, so a better one may exist. Run validate, and try closer guesses."
         found.append(Note("search", message))
-    found += _twins(names, equals, np.where(determined, std, np.inf), len(starts[0].errors.e) / len(fit.errors.e))
+    twins, share = equals(fitted.optima), len(fitted.optima[0].errors.e) / len(fit.errors.e)
+    found += _twins(names, [each.plant.values for each in twins], np.where(determined, std, np.inf), share)
     if (size := pattern(fit.errors.e)) > max(_SLIGHT, _CHANCE * len(fit.errors.e) ** -0.5):
         message = (
             f"Each error follows the last (correlation {size:.2f}), so the equations or their noise miss something, "
@@ -51,10 +47,10 @@ def notes(physics: Physics, constants: Constants, fit: Fit, starts: list[Fit]) -
     return found
 
 
-def _twins(names: Array, equals: list[Array], std: Array, share: float) -> list[Note]:
-    """`share` is that of the rows on which the search found these `equals`."""
-    for values in equals[1:]:
-        apart = abs(values - equals[0]) > np.maximum(_APART * std / share**0.5, 0.2 * abs(equals[0]))
+def _twins(names: Array, twins: list[Array], std: Array, share: float) -> list[Note]:
+    """`share` is that of the rows on which the search found these equally likely `twins`."""
+    for values in twins[1:]:
+        apart = abs(values - twins[0]) > np.maximum(_APART * std / share**0.5, 0.2 * abs(twins[0]))
         if apart.any():
             other = ", ".join(f"{names[j]} = {number(values[j])}" for j in np.flatnonzero(apart))
             message = (

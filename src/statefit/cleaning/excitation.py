@@ -7,39 +7,45 @@ from itertools import product
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.cleaning.study import Study
 from statefit.data import notes as say
 from statefit.data.info import Note
 from statefit.numerics.linalg import triangle
 from statefit.summary.arx import significant
+from statefit.summary.windows import Windows
 
 
 def input_notes(study: Study, order: int, names: Sequence[str]) -> Iterator[Note]:
     """Inputs that are too poor, that move together, or that have no visible effect."""
-    windows = study.windows
-    p, d = windows.inputs, windows.width
-    if p == 0:
-        return
-    lags = min(windows.lags, 4 * order + 4)
-    R = windows.shortened(lags).R
-    u = R[1:, 1:].reshape(-1, lags + 1, d)[..., :p]
-    poor = False
+    if poor := [*tone_notes(study, order, names), *tie_notes(study, names)] if names else []:
+        yield from poor
+    elif idle := [name for j, name in enumerate(names) if not _acts(study, j)]:
+        yield say.no_input_effect(idle, len(idle) == len(names))
+
+
+def _lagged_inputs(windows: Windows, lags: int) -> Array:
+    """The summary's columns for the inputs, as (row, lag, input)."""
+    return windows.shortened(lags).R[1:, 1:].reshape(-1, lags + 1, windows.width)[..., : windows.inputs]
+
+
+def tone_notes(study: Study, order: int, names: Sequence[str]) -> Iterator[Note]:
+    """Inputs with too few frequencies for so many states."""
+    u = _lagged_inputs(study.windows, lags := min(study.windows.lags, 4 * order + 4))
     for j, powers in enumerate(np.linalg.eigvalsh(u.transpose(2, 1, 0) @ u.transpose(2, 0, 1))):
         if (rich := _directions(np.sqrt(abs(powers[::-1])))) < min(2 * order, lags + 1):
-            poor = True
             yield say.weak_excitation(names[j], rich, order)
-    if p > 1:
-        now = u[:, -1] / np.linalg.norm(u[:, -1], axis=0)
+
+
+def tie_notes(study: Study, names: Sequence[str]) -> Iterator[Note]:
+    """Inputs that only ever move with each other, or with an output."""
+    if len(names) > 1:
+        now = _lagged_inputs(study.windows, 0)[:, 0]
+        now = now / np.linalg.norm(now, axis=0)
         powers, mixes = np.linalg.eigh(now.T @ now)
         if powers[0] < 1e-5:
-            poor = True
             yield say.tied_inputs([name for name, share in zip(names, mixes[:, 0], strict=True) if abs(share) > 0.05])
-    for j in set(_mirrors(study)):
-        poor = True
-        yield say.mirrored(names[j])
-    idle = [name for j, name in enumerate(names) if not poor and not _acts(study, j)]
-    if idle:
-        yield say.no_input_effect(idle, len(idle) == p)
+    yield from (say.mirrored(names[j]) for j in sorted(set(_mirrors(study))))
 
 
 def _directions(sizes: np.ndarray) -> int:

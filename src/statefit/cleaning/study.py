@@ -11,7 +11,9 @@ import numpy as np
 from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.basics.errors import DataError
 from statefit.cleaning import spikes
+from statefit.cleaning.control_law import under_pid
 from statefit.cleaning.mending import Mending
+from statefit.cleaning.screening import moves_seldom
 from statefit.data.record import Record
 from statefit.numerics.response import spectral_radius
 from statefit.numerics.tails import heavy_tailed
@@ -36,6 +38,7 @@ class Study:
     guessed: whether those are so many that the summary is good for starts only, and judges nothing.
     heavy: whether what is left of the noise has heavy tails.
     calm: then, the summary without the windows that hold its very largest values.
+    pid: whether an input is a PI or PID controller's answer to the reading of the same sample.
     """
 
     windows: Windows
@@ -49,12 +52,14 @@ class Study:
     guessed: bool = False
     heavy: bool = False
     calm: Windows | None = None
+    pid: bool = False
 
     @classmethod
-    def of(cls, windows: Windows, order: int | None, feedthrough: bool | None) -> Study:
-        """From a summary alone. With `feedthrough` None, D is estimated unless there is feedback."""
-        feedback = has_feedback(windows)
-        return cls(windows, order, feedback, not feedback if feedthrough is None else feedthrough)
+    def of(cls, windows: Windows, order: int | None, feedthrough: bool | None, filled: Record | None = None) -> Study:
+        """With `feedthrough` None, D is estimated unless there is feedback. `filled` are the samples, if at hand."""
+        pid = filled is not None and under_pid(filled, windows)
+        feedback = pid or has_feedback(windows)
+        return cls(windows, order, feedback, not feedback if feedthrough is None else feedthrough, pid=pid)
 
     @cached_property
     def arx(self) -> Arx:
@@ -104,6 +109,11 @@ class Study:
         sizes = abs(self.windows.R.diagonal()[1:]).reshape(-1, self.windows.width)[:, : self.windows.inputs]
         return bool((sizes[-1] < 0.01 * sizes[0]).any())
 
+    @cached_property
+    def seldom_moves(self) -> bool:
+        """Whether an input makes only a few moves, so that no part of its response is ever repeated."""
+        return self.filled is not None and any(map(moves_seldom, self.filled.u.T))
+
     @property
     def inflation(self) -> float:
         """How much the stand-ins inflate a chi-squared statistic from the summary."""
@@ -142,7 +152,7 @@ def study(record: Record, order: int | None, feedthrough: bool | None, lags: int
     record = record.keep(kept)
     length = usable_lags(record, order, wanted)
     if not (record.gappy or len(spikes.wild_at_the_start(record, length)[0])):
-        found = Study.of(_summary(record, length, order, grow=lags is None), order, feedthrough)
+        found = Study.of(_summary(record, length, order, grow=lags is None), order, feedthrough, record)
         # Where D is held at zero, it may yet be what makes the errors Gaussian.
         for arx in (found.arx, *[Arx(found.arx.windows, True)] * (not found.feedthrough)):
             whitening = Whitening(arx.whitener, found.windows.width)
@@ -156,7 +166,7 @@ def study(record: Record, order: int | None, feedthrough: bool | None, lags: int
     z[:, record.inputs :][bad | np.isnan(record.y)] = np.nan
     set_aside = np.argwhere(bad)
     set_aside[:, 0] = np.flatnonzero(kept)[set_aside[:, 0]]
-    found = Study.of(_summary(filled, length, order, grow=lags is None), order, feedthrough)
+    found = Study.of(_summary(filled, length, order, grow=lags is None), order, feedthrough, filled)
     found = replace(
         found,
         record=record.with_samples(z),

@@ -9,7 +9,7 @@ from statefit.basics.errors import whole_number
 from statefit.data.options import Traits
 from statefit.methods.method import Method
 from statefit.model.system import System
-from statefit.selection.rules import optimum
+from statefit.structures.statespace.likeliest import optimum
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
 

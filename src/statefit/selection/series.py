@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from statefit.data.options import Options
-from statefit.selection.rules import optimum
 from statefit.sources.source import Source
 from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.scales import across_scales
+from statefit.structures.statespace.likeliest import optimum
 
 
 def series_field(source: Source, options: Options) -> list[Candidate]:

@@ -50,7 +50,8 @@ class Distributed:
     @cached_property
     def _pilot(self) -> Evidence | None:
         try:
-            return Memory(self.data, self.options, narrows=False).excerpt()
+            pilot = Memory(self.data, self.options, narrows=False)
+            return replace(pilot.excerpt(), source=pilot)
         except DataError:  # the plant rests in this part of the record
             return None
 

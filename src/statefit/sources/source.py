@@ -37,6 +37,7 @@ class Evidence:
     record: the samples that a method is given, if any are at hand.
     whole: all rows at hand, with no dead time taken out and spikes missing; and each one's number in the user's.
     before: the user's inputs at rest ahead of each experiment, if known; NaN stands for the first.
+    source: where this is only an excerpt of the record, the excerpt as a source of its own.
     """
 
     data: Data
@@ -49,6 +50,7 @@ class Evidence:
     passes: Passes | None = None
     whole: tuple[Record, Array] | None = None
     before: Array | None = None
+    source: Source | None = None
 
     @property
     def input_names(self) -> list[str]:

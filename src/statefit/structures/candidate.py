@@ -2,31 +2,86 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
+from statefit.basics.arrays import Array
 from statefit.data.info import Lazy
 from statefit.data.options import Options
 from statefit.model.model import Model
+from statefit.numerics.correlation import correlation_time
 from statefit.sources.source import Source
 
 NEAR = 16.0  # in chi-squared: a candidate that scores within this of the best may as well be the right one
+CLOSE_ENOUGH = 0.03  # of an output's spread: a plant that no model is true of changes by this much between records
 
 
-@dataclass(frozen=True)
+class Runs(Protocol):
+    """A candidate's simulation errors, in working units."""
+
+    @property
+    def parameters(self) -> int:
+        """How many fitted numbers a simulation takes."""
+
+    @property
+    def known(self) -> int:
+        """How many more describe the tones and steps that are taken out of the errors."""
+
+    def errors(self) -> Array:
+        """On the rows that it was fitted to, as (time, outputs), with NaN where there is no reading."""
+
+    def held_out(self, first: float, last: float) -> Array:
+        """Each output's mean square between these shares of the rows, from the best start, if refitted without them."""
+
+
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    """label: what it is, in a few words. model: in the user's units. score: lower is better.
+    """label: what it is, in a few words. model: in the user's units. score: in chi-squared; lower is better.
 
-    fits: whether its errors hold no pattern. parameters: about how many were fitted.
-    rough: the model without error bars or notes, where that is quicker.
+    order, parameters: how many states its plant has, and about how many numbers were fitted.
+    fits: its errors hold no pattern. believed: besides, its form is so plain that it may be taken as true.
+    simulates: it was fitted for simulation. free: it is of the free state-space form.
+    rough: the model without error bars or notes, where that is quicker. runs: the ways to simulate it.
     """
 
     label: str
     model: Lazy[Model]
     score: float = 0.0
-    fits: bool = True
+    order: int = 0
     parameters: int = 0
+    fits: bool = True
+    believed: bool = True
+    simulates: bool = False
+    free: bool = False
     rough: Lazy[Model] | None = None
+    runs: tuple[Runs, ...] = ()
+
+
+def extrapolation(y: Array) -> float:
+    """What a parameter adds to the log of the misfit under other inputs.
+
+    However quiet the sensors, a record teaches only as much as the outputs make separate excursions.
+    """
+    y = y[:: len(y) // 4096 + 1]
+    excursions = len(y) / correlation_time(np.nan_to_num(y - np.nanmean(y, axis=0)))
+    return 0.5 / max(excursions, 4)
+
+
+def blind_rows(y: Array, edges: Array, blind: int) -> tuple[int, float]:
+    """How many readings there are in the first `blind` rows of the experiments, and their mean square step."""
+    head = edges[:-1, None] + np.arange(blind + 1)
+    readings = np.where(head < edges[1:, None], y[np.minimum(head, len(y) - 1)], np.nan)
+    steps = np.concatenate([np.diff(row[~np.isnan(row)]) for row in readings])
+    return int(np.count_nonzero(~np.isnan(readings[:, :-1]))), float(steps @ steps / max(len(steps), 1))
+
+
+def blind_cost(rows: tuple[int, float], variance: float) -> float:
+    """Rows that answer to inputs from before the record are not free to leave out. Each is charged as a step from
+    the one before, which needs no model."""
+    return rows[0] * math.log(max(rows[1], variance))
 
 
 @runtime_checkable

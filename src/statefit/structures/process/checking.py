@@ -23,13 +23,16 @@ class Pattern(NamedTuple):
     freedom: int
 
 
-def pattern(objective: OutputObjective, errors: OutputErrors) -> Pattern:
-    """Regress the errors on their own past and on the inputs, through short delays and lags of every length."""
+def pattern(objective: OutputObjective, errors: OutputErrors, at_once: bool) -> Pattern:
+    """Regress the errors on their own past and on the inputs, through short delays and lags of every length.
+
+    at_once: whether the inputs of the same sample are tried too, which they may not be under feedback.
+    """
     count, plant = len(errors.e), errors.plant
     scales = 3.0 ** np.arange(1, max(np.log(objective.span / 4) / np.log(3), 1.5))
     shapes = [Path(0, 0.0, (scale, scale / 2)) for scale in scales.tolist()]
 
-    def remembered(signal: Array, first: int, before: Array) -> Array:
+    def remembered(signal: Array, first: int, before: Array, shapes: list[Path]) -> Array:
         out = np.empty((_RECENT + 2 * len(shapes), count))
         for lag, row in enumerate(out[:_RECENT], first):
             row[:lag], row[lag:] = signal[0], signal[: count - lag]
@@ -37,9 +40,14 @@ def pattern(objective: OutputObjective, errors: OutputErrors) -> Pattern:
             objective.respond(shape, 0.0, signal, before, objective.edges, out[_RECENT + 2 * k :][:2])
         return out
 
-    driven = [remembered(u, 1, first) for u, first in zip(objective.u, objective.first, strict=True)]
-    own = remembered(errors.e, 1, np.zeros(len(objective.lengths))) * objective.unblind(plant.blind)[0]
-    fitted = objective.jacobian(errors, Coordinates(plant, Limits(objective.span)))[:-1]
+    driven = [
+        remembered(u, int(not at_once), first, shapes) for u, first in zip(objective.u, objective.first, strict=True)
+    ]
+    # Over long times, fitting has itself made the errors cancel.
+    short = [shape for shape in shapes if shape.times[0] < objective.span / 100]
+    own = remembered(errors.e, 1, np.zeros(len(objective.lengths)), short) * objective.unblind(plant.blind)[0]
+    coordinates = Coordinates(plant, Limits(objective.span))
+    fitted = objective.jacobian(errors, coordinates)[: coordinates.in_paths]
     tried = [own, *(objective.whitened(rows, plant) for rows in driven)]
     M = np.vstack([errors.basis[:-1], fitted, *tried, errors.e])[:, :: 1 + count // _ROWS]
     gram = M @ M.T

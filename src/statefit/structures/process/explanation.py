@@ -118,6 +118,7 @@ class Coordinates:
             if path.input not in limits.dead:
                 table.append((path.dead, min(0.5 + sum(path.times) / 2, span / 20), 0.0, LONGEST_DEAD * span))
             table += [(t, t, max(FASTEST, t / 5), _SLOWEST * span) for t in path.times]
+        self.in_paths = len(table)
         table += [(value, 0.5, -EDGE, EDGE) for value in at.noise.parameters]
         table += [(tone, 1 / span, 2 * np.pi / span, np.pi) for tone in at.tones]
         table += [(load.time, min(0.5 + sum(at.path(load.input).times), span / 20), 0.0, np.inf) for load in at.loads]  # type: ignore[union-attr]

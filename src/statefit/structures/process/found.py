@@ -28,6 +28,12 @@ class Found:
     def errors(self) -> OutputErrors:
         return self.objective.errors(self.plant)
 
+    def on(self, objective: OutputObjective, clock: Array, stamps: Array) -> Found:
+        """Refined on the same record's rows at their own `stamps`, from the even grid at `clock`."""
+        jumps = np.searchsorted(stamps, clock[list(self.plant.jumps)] - 0.5)
+        start = self.plant._replace(jumps=tuple(jumps.tolist()))
+        return Found(objective, self.limits, refine(objective, start, self.limits, 30, 0.003).plant)
+
     @property
     def level(self) -> float:
         """The output for zero inputs, at the end of the record."""
@@ -42,7 +48,12 @@ class Found:
     def steps(self) -> Array:
         """What the jumps and loads add to the output."""
         rows = self.errors.rows
-        return sum(self.objective.part(self.errors, at) for at in (rows.jumps, *rows.loads))  # type: ignore[return-value]
+        return np.sum([self.objective.part(self.errors, at) for at in (rows.jumps, *rows.loads)], axis=0)
+
+    @cached_property
+    def events(self) -> Array:
+        """The same with the tones."""
+        return self.steps + self.objective.part(self.errors, self.errors.rows.tones)
 
     @cached_property
     def lasting(self) -> OutputErrors:

@@ -11,6 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.likelihood.entries import batch_gradients, unshrunk
 from statefit.numerics.linalg import triangle
+from statefit.structures.candidate import blind_cost, blind_rows
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Coordinates, Explanation
 from statefit.structures.process.path import Path
@@ -95,14 +96,11 @@ class OutputObjective:
     def positions(self) -> Array:
         return np.arange(len(self.y)) - self.edges[:-1].repeat(self.lengths)
 
-    def _unblind(self, blind: int) -> tuple[Array, int, float]:
-        """The rows that count, their number, and the mean square step between the readings of the others."""
+    def _unblind(self, blind: int) -> tuple[Array, tuple[int, float]]:
+        """The rows that count, and what `blind_cost` needs of the others."""
         if not blind:
-            return self.read, self.readings, 0.0
-        read, head = self.read & (self.positions >= blind), np.flatnonzero(self.read & (self.positions <= blind))
-        joined = np.diff(head) == np.diff(self.positions[head])
-        steps = np.diff(self.y[head])[joined]
-        return read, int(read.sum()), float(steps @ steps / max(len(steps), 1))
+            return self.read, (0, 0.0)
+        return self.read & (self.positions >= blind), blind_rows(np.where(self.read, self.y, np.nan), self.edges, blind)
 
     def _waves(self, tone: float) -> Array:
         return np.array([np.cos(tone * self.times), np.sin(tone * self.times)])
@@ -166,10 +164,10 @@ class OutputObjective:
         basis, R = self.whitened(signals.copy(), plant), np.zeros((experiments, rows.count, rows.count + 1))
         project(basis, 0, rows.count, rows.own, self.edges, R)
         coefficients(R, rows.own, rows.count, found := np.empty((experiments, rows.count)))
-        _, count, roughness = self.unblind(plant.blind)
+        blind = self.unblind(plant.blind)[1]
+        count = self.readings - blind[0]
         variance = float(basis[-1] @ basis[-1]) / max(count, 1) + self.floor
-        # Blind rows are not free: each is charged as a step from the one before, which needs no model.
-        cost = count * math.log(variance) + (self.readings - count) * math.log(max(roughness, variance))
+        cost = count * math.log(variance) + blind_cost(blind, variance)
         cost = cost + self.log_det(plant.noise, plant.blind) if variance < np.inf else np.inf
         return OutputErrors(plant, cost, rows, signals, basis, R, found, variance, count)
 

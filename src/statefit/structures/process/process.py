@@ -11,7 +11,7 @@ from statefit.basics.errors import DataError, whole_number
 from statefit.data.options import Options
 from statefit.sources.source import Evidence, Source
 from statefit.structures.candidate import Candidate
-from statefit.structures.process.fitting import process_candidates
+from statefit.structures.process.fitting import process_candidates, process_simulators
 from statefit.structures.process.path import MOST_LAGS
 from statefit.structures.process.readings import Readings
 from statefit.structures.process.search import Wishes
@@ -59,17 +59,18 @@ class Process:
             raise DataError("A process model describes the effect of inputs, and there are none. Give u.")
         if (pairs := len(source.data.inputs) * len(source.data.outputs)) > MOST_PAIRS:
             raise DataError(f"There are {pairs} pairs of output and input, and the limit is {MOST_PAIRS}. Fit fewer.")
-        if (options.order or options.integrators) and len(source.data.outputs) > 1:
-            raise ValueError("With several outputs, give Process(lags=, integrates=) in place of order or integrators.")
+        if options.integrators and len(source.data.outputs) > 1:
+            raise ValueError("With several outputs, give Process(integrates=) in place of integrators.")
         if (evidence := source.excerpt()) is None or evidence.whole is None:
             raise DataError("A process model needs samples in which the outputs move. Pass them to fit.")
-        readings = Readings.stamped(evidence) or Readings.of(*evidence.whole)
-        if not (field := process_candidates(evidence, readings, self.wishes(evidence, options))):
+        fitted = process_simulators if options.focus == "simulation" else process_candidates
+        readings = Readings.of(*evidence.whole)
+        if not (field := fitted(evidence, readings, self.wishes(evidence, options), options.order)):
             raise DataError(
                 f"No process model of the form that was asked for can be fitted to {len(readings.record)} samples. "
                 "Record for longer, or ask for fewer lags; order must be the sum of all lags and integrators."
             )
-        return field
+        return field[:1] if options.focus == "simulation" else field
 
     def wishes(self, evidence: Evidence, options: Options) -> list[Wishes]:
         """For each of the record's outputs."""
@@ -101,10 +102,9 @@ class Process:
                     lags=self.lags,
                     zeros=0 if self.lags == 1 and self.zeros is None else self.zeros,
                     integrates=integrates,
-                    order=options.order,
+                    order=options.order if shape[0] == 1 else None,
                     integrators=options.integrators or None,
                     moving={"rest": False, "free": True}.get(options.initial),
-                    coloured=options.focus != "simulation",
                 )
             )
         return wishes

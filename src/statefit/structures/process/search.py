@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.cleaning.screening import moves_seldom
 from statefit.likelihood.refine import refine
+from statefit.numerics.correlation import correlation_time
+from statefit.structures.candidate import CLOSE_ENOUGH, extrapolation
 from statefit.structures.disturbances.finding import Onsets, best_tone
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation, Limits, Load
@@ -23,7 +26,8 @@ from statefit.structures.process.scan import Scan
 MOST_STEPS, MOST_TONES = 6, 4  # for one output; more are better told as wander, or as coloured noise
 _ROUNDS = 20
 _SHAPES = ("lag", "zero", "integrator", "pair", "ring")
-_FEW = 3.5  # an input's whole travel over its range: with less, no part of its response is ever repeated
+_LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
+_PLAINLY = math.log(2)  # where a start in motion could steal the response, it must halve that variance
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,8 @@ class Wishes:
 
     inputs: those that may have an effect; `required`: those that must. dead: the known dead times, by input.
     lags, zeros, integrates: of each path. order, integrators: of all paths together.
-    moving: whether the start is in motion. coloured: whether the noise may be.
+    moving: whether the start is in motion. disturbed: whether it has disturbances; else it is
+        fitted for simulation.
     """
 
     inputs: tuple[int, ...]
@@ -44,14 +49,13 @@ class Wishes:
     order: int | None = None
     integrators: int | None = None
     moving: bool | None = None
-    coloured: bool = True
+    disturbed: bool = True
 
     def breaches(self, plant: Explanation) -> int:
         pairs: list[tuple[Any, int]] = [(self.order, plant.order), (self.moving, plant.moving)]
         pairs += [(self.integrators, sum(path.integrates for path in plant.paths))]
         for path in plant.paths:
             pairs += [(self.lags, len(path.times)), (self.zeros, path.zeros), (self.integrates, path.integrates)]
-        pairs += [] if self.coloured else [(0, plant.noise.order)]
         missing = sum(plant.path(j) is None for j in self.required)
         return 10 * missing + sum(abs(wanted - found) for wanted, found in pairs if wanted is not None)
 
@@ -78,7 +82,10 @@ class Search:
 
     def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
         self.objective, self.scans, self.wishes = objective, scans, wishes
-        self.limits, self.price = Limits(objective.span, wishes.dead), math.log(max(objective.readings, 8))
+        self.limits, self.price = (
+            Limits(objective.span, wishes.dead),
+            max(math.log(objective.readings + 8), _LEAST_GAIN * objective.readings),
+        )
         self.seen: dict[tuple[Any, ...], Scored] = {}
 
     def charge(self, errors: OutputErrors) -> float:
@@ -90,7 +97,9 @@ class Search:
         count = plant.parameters + rows.own * (len(self.objective.lengths) - 1)
         count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
         late = sum(math.log1p(path.dead / (1 + sum(path.times))) for path in plant.paths)
-        return count * self.price + 2 * late
+        rare = late / 3 + sum(path.zeros * (1 + path.integrates) for path in plant.paths) / 3
+        stolen = _PLAINLY * errors.count * plant.moving * any(path.input in self._rare_moves for path in plant.paths)
+        return (count + rare * (1 if self.wishes.disturbed else 3)) * self.price + stolen
 
     def fitted(self, plant: Explanation, iterations: int, only: int | None = None, tolerance: float = 0.1) -> Scored:
         limits = self.limits if only is None else replace(self.limits, only=only)
@@ -111,11 +120,11 @@ class Search:
     def polish(self, rough: Explanation) -> Scored:
         """Carry on from the search of fewer rows. Only the disturbances, which those may have hidden, are searched."""
         best = self.fitted(rough, 10)
-        for _ in range(MOST_TONES + MOST_STEPS):
+        for _ in range((MOST_TONES + MOST_STEPS) * self.wishes.disturbed):
             errors = self.objective.errors(best.plant)
             others = [
                 *self._more(errors),
-                *[self._coloured(errors)] * (not best.plant.noise.ma and self.wishes.coloured),
+                *[self.coloured(errors)] * (not best.plant.noise.ma),
             ]
             found = min((self.fitted(other, 1, -1) for other in others), key=_rank, default=best)
             if found.score > best.score - 0.5:
@@ -124,7 +133,16 @@ class Search:
         return best
 
     def run(self) -> Scored:
-        best = self._first()
+        best, exact = self._first(), self.objective.floor
+        if not self.wishes.disturbed:
+            # Errors that are correlated over so many rows count as one, and a parameter gains that much by chance.
+            e, count = self.objective.errors(best.plant).e, self.objective.readings
+            alike = correlation_time(e[:, None])
+            self.price = max(self.price, float(np.clip(alike * math.log(count / alike + 3), 0.02 * count, 0.3 * count)))
+            self.price += 2 * count * extrapolation(self.objective.y[self.objective.read, None])
+            self.objective.floor = (CLOSE_ENOUGH * float(self.objective.y[self.objective.read].std())) ** 2
+            plants, self.seen = [one.plant for one in self.seen.values()], {}
+            best = min((self.fitted(plant, 0) for plant in plants), key=_rank)
         for _ in range(_ROUNDS):
             errors = self.objective.errors(best.plant)
             found = self._step(best, self._near(errors))
@@ -133,6 +151,7 @@ class Search:
             if found is None:
                 break
             best = found
+        self.objective.floor = exact
         return self.fitted(best.plant, 30, tolerance=0.003)
 
     def _step(self, best: Scored, moves: Iterable[tuple[Explanation, int | None]]) -> Scored | None:
@@ -189,11 +208,11 @@ class Search:
                 moving = plant.moving or (path.integrates and wishes.moving is None)  # the scan allowed for a ramp
                 start = plant.with_path(j, path)._replace(noise=Noise(), moving=moving)
                 yield (
-                    self._coloured(self.objective.errors(start)) if drifting and wishes.coloured else start,
+                    self.coloured(self.objective.errors(start)) if drifting and wishes.disturbed else start,
                     self._only(j),
                 )
 
-    def _coloured(self, errors: OutputErrors) -> Explanation:
+    def coloured(self, errors: OutputErrors) -> Explanation:
         """With the first-order noise, of a rough grid, that whitens what is left best."""
         rest, plant, objective = self.objective.rest(errors)[None], errors.plant, self.objective
 
@@ -216,8 +235,10 @@ class Search:
                 for _, ring in self.scans[j].best(self._left(errors), ("ring",), bool(plant.noise.ma), path.dead):
                     if ringing := with_ring(path, ring):
                         yield plant.with_path(j, ringing), self._only(j)
-        others = [*self._starts(plant), *self._fewer(plant), *self._more(errors)]
-        others += [plant._replace(noise=noise) for noise in plant.noise.neighbours()] or [self._coloured(errors)]
+        others = list(self._starts(plant))
+        if wishes.disturbed:
+            others += [*self._fewer(plant), *self._more(errors)]
+            others += [plant._replace(noise=noise) for noise in plant.noise.neighbours()] or [self.coloured(errors)]
         yield from ((other, self._only(-1)) for other in others)
 
     def _far(self, errors: OutputErrors) -> Iterator[tuple[Explanation, int | None]]:
@@ -251,13 +272,8 @@ class Search:
     @cached_property
     def _rare_moves(self) -> dict[int, Array]:
         """The rows at which each input moves, for those that move only a few times."""
-        found = {}
-        for j in self.wishes.inputs:
-            u = self.objective.u[j]
-            coarse = np.append(u[0], u[: len(u) // (size := len(u) // 100 + 1) * size].reshape(-1, size).mean(axis=1))
-            if abs(np.diff(coarse)).sum() < _FEW * np.ptp(u) < 2 * _FEW * np.ptp(coarse):
-                found[j] = np.flatnonzero(abs(np.diff(u)) > 0.1 * np.ptp(u))
-        return found
+        inputs = {j: self.objective.u[j] for j in self.wishes.inputs}
+        return {j: np.flatnonzero(abs(np.diff(u)) > 0.1 * np.ptp(u)) for j, u in inputs.items() if moves_seldom(u)}
 
     def _more(self, errors: OutputErrors) -> Iterator[Explanation]:
         """With the tone, the jump and the loads that explain most, where they come near to paying their way.

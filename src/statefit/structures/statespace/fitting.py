@@ -11,6 +11,7 @@ from statefit.data import notes as say
 from statefit.data.info import Info, Lazy, Note
 from statefit.data.options import Options
 from statefit.likelihood.refine import refine
+from statefit.model.model import Model
 from statefit.numerics.response import spectral_radius
 from statefit.sources.source import Evidence, Passes, Source
 from statefit.starts.plant import Estimate
@@ -27,24 +28,40 @@ Estimator = Callable[[Problem], Estimate | Optimum]
 
 
 def candidate(source: Source, options: Options, estimator: Estimator) -> Candidate:
-    evidence = source.summary(dead_time(source, options))
-    start = None if options.start is None else evidence.start(options.start)
-    problem = Problem(options, evidence.study, evidence.record, start)
-    found, info = by_regression(problem) or estimator(problem), Info()
+    evidence, problem = posed(source, options)
+    found = by_regression(problem) or estimator(problem)
     if isinstance(found, Optimum):
         found, problem = _with_second_pass(found, problem, evidence, estimator)
-        estimate, feedthrough, info = found.estimate(problem.study), found.fit.structure.feedthrough, found.info
-        if evidence.passes and estimate.uncertainty and found.on_samples:
-            estimate.uncertainty.get()  # now, while the cluster is there
-    else:
-        estimate, feedthrough = found, problem.feedthrough
-        if not (options.order or options.traits.outputs_are_states):
-            info = Info(orders=order_table(problem.study, problem.ranking.scores))
-    estimate = completed(estimate, problem.study, feedthrough)
-    notes = (*estimate.notes, *_notes(estimate, info, problem, feedthrough, evidence.input_names))
-    info = replace(info, method=options.method, lags=problem.study.windows.lags, history=estimate.history, notes=notes)
-    model = Lazy(lambda: evidence.model(estimate, info, feedthrough, options.traits.outputs_are_states))
-    return Candidate(f"state space of order {len(estimate.A)}", model)
+    return candidate_of(evidence, problem, found)
+
+
+def posed(source: Source, options: Options) -> tuple[Evidence, Problem]:
+    """The record with its dead time taken out, and what a method is given of it."""
+    evidence = source.summary(dead_time(source, options))
+    start = None if options.start is None else evidence.start(options.start)
+    return evidence, Problem(options, evidence.study, evidence.record, start)
+
+
+def candidate_of(evidence: Evidence, problem: Problem, found: Estimate | Optimum) -> Candidate:
+    options, order = problem.options, len((found.fit.plant if isinstance(found, Optimum) else found).A)
+
+    def model() -> Model:
+        if isinstance(found, Optimum):
+            estimate, feedthrough, info = found.estimate(problem.study), found.fit.structure.feedthrough, found.info
+            if evidence.passes and estimate.uncertainty and found.on_samples:
+                estimate.uncertainty.get()  # now, while the cluster is there
+        else:
+            chosen = not (options.order or options.traits.outputs_are_states)
+            estimate, feedthrough = found, problem.feedthrough
+            info = Info(orders=order_table(problem.study, problem.ranking.scores) if chosen else ())
+        estimate = completed(estimate, problem.study, feedthrough)
+        notes = (*estimate.notes, *_notes(estimate, info, problem, feedthrough, evidence.input_names))
+        info = replace(
+            info, method=options.method, lags=problem.study.windows.lags, history=estimate.history, notes=notes
+        )
+        return evidence.model(estimate, info, feedthrough, options.traits.outputs_are_states)
+
+    return Candidate(f"state space of order {order}", Lazy(model), order=order, free=True)
 
 
 def dead_time(source: Source, options: Options) -> Array | None:

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from statefit.basics.arrays import Array
 from statefit.cleaning.study import Study
 from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
+from statefit.numerics.correlation import correlation_time
 from statefit.numerics.response import spectral_radius
 from statefit.starts.plant import Plant
 from statefit.structures.statespace.maximum import affordable, work_per_sample
@@ -73,10 +73,14 @@ class Simulation:
         if not grows(growth, whole.record) or freedom.poles.radius < 1:
             return whole
         pieces, starts = cls(study, freedom, growth), list(study.starts(min(likeliest.order, 8)))
-        stable = copy(whole)
-        stable.record = pieces.record
-        growing, settling = (job.of(job.race(starts, 6e8).plant) for job in (pieces, stable))
+        growing, settling = (job.of(job.race(starts, 6e8).plant) for job in (pieces, whole.on(pieces.record)))
         return pieces if growing < 0.85 * settling else whole
+
+    def on(self, record: Record) -> Simulation:
+        """The same job on other rows."""
+        other = copy(self)
+        other.record = record
+        return other
 
     def objective(self, order: int, work: float) -> SampleObjective:
         return SampleObjective(affordable(self.record, order, work), spread=self.spread)
@@ -101,16 +105,13 @@ class Simulation:
 
     def imitating(self, plant: Plant) -> Simulation:
         """The same job, with that plant's simulation in place of the measured outputs."""
-        errors, other = self.errors(plant), copy(self)
-        z = self.record.z.copy()
+        errors, z = self.errors(plant), self.record.z.copy()
         z[:, self.record.inputs :] -= errors.e @ errors.plant.root.T
-        other.record = self.record.with_samples(z)
-        return other
+        return self.on(self.record.with_samples(z))
 
     def promise(self, order: int) -> float:
-        """The least misfit of the starts of a few orders up to this one."""
-        orders = {min(order, n) for n in (2, 8, 32)}
-        return min(self.of(plant) for n in orders for plant in self.study.starts(n))
+        """The misfit of a quick fit of at most this order."""
+        return self.of(self.race(list(self.study.starts(min(order, 4))), 3e8).plant)
 
     def refined(self, objective: SampleObjective, plant: Plant, steps: int) -> Refined[Any]:
         # These errors are far from white, so a gain that is large in chi-squared can still be nothing.
@@ -145,7 +146,7 @@ class Simulation:
             starts = [*self.study.starts(order), *([likeliest] if order == likeliest.order else [])]
             plants[order] = self.race(starts, 6e8).plant
             errors = self.errors(plants[order])
-            chance = order * (record.inputs + record.outputs) * _correlation_time(errors.e) / errors.counts.sum()
+            chance = order * (record.inputs + record.outputs) * correlation_time(errors.e) / errors.counts.sum()
             scores[order] = np.log(self.misfit(errors) + 1e-12) + min(chance, 0.05 * order) + 0.01 * order
             best = min(scores, key=scores.__getitem__)
             least_misfit = np.exp(scores[best] - 0.01 * order - 0.1)
@@ -153,21 +154,3 @@ class Simulation:
             if sum(n > best for n in scores) >= 3 - (best > 12) and least_misfit < min(self.of(likeliest), 0.6):
                 break
         return plants[best], scores
-
-    def generalises(self, plant: Plant, rival: Plant) -> bool:
-        """Whether, refitted to each half of the record, it simulates the other half twice as well as the rival."""
-        first = np.arange(len(self.record)) < len(self.record) // 2
-        for seen in first, ~first:
-            train, test = copy(self), copy(self)
-            train.record, test.record = self.record.keep(seen), self.record.keep(~seen)
-            refitted = train.refined(train.objective(plant.order, 1e9), self.bare(plant), 20).plant
-            if not 2 * test.of(refitted) < test.of(rival):
-                return False
-        return True
-
-
-def _correlation_time(e: Array) -> float:
-    """The number of samples that count as one: the sum of the squared autocorrelations, averaged over outputs."""
-    power = np.square(abs(np.fft.rfft(np.nan_to_num(e[:8192], posinf=0, neginf=0), axis=0))) + 1e-100
-    smooth = power[: len(power) // 2 * 2].reshape(-1, 2, e.shape[1])
-    return float(np.maximum((smooth[:, 0] * smooth[:, 1]).mean(axis=0) / power.mean(axis=0) ** 2, 1).mean())

@@ -1,0 +1,57 @@
+"""Inputs that are a PI or PID controller's answer to an output.
+
+Such an input holds the reading of the same sample, noise and all, so the controller's inverse predicts that reading
+better than the plant can, and no criterion rejects it. Nor does a test for feedback see it, since the input's own
+past tells all that the outputs' past does. The law has to be found, and is known by its integral action.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.data.record import Record
+from statefit.summary.windows import Windows
+
+_ROWS = 5000
+_SMOOTH = 0.5  # an input's least correlation with its last value: integral action makes it persist
+_SHARE = 0.15  # of the variance of the input's second difference, which the reading of the same sample explains
+
+
+def smooth_inputs(windows: Windows) -> Array:
+    """A mask of the inputs that are far from white."""
+    d, p = windows.width, windows.inputs
+    R = windows.R[1 : 1 + 2 * d, 1 : 1 + 2 * d]
+    unit = R / np.linalg.norm(R, axis=0)
+    return np.einsum("ij,ij->j", unit[:, :p], unit[:, d : d + p]) > _SMOOTH
+
+
+def under_pid(record: Record, windows: Windows) -> bool:
+    """Whether any input follows such a law of any output. `record` has no gaps, and `windows` summarises it."""
+    if not (smooth := np.flatnonzero(smooth_inputs(windows))).size:
+        return False
+    part = record.excerpt(_ROWS)
+    steps, within = np.diff(part.z, axis=0), part.positions[3:] >= 3
+    return any(_follows(steps[:, j], y, within) for j in smooth for y in steps[:, part.inputs :].T)
+
+
+def _follows(du: Array, dy: Array, within: Array) -> bool:
+    """In second differences, u[t] is a sum of three changes of y, but for the few rows where the setpoint moves."""
+    target, X = np.diff(du)[1:], np.column_stack([dy[2:], dy[1:-1], dy[:-2]])
+    rows = within & (target != 0)  # at a limit, or at rest, the law does not show
+    if rows.sum() < max(40, 0.2 * len(rows)):
+        return False
+    target, X = target[rows], X[rows]
+    usual = abs(target) <= np.quantile(abs(target), 0.97)
+    for _ in range(2):
+        law = np.linalg.lstsq(X[usual], target[usual])[0]
+        left = abs(target - X @ law)
+        usual = left <= np.quantile(left, 0.95)
+    earlier = target[usual] - X[usual, 1:] @ np.linalg.lstsq(X[usual, 1:], target[usual])[0]
+    if not left[usual] @ left[usual] < (1 - _SHARE) * (earlier @ earlier):
+        return False
+    # The sum of the taps is the integral gain, and has the sign of the proportional gain. Where a plant answers
+    # within the sample, its response goes on growing, and that gives the other sign.
+    proportional, integral = -law[1] - 2 * law[2], law.sum()
+    doubt = np.sqrt(np.square(left[usual]).mean() * np.linalg.pinv(X[usual].T @ X[usual]).sum())
+    return bool(doubt / 3 < integral * np.sign(proportional) < 0.7 * abs(proportional))

@@ -1,0 +1,85 @@
+"""The default's field: free state-space and process candidates, on the same rows and under one score.
+
+Each step is taken only while the best candidate so far leaves room for a better one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from statefit.cleaning.control_law import smooth_inputs
+from statefit.data.options import Options
+from statefit.selection.held_out import by_simulation
+from statefit.selection.series import series_field
+from statefit.sources.source import Evidence, Source
+from statefit.structures.candidate import Candidate
+from statefit.structures.process.fitting import process_candidates, process_simulators
+from statefit.structures.process.path import MOST_LAGS
+from statefit.structures.process.process import Process
+from statefit.structures.process.readings import Readings
+from statefit.structures.statespace.family import FreeForm
+from statefit.structures.statespace.fitting import candidate
+from statefit.structures.statespace.likeliest import optimum
+
+MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unasked
+
+
+def default_field(source: Source, options: Options, process: bool = True) -> list[Candidate]:
+    evidence = source.excerpt()
+    if not (evidence.study.windows.inputs if evidence else source.data.inputs):
+        return series_field(source, options)
+    if evidence is None or evidence.whole is None:  # only a summary is at hand
+        return [candidate(source, options, optimum)]
+    field = _of_samples(
+        FreeForm(evidence.source or source, options), evidence, process and _suits_process(evidence, options)
+    )
+    if evidence.source is None:
+        return field
+    # The choice was made on an excerpt. The free form can go on over all the rows.
+    winner = min(field, key=lambda one: one.score)
+    if winner.free:
+        chosen = replace(options, order=winner.order, focus="simulation") if winner.simulates else options
+        return [candidate(source, chosen, optimum)]
+    return field
+
+
+def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candidate]:
+    options, study = free.options, evidence.study
+    by_likelihood = options.focus != "simulation"
+    # Under white inputs the free form is as good as any, if it is right at all.
+    white = not (process and smooth_inputs(study.windows).any())
+    if by_likelihood and white and free.likeliest.believed and not (process and free.may_hold_disturbances):
+        return [free.likeliest]
+    assert evidence.whole is not None
+    readings, field = Readings.of(*evidence.whole), []
+    wishes = Process().wishes(evidence, options) if process else []
+    if process and by_likelihood:
+        field = process_candidates(evidence, readings, wishes, options.order)
+        # No free form predicts better than errors with no pattern allow.
+        if field and field[0].believed and not _may_share_states(field[0]):
+            return field
+    field.append(replace(free.likeliest, score=free.score(readings.record)))
+    best = min(field, key=lambda one: one.score)
+    if by_likelihood and (best.believed or options.focus == "prediction"):
+        return field
+    simulators = free.simulators()
+    if process:
+        simulators += process_simulators(evidence, readings, wishes, options.order)
+    others = [*field[:-1][:1], field[-1]] * by_likelihood
+    assert study.record is not None
+    return by_simulation(others + simulators, study.record.y)
+
+
+def _may_share_states(process: Candidate) -> bool:
+    """Whether a free form could do with fewer parameters: it has one dead time for each input, for all outputs."""
+    model = (process.rough or process.model).get()
+    return len(model.outputs) > 1 and bool((model.delay - model.taps.shortest() <= 2).all())
+
+
+def _suits_process(evidence: Evidence, options: Options) -> bool:
+    """Whether a process model could keep the user's options, and be any gain."""
+    study = evidence.study
+    pairs, several = study.windows.inputs * study.windows.outputs, study.windows.outputs > 1
+    unfit = options.order and not pairs <= options.order <= pairs * (MOST_LAGS + 1)
+    barred = options.feedthrough or (options.integrators and several) or evidence.transforms
+    return not (barred or unfit or pairs > MOST_PAIRS or study.arx.exact)

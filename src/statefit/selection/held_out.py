@@ -1,0 +1,71 @@
+"""The score where no candidate is true: the log of the error to expect of a simulation of other rows.
+
+On a measured plant the errors are far from white, and Schwarz's criterion buys every parameter. One-step errors
+also say little of the slow response, which is what users simulate and tune by.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.numerics.correlation import correlation_time
+from statefit.structures.candidate import CLOSE_ENOUGH, NEAR, Candidate, Runs, extrapolation
+
+_FOLDS = 3
+_TIE = 0.1  # candidates within this of the best are near ties
+_PER_STATE = 0.01  # what a state must gain, so that of near ties the simplest wins
+_PER_EVENT = 0.05  # and each parameter of a tone or a step, since those will not be known on other rows
+_BEHIND = 0.4  # how far behind on the fitted rows a candidate may be, and yet win on the others
+_NEGLIGIBLE = 0.02  # what a candidate's parameters can gain by chance, below which leaving rows out tells nothing
+
+
+def by_simulation(field: list[Candidate], y: Array) -> list[Candidate]:
+    """The field with new scores. `y` holds the outputs in working units."""
+    spread, price = np.nanstd(y, axis=0), extrapolation(y) / y.shape[1]
+    trials = [
+        min((_Trial(one, runs, spread, price) for runs in one.runs), key=lambda trial: trial.score) for one in field
+    ]
+    best = min(trials, key=lambda trial: trial.score)
+    finalists = [trial for trial in trials if trial.score < best.score + _BEHIND + min(best.chance, 1)]
+    scores = {trial: trial.score for trial in trials}
+    if len(finalists) > 1 and max(trial.chance for trial in finalists) > _NEGLIGIBLE:
+        # A refit has fewer rows than the candidate had, so the truth lies between the two.
+        scores = {trial: (trial.score + trial.held_out()) / 2 for trial in finalists}
+        behind = min(scores.values()) - best.score
+        scores |= {trial: trial.score + behind for trial in trials if trial not in scores}
+    DEBUG.extend(
+        (t.candidate.label, t.score - t.charges, t.chance, t.held_out() - t.charges)
+        for t in finalists
+        if DEBUG and DEBUG[0][0] == ""
+    )
+    return [replace(trial.candidate, score=scores[trial] * NEAR / _TIE) for trial in trials]
+
+
+class _Trial:
+    """chance: what the parameters would gain on the fitted rows if they explained nothing."""
+
+    def __init__(self, candidate: Candidate, runs: Runs, spread: Array, price: float) -> None:
+        self.candidate, self.runs, self.spread, e = candidate, runs, spread, runs.errors()
+        share = correlation_time(np.nan_to_num(e)) / max(np.count_nonzero(~np.isnan(e)), 1)
+        self.chance = share * runs.parameters
+        self.charges = _PER_STATE * candidate.order + price * runs.parameters + (_PER_EVENT + share) * runs.known
+        if candidate.fits and not candidate.simulates:
+            # It misses only what disturbances did, so another must gain more than it could by following those.
+            self.charges -= 1.5 * np.sqrt(share)
+        self.score = self._of(np.nanmean(np.square(e), axis=0))
+        self.score += min(self.chance, 0.05 * candidate.order) * candidate.simulates
+
+    def held_out(self) -> float:
+        folds = pairwise(np.linspace(0, 1, _FOLDS + 1))
+        return self._of(np.nanmean([self.runs.held_out(*fold) for fold in folds], axis=0))
+
+    def _of(self, squares: Array) -> float:
+        misfit = np.nanmean(np.sqrt(squares / self.spread**2 + CLOSE_ENOUGH**2))
+        return float(np.log(min(np.nan_to_num(misfit, nan=np.inf), 1e3)) + self.charges)
+
+
+DEBUG: list = []

@@ -1,0 +1,127 @@
+"""The free state-space form's candidates: the most likely model, and those fitted for simulation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.cleaning.control_law import smooth_inputs
+from statefit.data.options import Options
+from statefit.data.record import Record
+from statefit.likelihood.refine import Refined, refine
+from statefit.likelihood.sample_errors import SampleObjective
+from statefit.sources.source import Source
+from statefit.structures.candidate import Candidate, blind_cost, blind_rows
+from statefit.structures.statespace.fitting import candidate_of, posed
+from statefit.structures.statespace.likeliest import most_likely_optimum, simulating
+from statefit.structures.statespace.maximum import affordable, parameters
+from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.simulation import Simulation, plainly_stable
+
+
+class FreeForm:
+    """Each fit is made on first use."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source, self.options = source, options
+
+    @cached_property
+    def _posed(self) -> Any:
+        return posed(self.source, self.options)
+
+    @cached_property
+    def _optimum(self) -> Optimum:
+        problem = self._posed[1]
+        return most_likely_optimum(problem, tentative=not problem.certain_order)
+
+    @cached_property
+    def _simulation(self) -> Simulation:
+        return Simulation.suited(self._posed[1].study, self._optimum.fit.structure, self._optimum.fit.plant)
+
+    def _candidate(self, found: Optimum, words: str = "") -> Candidate:
+        (evidence, problem), n = self._posed, found.fit.plant.order
+        windows, simulates = problem.study.windows, found.info.focus == "simulation"
+        count = parameters(n, windows.inputs, windows.outputs) - simulates * n * windows.outputs
+        count += windows.outputs * (1 + windows.inputs * found.fit.structure.feedthrough) + np.count_nonzero(
+            evidence.delay
+        )
+        runs = _Runs(self, found, count + n - (not simulates) * n * windows.outputs)
+        one = candidate_of(evidence, problem, found)
+        return replace(one, label=one.label + words, parameters=count, simulates=simulates, runs=(runs,))
+
+    @cached_property
+    def likeliest(self) -> Candidate:
+        problem, likely = self._posed[1], self._optimum.likely
+        study = problem.study
+        fits = not (likely.lacks_fit or study.coarse)
+        # Where the gains from more states only fade, the plant is not of any order.
+        believed = fits and not likely.may_lack_fit and (study.feedback or problem.certain_order)
+        believed = believed and (study.feedback or not (self._smooth and (likely.strained or study.seldom_moves)))
+        return replace(self._candidate(self._optimum), fits=fits and not likely.strained, believed=believed)
+
+    @property
+    def _smooth(self) -> bool:
+        return bool(smooth_inputs(self._posed[1].study.windows).any())
+
+    @property
+    def may_hold_disturbances(self) -> bool:
+        """Whether the most likely model of one output has a mode that never dies out, as wander or a tone gives."""
+        windows, plant = self._posed[1].study.windows, self._optimum.fit.plant
+        slowest = abs(np.linalg.eigvals(plant.A)).max()
+        return windows.outputs == 1 and not plainly_stable(slowest, windows.count)
+
+    def score(self, record: Record) -> float:
+        """Schwarz's criterion of the most likely model, on the rows that process models have."""
+        evidence, plant = self._posed[0], self._optimum.fit.plant
+        if evidence.transforms:
+            return 0.0
+        delay = evidence.delay[evidence.channels.live_inputs]
+        blind = int(delay.max(initial=0)) * (evidence.before is None)
+        objective = SampleObjective(record.shifted(delay, blind)[0])
+        errors, m = objective.reweighed(objective.errors(plant)), record.outputs
+        variances = np.square(errors.plant.root).sum(axis=1)
+        unexplained = sum(
+            blind_cost(blind_rows(y, record.edges, blind), variance)
+            for y, variance in zip(record.y.T, variances, strict=True)
+        )
+        count = self.likeliest.parameters + errors.starts.size + m * (m - 1) / 2
+        return float(errors.cost + unexplained + count * np.log(max(errors.counts.sum() / m, 8)))
+
+    def simulators(self) -> list[Candidate]:
+        problem = self._posed[1]
+        found = simulating(problem, self._optimum, self._simulation)
+        return [self._candidate(found, ", fitted for simulation")]
+
+
+@dataclass(frozen=True)
+class _Runs:
+    form: FreeForm
+    found: Optimum
+    parameters: int
+    known: int = 0
+
+    def _errors(self, fit: Refined[Any], record: Record) -> Array:
+        errors = self.form._simulation.on(record).errors(fit.plant)
+        return np.where(np.isnan(record.y), np.nan, errors.e @ errors.plant.root.T)
+
+    def errors(self) -> Array:
+        return self._errors(self.found.fit, self.form._simulation.record)
+
+    def held_out(self, first: float, last: float) -> Array:
+        simulation, fit = self.form._simulation, self.found.fit
+        share = np.arange(len(simulation.record)) / len(simulation.record)
+        out = (first <= share) & (share < last)
+        if self.found.info.focus == "simulation":
+            rest = simulation.on(simulation.record.keep(~out))
+            rest.freedom = fit.structure
+            refitted = rest.refined(rest.objective(fit.plant.order, 1e9), fit.plant, 6)
+        else:
+            record = self.form._posed[1].study.record.keep(~out)
+            refitted = refine(
+                SampleObjective(affordable(record, fit.plant.order, 3e8)), fit.plant, fit.structure, 4, 0.3
+            )
+        return np.nanmean(np.square(self._errors(refitted, simulation.record.keep(out))), axis=0)

@@ -1,0 +1,97 @@
+"""The best state-space model for each focus: the most likely one, or the best simulator."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from statefit.data import notes as say
+from statefit.data.info import Info
+from statefit.numerics.response import spectral_radius
+from statefit.starts.plant import Plant
+from statefit.structures.statespace.maximum import Likely, most_likely, on_summary_alone
+from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.order import order_table, rank_orders
+from statefit.structures.statespace.poles import PoleRules
+from statefit.structures.statespace.problem import Problem
+from statefit.structures.statespace.simulation import Simulation, largest_pole, plainly_stable
+
+_THROUGH = 1.1  # the gain in misfit for which D is freed under feedback, where it could read the noise off the input
+
+
+def optimum(problem: Problem, **limits: Any) -> Optimum:
+    """The fit for the focus that was asked for; by default the most likely one."""
+    found, study = most_likely_optimum(problem, **limits), problem.study
+    if problem.options.focus != "simulation" or study.record is None:
+        return found
+    return simulating(problem, found, Simulation.suited(study, found.fit.structure, found.fit.plant))
+
+
+def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
+    likely = _likely(problem, **limits)
+    orders = () if problem.given_order else order_table(problem.study, problem.ranking.scores)
+    notes = (say.lack_of_fit(likely.fit.plant.order, False, None),) * likely.lacks_fit
+    tails = getattr(likely.fit.errors, "tails", None)
+    info = Info(notes=notes, focus="prediction", lack_of_fit=likely.lack_of_fit, orders=orders, tails=tails)
+    return Optimum(likely.fit, likely, info)
+
+
+def simulating(problem: Problem, likeliest: Optimum, simulation: Simulation) -> Optimum:
+    """The best simulator of the given order, or of the order past which simulation no longer improves."""
+    study, likely, plant, orders = problem.study, likeliest.likely, likeliest.fit.plant, likeliest.info.orders
+    if study.feedback and not study.pid and problem.options.feedthrough is None:
+        # Holding D at zero may be what the model lacks.
+        free = Simulation(
+            replace(study, feedthrough=True), replace(likeliest.fit.structure, feedthrough=True), simulation.growth
+        )
+        simulation = min(
+            simulation, free, key=lambda job: job.promise(plant.order) * (1 if job is simulation else _THROUGH)
+        )
+    higher = _higher(problem, plant.order) if problem.given_order and likely.may_lack_fit else None
+    if not problem.given_order and (likely.may_lack_fit or not problem.ranking.sharp):
+        plant, scores = simulation.ladder(plant)
+        orders = order_table(study, scores)
+    starts = [plant, *simulation.study.starts(plant.order)]
+    if higher and higher[1] and (study.feedback or not simulation.plainly_stable):
+        # A fit to the outputs would read the noise off the controller's answer, or mistake a drift for a
+        # response. The simulation of a consistent model has neither in it.
+        fit = simulation.refined(
+            simulation.objective(plant.order, 1e10), simulation.imitating(higher[0]).best(starts).plant, 0
+        )
+    else:
+        fit = simulation.best(starts)
+    misfits = (simulation.of(fit.plant), simulation.of(higher[0])) if higher else None
+    notes = (say.lack_of_fit(plant.order, True, misfits),) * (likely.lacks_fit or problem.options.focus == "auto")
+    info = replace(
+        likeliest.info, notes=notes, focus="simulation", horizon=simulation.horizon, orders=orders, tails=None
+    )
+    return Optimum(fit, likely, info)
+
+
+def _higher(problem: Problem, order: int) -> tuple[Plant, bool] | None:
+    """The best model of up to eight more states, and whether the data is plainly that of one."""
+    if order >= 20:
+        return None
+    ranking = rank_orders(problem.study, problem.freedom, order + 8)
+    if ranking.plant.order <= order or not ranking.sharp:
+        return ranking.plant, False
+    higher = on_summary_alone(problem.study, ranking.plant, problem.freedom)
+    return higher.fit.plant, not higher.may_lack_fit
+
+
+def _likely(problem: Problem, **limits: Any) -> Likely:
+    study, freedom = problem.study, problem.freedom
+    if problem.given_start:
+        start = Plant.of(problem.given_start)
+        start.D[:, :-1] *= problem.feedthrough
+    else:
+        start = problem.subspace() if problem.given_order else problem.ranking.plant
+    likely = most_likely(study, start, freedom, **limits)
+    unstable = not problem.options.integrators and spectral_radius(likely.fit.plant.A) >= 1
+    # A controller can keep an unstable plant's record calm, so under feedback a model that fits is believed.
+    if unstable and plainly_stable(study.slowest, study.windows.count) and (likely.strained or not study.feedback):
+        rules = PoleRules(0, largest_pole(study.slowest, study.windows.count))
+        stable = most_likely(study, likely.fit.plant, replace(freedom, poles=rules), **limits)
+        if (likely.lacks_fit and not study.feedback) or stable.excess < likely.excess + 8:
+            return stable
+    return likely

@@ -15,7 +15,9 @@ from statefit.summary.windows import Windows
 
 _ROWS = 5000
 _SMOOTH = 0.5  # an input's least correlation with its last value: integral action makes it persist
-_SHARE = 0.15  # of the variance of the input's second difference, which the reading of the same sample explains
+# The share of the variance of the input's second difference that the reading of the same sample explains. Where
+# rounding hides more of the law than this, the usual test for feedback does see it.
+_SHARE = 0.5
 
 
 def smooth_inputs(windows: Windows) -> Array:

@@ -50,9 +50,11 @@ class _Trial:
 
     def __init__(self, candidate: Candidate, runs: Runs, spread: Array, price: float) -> None:
         self.candidate, self.runs, self.spread, e = candidate, runs, spread, runs.errors()
-        share = correlation_time(np.nan_to_num(e)) / max(np.count_nonzero(~np.isnan(e)), 1)
+        share = correlation_time(np.nan_to_num(e)) / max(int((~np.isnan(e)).sum()), 1)
         self.chance = share * runs.parameters
-        self.charges = _PER_STATE * candidate.order + price * runs.parameters + (_PER_EVENT + share) * runs.known
+        self.charges = _PER_STATE * candidate.order + (_PER_EVENT + share) * runs.known
+        # A free form extrapolates worse, parameter for parameter: nothing in it favours responses that plants have.
+        self.charges += price * runs.parameters * (1 + candidate.free)
         if candidate.fits and not candidate.simulates:
             # It misses only what disturbances did, so another must gain more than it could by following those.
             self.charges -= 1.5 * np.sqrt(share)

@@ -246,6 +246,9 @@ class Search:
         plant = errors.plant
         for j in self.wishes.inputs:
             yield from self._scanned(errors, j)
+        if plant.tones:  # under a periodic input, they may have taken the place of the response
+            bare = self.objective.errors(plant._replace(tones=(), noise=Noise()))
+            yield from (move for j in self.wishes.inputs for move in self._scanned(bare, j))
         if plant.noise.ma:
             found = self.fitted(plant._replace(noise=Noise()), 0)
             while others := [self.fitted(one, 1) for one in self._more(self.objective.errors(found.plant))]:

@@ -1,11 +1,16 @@
-"""Inputs that are a PI or PID controller's answer to an output.
+"""Inputs that are a controller's answer to an output, where a linear test for feedback misses that.
 
-Such an input holds the reading of the same sample, noise and all, so the controller's inverse predicts that reading
-better than the plant can, and no criterion rejects it. Nor does a test for feedback see it, since the input's own
-past tells all that the outputs' past does. The law has to be found, and is known by its integral action.
+A relay or a thermostat switches too seldom for that test. It is known by its thresholds.
+
+A PI or PID controller's output holds the reading of the same sample, noise and all, so the controller's inverse
+predicts that reading better than the plant can, and no criterion rejects it. Nor does a test for feedback see it,
+since the input's own past tells all that the outputs' past does. The law has to be found, and is known by its
+integral action.
 """
 
 from __future__ import annotations
+
+from itertools import product
 
 import numpy as np
 
@@ -28,13 +33,28 @@ def smooth_inputs(windows: Windows) -> Array:
     return np.einsum("ij,ij->j", unit[:, :p], unit[:, d : d + p]) > _SMOOTH
 
 
-def under_pid(record: Record, windows: Windows) -> bool:
-    """Whether any input follows such a law of any output. `record` has no gaps, and `windows` summarises it."""
+def under_control(record: Record, windows: Windows) -> bool:
+    """Whether any input follows either law of any output. `record` has no gaps, and `windows` summarises it."""
     if not (smooth := np.flatnonzero(smooth_inputs(windows))).size:
         return False
     part = record.excerpt(_ROWS)
     steps, within = np.diff(part.z, axis=0), part.positions[3:] >= 3
-    return any(_follows(steps[:, j], y, within) for j in smooth for y in steps[:, part.inputs :].T)
+    pairs = product(smooth, range(part.inputs, steps.shape[1]))
+    return any(_switches(part.z[:, j], part.z[:, i]) or _follows(steps[:, j], steps[:, i], within) for j, i in pairs)
+
+
+def _switches(u: Array, y: Array) -> bool:
+    """Whether u moves between two levels, each time as soon as y has passed a threshold."""
+    high, low = u == u.max(), u == u.min()
+    if (high | low).mean() < 0.9:
+        return False
+
+    def early(state: Array, signal: Array) -> float:
+        """The rows that were past the threshold with no switch, for each switch."""
+        leaves, stays = signal[1:][state[:-1] & ~state[1:]], signal[1:][state[:-1] & state[1:]]
+        return np.count_nonzero(stays > leaves.min()) / len(leaves) if len(leaves) > 2 else np.inf
+
+    return any(max(early(high, sign * y), early(low, -sign * y)) < 0.5 for sign in (1, -1))
 
 
 def _follows(du: Array, dy: Array, within: Array) -> bool:

@@ -108,7 +108,14 @@ def held(y: Array, sample: Array) -> dict[int, int]:
     for channel in np.flatnonzero((sample.T[:, 1:] == sample.T[:, :-1]).mean(axis=(1, 2)) > 0.3):
         steps = np.diff(y[:100_000, channel])
         moves = np.flatnonzero(abs(steps) > 0)
-        if len(moves) >= 20:
+        # However few the moves, it is no chance if all fall on one beat.
+        if (
+            len(moves) > 3
+            and (beat := int(np.gcd.reduce(np.diff(moves)))) ** (len(moves) - 1) > 1000
+            and len(moves) * beat > len(steps) / 2
+        ):
+            found[int(channel)] = beat
+        elif len(moves) >= 20:
             lengths, jumps = np.diff(moves), abs(steps[moves])
             usual = int(np.median(lengths))
             regular = (abs(lengths - usual) <= (usual > 3)).mean() > 0.75

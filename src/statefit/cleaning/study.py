@@ -11,7 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.basics.errors import DataError
 from statefit.cleaning import spikes
-from statefit.cleaning.control_law import under_pid
+from statefit.cleaning.control_law import under_control
 from statefit.cleaning.mending import Mending
 from statefit.cleaning.screening import moves_seldom
 from statefit.data.record import Record
@@ -38,7 +38,7 @@ class Study:
     guessed: whether those are so many that the summary is good for starts only, and judges nothing.
     heavy: whether what is left of the noise has heavy tails.
     calm: then, the summary without the windows that hold its very largest values.
-    pid: whether an input is a PI or PID controller's answer to the reading of the same sample.
+    controlled: whether an input is a known kind of controller's answer to the reading of the same sample.
     """
 
     windows: Windows
@@ -52,14 +52,16 @@ class Study:
     guessed: bool = False
     heavy: bool = False
     calm: Windows | None = None
-    pid: bool = False
+    controlled: bool = False
 
     @classmethod
     def of(cls, windows: Windows, order: int | None, feedthrough: bool | None, filled: Record | None = None) -> Study:
         """With `feedthrough` None, D is estimated unless there is feedback. `filled` are the samples, if at hand."""
-        pid = filled is not None and under_pid(filled, windows)
-        feedback = pid or has_feedback(windows)
-        return cls(windows, order, feedback, not feedback if feedthrough is None else feedthrough, pid=pid)
+        controlled = filled is not None and under_control(filled, windows)
+        feedback = controlled or has_feedback(windows)
+        return cls(
+            windows, order, feedback, not feedback if feedthrough is None else feedthrough, controlled=controlled
+        )
 
     @cached_property
     def arx(self) -> Arx:

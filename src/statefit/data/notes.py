@@ -172,3 +172,8 @@ def ambiguous(winner: str, rival: str, doubt: float) -> Note:
         "rest, step each input up and down on its own, and hold each step until the outputs have settled."
     )
     return Note("ambiguous", message, misleading=True)
+
+
+def wrapped(name: str, turn: float) -> Note:
+    message = f"Output {name!r} wraps round at {turn:g}, and was unwrapped. The model's output goes on past a turn."
+    return Note("wrapped", message)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.errors import DataError
+from statefit.data.angles import unwrap
 from statefit.data.data import Data
 from statefit.model.parts import Parts
 
@@ -32,7 +33,11 @@ def matched(given: Any, model: Parts, own_rows: bool) -> Data:
             f"The data is sampled every {data.dt:g} s and the model every {model.dt:g} s. "
             "Resample the data to the model's rate."
         )
-    return data.ordered_as(model.outputs, model.inputs)
+    data = data.ordered_as(model.outputs, model.inputs)
+    if any(note.code == "wrapped" for note in model.info.notes) and len(data):
+        y = data.y.copy()
+        return data.replace(y=y) if unwrap(y, np.fmin.reduce(y), np.fmax.reduce(y)) else data
+    return data
 
 
 def _as_data(given: Any, model: Parts) -> Data:

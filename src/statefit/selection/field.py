@@ -7,19 +7,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from statefit.cleaning.control_law import smooth_inputs
 from statefit.data.options import Options
 from statefit.selection.held_out import by_simulation
 from statefit.selection.series import series_field
 from statefit.sources.source import Evidence, Source
 from statefit.structures.candidate import Candidate
-from statefit.structures.process.fitting import process_candidates, process_simulators
+from statefit.structures.process.fitting import ProcessSearch
 from statefit.structures.process.path import MOST_LAGS
 from statefit.structures.process.process import Process
 from statefit.structures.process.readings import Readings
 from statefit.structures.statespace.family import FreeForm
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
+from statefit.transforms.wide import MOST_OUTPUTS
 
 MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unasked
 
@@ -46,25 +49,30 @@ def default_field(source: Source, options: Options, process: bool = True) -> lis
 def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candidate]:
     options, study = free.options, evidence.study
     by_likelihood = options.focus != "simulation"
+    if study.windows.outputs > MOST_OUTPUTS and (large := free.regressed()):
+        return [large]
     # Under white inputs the free form is as good as any, if it is right at all.
     white = not (process and smooth_inputs(study.windows).any())
     if by_likelihood and white and free.likeliest.believed and not (process and free.may_hold_disturbances):
         return [free.likeliest]
     assert evidence.whole is not None
     readings, field = Readings.of(*evidence.whole), []
-    wishes = Process().wishes(evidence, options) if process else []
-    if process and by_likelihood:
-        field = process_candidates(evidence, readings, wishes, options.order)
+    search = ProcessSearch(evidence, readings, Process().wishes(evidence, options), options.order) if process else None
+    if search and by_likelihood:
+        field = search.candidates()
         # No free form predicts better than errors with no pattern allow.
-        if field and field[0].believed and not _may_share_states(field[0]):
+        if field and field[0].fits and field[0].believed and not _may_share_states(field[0]):
             return field
+    if field and study.guessed and options.delay is None:
+        # Between a slow sensor's readings, the free form's own search for dead time is both dear and blind.
+        lags = (field[0].rough or field[0].model).get().taps.shortest()
+        free = FreeForm(free.source, options, np.maximum(lags - 1, 0))
     field.append(replace(free.likeliest, score=free.score(readings.record)))
     best = min(field, key=lambda one: one.score)
     if by_likelihood and (best.believed or options.focus == "prediction"):
         return field
     simulators = free.simulators()
-    if process:
-        simulators += process_simulators(evidence, readings, wishes, options.order)
+    simulators += search.simulators() if search else []
     others = [*field[:-1][:1], field[-1]] * by_likelihood
     assert study.record is not None
     return by_simulation(others + simulators, study.record.y)

@@ -37,11 +37,6 @@ def by_simulation(field: list[Candidate], y: Array) -> list[Candidate]:
         scores = {trial: (trial.score + trial.held_out()) / 2 for trial in finalists}
         behind = min(scores.values()) - best.score
         scores |= {trial: trial.score + behind for trial in trials if trial not in scores}
-    DEBUG.extend(
-        (t.candidate.label, t.score - t.charges, t.chance, t.held_out() - t.charges)
-        for t in finalists
-        if DEBUG and DEBUG[0][0] == ""
-    )
     return [replace(trial.candidate, score=scores[trial] * NEAR / _TIE) for trial in trials]
 
 
@@ -68,6 +63,3 @@ class _Trial:
     def _of(self, squares: Array) -> float:
         misfit = np.nanmean(np.sqrt(squares / self.spread**2 + CLOSE_ENOUGH**2))
         return float(np.log(min(np.nan_to_num(misfit, nan=np.inf), 1e3)) + self.charges)
-
-
-DEBUG: list = []

@@ -6,8 +6,8 @@ from statefit.data.options import Options
 from statefit.sources.source import Source
 from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.fitting import candidate
-from statefit.structures.statespace.scales import across_scales
 from statefit.structures.statespace.likeliest import optimum
+from statefit.structures.statespace.scales import across_scales
 
 
 def series_field(source: Source, options: Options) -> list[Candidate]:

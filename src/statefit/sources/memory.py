@@ -99,7 +99,7 @@ class Memory:
         record, kept = whole.shifted(delay[channels.live_inputs], None if self.before is None else 0)
         found = study(record, options.order, undelayed.feedthrough if undelayed else options.feedthrough, options.lags)
         if undelayed:  # with the inputs moved later, a controller's answer no longer shows; but it is still there
-            found = replace(found, feedback=undelayed.feedback, pid=undelayed.pid)
+            found = replace(found, feedback=undelayed.feedback, controlled=undelayed.controlled)
         account, samples = self._account(found, record, kept), found.record if options.traits.mends else record
         evidence = Evidence(self.data, channels, delay, account, found, samples, (wide,) if wide else ())
         rows, spikes = self._led_in[1], found.set_aside

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -70,18 +71,15 @@ def extrapolation(y: Array) -> float:
     return 0.5 / max(excursions, 4)
 
 
-def blind_rows(y: Array, edges: Array, blind: int) -> tuple[int, float]:
-    """How many readings there are in the first `blind` rows of the experiments, and their mean square step."""
-    head = edges[:-1, None] + np.arange(blind + 1)
-    readings = np.where(head < edges[1:, None], y[np.minimum(head, len(y) - 1)], np.nan)
-    steps = np.concatenate([np.diff(row[~np.isnan(row)]) for row in readings])
-    return int(np.count_nonzero(~np.isnan(readings[:, :-1]))), float(steps @ steps / max(len(steps), 1))
+def blind_cost(y: Array, edges: Array, blind: int, variance: float) -> float:
+    """What is charged for the first `blind` rows of each experiment, which answer to inputs from before it.
 
-
-def blind_cost(rows: tuple[int, float], variance: float) -> float:
-    """Rows that answer to inputs from before the record are not free to leave out. Each is charged as a step from
-    the one before, which needs no model."""
-    return rows[0] * math.log(max(rows[1], variance))
+    They are not free to leave out: each counts as a step from the one before, and as no less than any other error.
+    """
+    heads = [y[start : min(start + blind + 1, stop)] for start, stop in pairwise(edges)]
+    steps = np.concatenate([np.diff(head[~np.isnan(head)]) for head in heads])
+    count = sum(np.count_nonzero(~np.isnan(head[:blind])) for head in heads)
+    return int(count) * math.log(max(steps @ steps / max(len(steps), 1), variance))
 
 
 @runtime_checkable

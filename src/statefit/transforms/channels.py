@@ -11,6 +11,7 @@ from statefit.basics.errors import DataError
 from statefit.cleaning import screening
 from statefit.cleaning.faults import set_aside
 from statefit.data import notes as say
+from statefit.data.angles import unwrap
 from statefit.data.data import Data
 from statefit.data.info import Note
 from statefit.data.record import Record
@@ -94,6 +95,8 @@ def prepare(data: Data) -> Prepared:
     low, high = screening.extremes(z)
     for channel in np.flatnonzero(np.isnan(low)).tolist():
         raise DataError(f"Channel {names[channel]!r} has no readings, only NaN. Leave it out.")
+    if turns := unwrap(z[:, p:], low[p:], high[p:]):
+        low, high = screening.extremes(z)
     if len(aside := set_aside(Record(z, p, edges), (low, high, sample := screening.spots(z)))):
         (low, high), sample = screening.extremes(z), screening.spots(z)
     if np.isnan(data.u.sum()):
@@ -107,6 +110,7 @@ def prepare(data: Data) -> Prepared:
     level, scale = screening.level_and_scale(sample, high - low, p)
     scale[p:] = np.maximum(scale[p:], screening.event_sizes(z[:, p:]) / 2)
     lift, notes = np.diag(scale * alive), [say.constant(names[j], j < p) for j in np.flatnonzero(~alive).tolist()]
+    notes += [say.wrapped(data.outputs[i], turn) for i, turn in turns.items()]
     for channel, (source, slope, intercept) in screening.copies(z, sample, alive).items():
         notes.append(say.copy(names[channel], names[source], channel < p, source < p))
         if (channel < p) == (source < p):

@@ -33,7 +33,7 @@ def as_model(
     """The model in the user's units."""
     arguments = _arguments(estimate, channels, outputs_are_states)
     arguments |= {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")} | {"delay": delay}
-    return Model(**arguments, info=scored(info, lambda: System(**arguments), data))
+    return Model(**arguments, info=scored(info, lambda: System(**arguments, info=info), data))
 
 
 def scored(info: Info, system: Callable[[], System], data: Data) -> Info:

@@ -64,6 +64,29 @@ class Noise(NamedTuple):
             whiten(ar, np.tile(np.append(ma - ar, 1), (len(signal), 1)), np.array([0, len(signal)]), out)
         return out[0]
 
+    @property
+    def roots(self) -> tuple[Array, Array]:
+        """Those of ar, without that at 1, and of ma; the slowest last."""
+        ar, ma = (
+            np.sort_complex(np.roots(np.append(1, _polynomial(part)[: len(part)]))) for part in (self.ar, self.ma)
+        )
+        return ar, ma
+
+    @property
+    def lag(self) -> float | None:
+        """The time constant of its slowest pole, if that is a plain lag."""
+        if self.wanders or not self.ar:
+            return None
+        pole = math.tanh(self.ar[0]) if len(self.ar) == 1 else self.roots[0][-1]
+        return -1 / math.log(pole.real) if pole.imag == 0 and 0 < pole.real < 1 else None
+
+    def with_lag(self, lag: float) -> Noise:
+        """With that in place of its slowest pole, or of its wandering."""
+        poles, zeros = self.roots
+        return _of(np.append(poles if self.wanders else poles[:-1], math.exp(-1 / lag)), zeros, False)._replace(
+            ma=self.ma
+        )
+
     def neighbours(self) -> list[Noise]:
         """The forms that have one parameter or one order more or less, each near this one."""
         ar, ma, wanders = self
@@ -72,9 +95,12 @@ class Noise(NamedTuple):
         found = [Noise((*ar, 3.5), ma) if wanders else Noise(ar[:-1], ma, True)]
         found.append(Noise(ar[:-1], ma[:-1], wanders) if ar else Noise())
         if len(ma) < MOST:
-            poles, zeros = (np.roots(np.append(1, _polynomial(part)[: len(part)])) for part in (ar, ma))
+            poles, zeros = self.roots
             found += [_of(np.append(poles, a), np.append(zeros, b), wanders) for a, b in ((0.4, 0.3), (0.93, 0.9))]
         return found
+
+
+FIRST_ORDER = Noise((0.6,), (0.0,)), Noise((1.8,), (0.8,)), *(Noise((), (ma,), True) for ma in (0.2, 1.1, 2.0))
 
 
 def _polynomial(parameters: tuple[float, ...]) -> Array:

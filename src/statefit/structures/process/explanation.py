@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ class Explanation(NamedTuple):
     tones: in radians per sample. jumps: the first row after each jump of the sensor.
     moving: whether each experiment starts from an unknown state, rather than at rest.
     blind: the rows of each experiment that are left out, since they answer to inputs from before it.
+    late: whether that motion only begins after the dead time, as when the plant was at rest at other inputs.
+    shared: whether the `sharers` have the same slowest lag, as when inputs and loads all fill one store.
     """
 
     paths: tuple[Path, ...] = ()
@@ -39,6 +42,8 @@ class Explanation(NamedTuple):
     loads: tuple[Load, ...] = ()
     moving: bool = False
     blind: int = 0
+    late: bool = False
+    shared: bool = False
 
     @property
     def order(self) -> int:
@@ -50,7 +55,31 @@ class Explanation(NamedTuple):
         sizes = {path.input: path.zeros + 1 for path in self.paths}
         paths = sum(path.zeros + 2 + len(path.times) + self.moving * path.order for path in self.paths)
         steps = 2 * len(self.jumps) + sum(1 + sizes[load.input] for load in self.loads)
-        return 1 + paths + len(self.noise.parameters) + 3 * len(self.tones) + steps
+        return 1 + paths + len(self.noise.parameters) + 3 * len(self.tones) + steps - max(len(self.sharers) - 1, 0)
+
+    @property
+    def disturbances(self) -> int:
+        """How many kinds it has. Each order of the noise counts as one."""
+        return self.noise.order + bool(self.tones) + bool(self.jumps or self.loads)
+
+    @property
+    def sharers(self) -> dict[int, float]:
+        """The slowest lag of each path that can share it, by input; and under -1 that of the noise."""
+        if not self.shared:
+            return {}
+        lags = {p.input: p.lags[0].real for p in self.paths if p.times and not p.integrates and p.lags[0].imag == 0}
+        return lags | {-1: lag} if (lag := self.noise.lag) else lags
+
+    def tied(self) -> Explanation:
+        """With the sharers' lags made equal: to the first one's."""
+        if len(sharers := self.sharers) < 2:
+            return self._replace(shared=False) if self.shared else self
+        lag = next(iter(sharers.values()))
+        paths = tuple(
+            Path.of(p.input, p.dead, [lag, *p.lags[1:]], p.zeros) if p.input in sharers else p for p in self.paths
+        )
+        noise = self.noise.with_lag(lag) if -1 in sharers else self.noise
+        return self._replace(paths=paths, noise=noise)
 
     def path(self, input: int) -> Path | None:
         return next((path for path in self.paths if path.input == input), None)
@@ -69,7 +98,15 @@ class Explanation(NamedTuple):
         loads = tuple(Load(start + time * factor, input) for time, input in self.loads)
         tones = tuple(tone / factor for tone in self.tones)
         return Explanation(
-            paths, self.noise if factor == 1 else Noise(), tones, jumps, loads, self.moving, self.blind * factor
+            paths,
+            self.noise if factor == 1 else Noise(),
+            tones,
+            jumps,
+            loads,
+            self.moving,
+            self.blind * factor,
+            self.late,
+            self.shared,
         )
 
     @property
@@ -77,7 +114,7 @@ class Explanation(NamedTuple):
         """What is left when the numbers are forgotten."""
         paths = tuple((path.input, len(path.times), path.zeros, path.integrates) for path in self.paths)
         counts = len(self.tones), len(self.jumps), len(self.loads)
-        return paths, self.noise.order, self.noise.wanders, counts, self.moving, self.blind > 0
+        return paths, self.noise.order, self.noise.wanders, counts, self.moving, self.blind > 0, self.late, self.shared
 
 
 @dataclass(frozen=True)
@@ -98,7 +135,7 @@ class Limits:
         return Coordinates(errors.plant, self)
 
     def tidy(self, plant: Explanation, objective: Any) -> Explanation:
-        return plant
+        return plant.tied()
 
     def admits(self, plant: Explanation) -> bool:
         return True
@@ -126,6 +163,14 @@ class Coordinates:
         self.low = ((least - self.values) / self.units).clip(-_REACH, 0)
         self.high = ((most - self.values) / self.units).clip(0, _REACH)
         self.metric = np.ones(len(table))
+
+    def ties(self) -> Array:
+        """The gradients, as rows, of the differences between the logs of the lags that are shared."""
+        if len(sharers := self.at.sharers) < 2:
+            return np.zeros((0, len(self.metric)))
+        nudged = [self.moved(step).sharers for step in 1e-6 * np.eye(len(self.metric))]
+        slopes = 1e6 * np.array([[math.log(one.get(j, lag) / lag) for one in nudged] for j, lag in sharers.items()])
+        return slopes[1:] - slopes[0]
 
     def take(self, step: Array, R: Array) -> tuple[Array, Explanation]:
         """Numbers that would pass a bound stop there, the worst first, and the others make up for it."""
@@ -159,4 +204,4 @@ class Coordinates:
         ]
         noise, tones = at.noise.at(taken(at.noise.parameters)), taken(at.tones)
         loads = tuple(Load(max(next(left), 0.0), load.input) for load in at.loads)
-        return Explanation(tuple(paths), noise, tones, at.jumps, loads, at.moving, at.blind)
+        return Explanation(tuple(paths), noise, tones, at.jumps, loads, at.moving, at.blind, at.late, at.shared)

@@ -15,107 +15,127 @@ from statefit.model.model import Model
 from statefit.sources.source import Evidence
 from statefit.structures.candidate import Candidate
 from statefit.structures.process.building import model_of
-from statefit.structures.process.checking import pattern
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.found import Found, error_covariance
 from statefit.structures.process.readings import Readings
 from statefit.structures.process.runs import Runs
-from statefit.structures.process.search import Scored, Search, Wishes
-from statefit.summary.arx import significant
+from statefit.structures.process.search.checking import pattern
+from statefit.structures.process.search.walk import Scored, Search
+from statefit.structures.process.search.wishes import Wishes
 from statefit.transforms.restore import scored
 
+_BLURRED = 0.01  # of an output's spread: errors below this may be due to taking block means
 _RIVALS = 5  # of each output
-_FALSE_ALARM = 1e-4  # the chance that the right explanation is found to leave a pattern
-_SLIGHT = 0.015  # of the errors' variance: a pattern that explains less, however sure, is too small to matter
 
 
-def process_candidates(
-    evidence: Evidence, readings: Readings, wishes: list[Wishes], order: int | None
-) -> list[Candidate]:
-    """The most likely explanation, then those near it. Empty if none of the form asked for can be fitted."""
-    if not (searched := _searched(readings, wishes, order)):
-        return []
-    found = [Found(search.objective, search.limits, best.plant) for search, best in searched]
-    score = sum(best.score for _, best in searched)
-    if (m := len(found)) > 1:  # errors that are correlated between outputs count once
-        S = error_covariance([one.errors for one in found])
-        shared = np.linalg.slogdet(S)[1] - np.log(S.diagonal()).sum()
-        score += min(min(one.errors.count for one in found) * shared + m * (m - 1) / 2 * searched[0][0].price, 0)
-    maker = _Maker(evidence, readings, found)
-    field = [maker.candidate(found, score)]
-    for i, (search, best) in enumerate(searched):
-        others = sorted(one for one in search.seen.values() if not one.breaches and one.plant.form != best.plant.form)
-        for other in [one for one in others if not order or one.plant.order == best.plant.order][:_RIVALS]:
-            rival = [*found[:i], replace(found[i], plant=other.plant), *found[i + 1 :]]
-            field.append(maker.candidate(rival, score + max(other.score - best.score, 1e-6)))
-    return field
+class ProcessSearch:
+    """The searches of all outputs. `order` is that of all their paths together, if it was given."""
+
+    def __init__(self, evidence: Evidence, readings: Readings, wishes: list[Wishes], order: int | None) -> None:
+        self.evidence, self.readings, self.order, few = evidence, readings, order, readings.for_search()
+        self._few = few
+        self._whole = self._rough = (
+            [Search(readings.objective(i), readings.scans, wish) for i, wish in enumerate(wishes)]
+            if few is readings
+            else []
+        )
+        if few is not readings:
+            coarse = (replace(wish, dead={j: time / few.size for j, time in wish.dead.items()}) for wish in wishes)
+            self._rough = [Search(few.objective(i), few.scans, wish) for i, wish in enumerate(coarse)]
+            for search in self._rough if few.size > 1 else ():
+                search.objective.floor = float(_BLURRED * np.nanstd(few.record.y[:, self._rough.index(search)])) ** 2
+            self._whole = [Search(readings.objective(i), readings.scans, wish) for i, wish in enumerate(wishes)]
+
+    def _best(self, disturbed: bool) -> list[Scored]:
+        """Each output's best explanation, or nothing if one has none."""
+        best = [search.run() if disturbed else search.simulator() for search in self._rough]
+        if self.order and len(best) > 1:
+            best = _sharing(self.order, self._rough, disturbed)
+        if self._rough is not self._whole:
+            size, first = self._few.size, self._few.clock[0] - self.readings.clock[0]
+            best = [
+                search.polish(one.plant.stretched(size, first), disturbed)
+                for search, one in zip(self._whole, best, strict=False)
+            ]
+        return best if all(not one.breaches and one.score < np.inf for one in best) else []
+
+    def _found(self, best: list[Scored]) -> list[Found]:
+        return [
+            Found(search.objective, search.limits, one.plant) for search, one in zip(self._whole, best, strict=True)
+        ]
+
+    def candidates(self) -> list[Candidate]:
+        """The most likely explanation, then those near it. Empty if none of the form asked for can be fitted."""
+        if not (best := self._best(True)):
+            return []
+        found, score = self._found(best), sum(one.score for one in best)
+        if (m := len(found)) > 1:  # errors that are correlated between outputs count once
+            S = error_covariance([one.errors for one in found])
+            shared = np.linalg.slogdet(S)[1] - np.log(S.diagonal()).sum()
+            score += min(min(one.errors.count for one in found) * shared + m * (m - 1) / 2 * self._whole[0].price, 0)
+        # A path may be there only because a form was asked for.
+        unforced = [min(search.seen.values(), key=lambda one: one.score).plant for search in self._rough]
+        maker = _Maker(self.evidence, self.readings, found, {path.input for plant in unforced for path in plant.paths})
+        field = [maker.candidate(found, score)]
+        for i, (search, own) in enumerate(zip(self._whole, best, strict=True)):
+            others = sorted(
+                one for one in search.seen.values() if not one.breaches and one.plant.form != own.plant.form
+            )
+            for other in [one for one in others if not self.order or one.plant.order == own.plant.order][:_RIVALS]:
+                rival = [*found[:i], replace(found[i], plant=other.plant), *found[i + 1 :]]
+                field.append(maker.candidate(rival, score + max(other.score - own.score, 1e-6)))
+        return field
+
+    def simulators(self) -> list[Candidate]:
+        """The simplest paths that follow the record from the inputs alone; then the same under coloured noise."""
+        if not (best := self._best(False)):
+            return []
+        plain, acting = self._found(best), {path.input for one in best for path in one.plant.paths}
+        pairs = zip(plain, self._whole, strict=True)
+        coloured = self._found([search.fitted(search.moves.coloured(one.errors), 10) for one, search in pairs])
+        makers = (_Maker(self.evidence, self.readings, found, acting, found is plain) for found in (plain, coloured))
+        return [maker.candidate(maker.best, 0.0) for maker in makers]
 
 
-def process_simulators(
-    evidence: Evidence, readings: Readings, wishes: list[Wishes], order: int | None
-) -> list[Candidate]:
-    """The simplest paths that follow the record from the inputs alone; then the same, refitted under coloured noise."""
-    if not (searched := _searched(readings, [replace(one, disturbed=False) for one in wishes], order)):
-        return []
-    plain = [Found(search.objective, search.limits, best.plant) for search, best in searched]
-    coloured = [
-        replace(one, plant=search.fitted(search.coloured(one.errors), 10).plant)
-        for one, (search, _) in zip(plain, searched, strict=True)
-    ]
-    return [_Maker(evidence, readings, found, found is plain).candidate(found, 0.0) for found in (plain, coloured)]
-
-
-def _searched(readings: Readings, wishes: list[Wishes], order: int | None) -> list[tuple[Search, Scored]]:
-    """Each output's search and its best explanation, or nothing if one has none."""
-    few, searched = readings.for_search(), []
-    for i, wish in enumerate(wishes):
-        search = Search(readings.objective(i), readings.scans, wish)
-        if few is readings:
-            searched.append((search, search.run()))
-        else:
-            dead = {j: time / few.size for j, time in wish.dead.items()}
-            rough = Search(few.objective(i), few.scans, replace(wish, dead=dead)).run().plant
-            searched.append((search, search.polish(rough.stretched(few.size, few.clock[0] - readings.clock[0]))))
-    if order and len(wishes) > 1:
-        searched = _sharing(order, [search for search, _ in searched])
-    return searched if all(not best.breaches and best.score < np.inf for _, best in searched) else []
-
-
-def _sharing(order: int, searches: list[Search]) -> list[tuple[Search, Scored]]:
+def _sharing(order: int, searches: list[Search], disturbed: bool) -> list[Scored]:
     """The best explanations among those seen whose orders add up to `order`."""
     totals: dict[int, list[Scored]] = {0: []}
     for search in searches:
-        grown = [[*chosen, one] for chosen in totals.values() for one in search.seen.values() if not one.breaches]
+        allowed = [
+            one for one in search.seen.values() if not one.breaches and (disturbed or not one.plant.disturbances)
+        ]
+        grown = [[*chosen, one] for chosen in totals.values() for one in allowed]
         grown.sort(key=lambda chosen: -sum(one.score for one in chosen))
         totals = {sum(one.plant.order for one in chosen): chosen for chosen in grown}
-    return [
-        (search, search.fitted(one.plant, 12)) for search, one in zip(searches, totals.get(order, ()), strict=False)
-    ]
+    return [search.fitted(one.plant, 12) for search, one in zip(searches, totals.get(order, ()), strict=False)]
 
 
 class _Maker:
-    """Makes candidates, with what checking the `best` explanations has shown."""
+    """Makes candidates, with what checking the `best` explanations has shown. `acting`: inputs with a real effect."""
 
-    def __init__(self, evidence: Evidence, readings: Readings, best: list[Found], simulates: bool = False) -> None:
+    def __init__(
+        self, evidence: Evidence, readings: Readings, best: list[Found], acting: set[int], simulates: bool = False
+    ) -> None:
         self.evidence, self.readings, self.best, self.simulates = evidence, readings, best, simulates
         patterns = [pattern(one.objective, one.errors, evidence.study.feedthrough) for one in best]
-        self.lack_of_fit = max(statistic / count for statistic, count in patterns)
-        self.fits = not any(
-            significant(statistic, count, _FALSE_ALARM) and statistic - count > _SLIGHT * one.errors.count
-            for one, (statistic, count) in zip(best, patterns, strict=True)
+        self.acting, self.lack_of_fit = acting, max(one.statistic / one.freedom for one in patterns)
+        self.exhausts, self.fits = (
+            not any(one.significant for one in patterns),
+            not any(one.matters for one in patterns),
         )
 
     def candidate(self, found: list[Found], score: float) -> Candidate:
         plants = [one.plant for one in found]
-        # In a loop, simulation is no judge.
-        plain = self.evidence.study.feedback or all(map(_is_plain, plants))
+        # Several disturbances, or noise of high order, can mop up after a wrong plant. In a loop, though, that
+        # is how the loads show, and simulation is no judge.
+        plain = self.evidence.study.feedback or all(plant.disturbances < 2 for plant in plants)
         return Candidate(
             "; ".join(map(_described, plants)) + ", fitted for simulation" * self.simulates,
             Lazy(partial(self._model, found)),
             score,
             sum(plant.order for plant in plants),
             sum(plant.parameters for plant in plants),
-            self.fits,
+            self.exhausts,
             self.fits and plain,
             self.simulates,
             rough=Lazy(partial(model_of, found, self.evidence, None)),
@@ -135,13 +155,13 @@ class _Maker:
             row for one, i in zip(found, outputs, strict=True) for row in one.rows(data.outputs[i], scales[i], clock)
         )
         built = model_of(found, evidence, "white" if self.fits else "correlated")
-        notes = (*self._notes(found, built), *(say.disturbance(row, data.dt, data.units) for row in rows))
+        notes = (*self._notes(built), *(say.disturbance(row, data.dt, data.units) for row in rows))
         focus = "simulation" if self.simulates else "prediction"
         info = evidence.info(Info("auto", notes, focus=focus, lack_of_fit=self.lack_of_fit, disturbances=rows))
         info = replace(info, notes=tuple(note for note in info.notes if not (stamped and note.code == "uneven-time")))
-        return built.replace(info=scored(info, lambda: built, data))
+        return built.replace(info=scored(info, lambda: built.replace(info=info), data))
 
-    def _notes(self, found: list[Found], model: Model) -> Iterator[Note]:
+    def _notes(self, model: Model) -> Iterator[Note]:
         study, names = self.evidence.study, self.evidence.input_names
         if study.feedback:
             yield say.feedback(True, None)
@@ -149,15 +169,10 @@ class _Maker:
         # A few tones do pin down a simple enough form. Its error bars say whether they have.
         if (narrow := list(tone_notes(study, max(model.order, 2), names))) and _vague(model, self.readings):
             yield from narrow
-        if idle := [name for j, name in enumerate(names) if not any(one.plant.path(j) for one in found)]:
+        if idle := [name for j, name in enumerate(names) if j not in self.acting]:
             yield say.no_input_effect(idle, len(idle) == len(names))
         if not self.fits:
             yield say.lack_of_fit(model.order, self.simulates, None)
-
-
-def _is_plain(plant: Explanation) -> bool:
-    """Whether one kind of disturbance is enough. Several, or noise of high order, can mop up after a wrong plant."""
-    return plant.noise.order + bool(plant.tones) + bool(plant.jumps or plant.loads) < 2
 
 
 def _vague(model: Model, readings: Readings) -> bool:
@@ -175,5 +190,5 @@ def _described(plant: Explanation) -> str:
     )
     others = ["wander"] * plant.noise.wanders + [f"noise of order {plant.noise.order}"] * bool(plant.noise.ar)
     others += counted(len(plant.tones), "tone") + counted(len(plant.jumps), "jump") + counted(len(plant.loads), "load")
-    others += ["a start in motion"] * plant.moving
+    others += ["a shared lag"] * plant.shared + ["a start in motion"] * plant.moving
     return (" / ".join(map(", ".join, paths)) or "no effect") + " with " * bool(others) + ", ".join(others)

@@ -11,7 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.likelihood.entries import batch_gradients, unshrunk
 from statefit.numerics.linalg import triangle
-from statefit.structures.candidate import blind_cost, blind_rows
+from statefit.structures.candidate import blind_cost
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Coordinates, Explanation
 from statefit.structures.process.path import Path
@@ -96,17 +96,36 @@ class OutputObjective:
     def positions(self) -> Array:
         return np.arange(len(self.y)) - self.edges[:-1].repeat(self.lengths)
 
-    def _unblind(self, blind: int) -> tuple[Array, tuple[int, float]]:
-        """The rows that count, and what `blind_cost` needs of the others."""
-        if not blind:
-            return self.read, (0, 0.0)
-        return self.read & (self.positions >= blind), blind_rows(np.where(self.read, self.y, np.nan), self.edges, blind)
+    def _unblind(self, blind: int) -> tuple[Array, int]:
+        """The rows that count, and their number."""
+        read = self.read & (self.positions >= blind) if blind else self.read
+        return read, int(read.sum())
+
+    def blind_cost(self, errors: OutputErrors) -> float:
+        if not (blind := errors.plant.blind):
+            return 0.0
+        return blind_cost(np.where(self.read, self.rest(errors), np.nan), self.edges, blind, errors.variance)
 
     def _waves(self, tone: float) -> Array:
         return np.array([np.cos(tone * self.times), np.sin(tone * self.times)])
 
-    def _gains(self, noise: Noise, blind: int) -> tuple[Array, Array, float]:
-        return noise.gains(self.unblind(blind)[0], self.edges)
+    def _gains(self, noise: Noise, blind: int, starts: bool) -> tuple[Array, Array, float]:
+        """The noise's filter, and its log determinant.
+
+        The level is integrated out, not fitted, which would bias slow noise towards quick (restricted likelihood).
+        So is a decay at the noise's own rate, if the plant `starts` with one.
+        """
+        from statefit.numerics.kernels.regression import whiten
+
+        read, count = self.unblind(blind)
+        ar, gains, log_det = noise.gains(read, self.edges)
+        if not (starts and (lag := noise.lag)):
+            whiten(ar, gains, self.edges, level := np.ones((1, len(read))))
+            return ar, gains, log_det + math.log(level[0] @ level[0] / max(count, 1) + 1e-300)
+        fitted = np.array([np.ones(len(read)), np.exp(-self.positions / lag)])
+        plain = np.linalg.slogdet(fitted * read @ fitted.T)[1]
+        whiten(ar, gains, self.edges, fitted)
+        return ar, gains, log_det + np.linalg.slogdet(fitted @ fitted.T)[1] - plain
 
     def respond(self, path: Path, dead: float, u: Array, before: Array, edges: Array, out: Array) -> Array:
         from statefit.numerics.kernels import lags
@@ -128,7 +147,7 @@ class OutputObjective:
         self.respond(path, path.dead, self.u[j], self.first[j], self.edges, signals[filled[0]])
         if plant.moving:
             filled.append(rows.starts[j])
-            self.respond(path, 0.0, self._nothing, self._ones, self.edges, signals[filled[-1]])
+            self.respond(path, plant.late * path.dead, self._nothing, self._ones, self.edges, signals[filled[-1]])
         for load, place in zip(plant.loads, rows.loads, strict=True):
             if load.input == j:
                 filled.append(place)
@@ -141,13 +160,13 @@ class OutputObjective:
 
         noise = plant.noise if noise is None else noise
         if noise.ma:
-            whiten(*self._filter(noise, plant.blind)[:2], self.edges, signals)
+            whiten(*self._filter(noise, plant.blind, plant.shared and plant.moving)[:2], self.edges, signals)
         elif self.gappy or plant.blind:
             signals *= self.unblind(plant.blind)[0]
         return signals
 
-    def log_det(self, noise: Noise, blind: int) -> float:
-        return self._filter(noise, blind)[2] if noise.ma else 0.0
+    def log_det(self, noise: Noise, plant: Explanation) -> float:
+        return self._filter(noise, plant.blind, plant.shared and plant.moving)[2] if noise.ma else 0.0
 
     def errors(self, plant: Explanation, like: OutputErrors | None = None) -> OutputErrors:
         from statefit.numerics.kernels.regression import coefficients, project
@@ -164,11 +183,9 @@ class OutputObjective:
         basis, R = self.whitened(signals.copy(), plant), np.zeros((experiments, rows.count, rows.count + 1))
         project(basis, 0, rows.count, rows.own, self.edges, R)
         coefficients(R, rows.own, rows.count, found := np.empty((experiments, rows.count)))
-        blind = self.unblind(plant.blind)[1]
-        count = self.readings - blind[0]
+        count = self.unblind(plant.blind)[1]
         variance = float(basis[-1] @ basis[-1]) / max(count, 1) + self.floor
-        cost = count * math.log(variance) + blind_cost(blind, variance)
-        cost = cost + self.log_det(plant.noise, plant.blind) if variance < np.inf else np.inf
+        cost = count * math.log(variance) + self.log_det(plant.noise, plant) if variance < np.inf else np.inf
         return OutputErrors(plant, cost, rows, signals, basis, R, found, variance, count)
 
     def reweighed(self, errors: OutputErrors) -> OutputErrors:
@@ -212,11 +229,11 @@ class OutputObjective:
         if plant.noise.ma:
             out[noise] = self.rest(errors)
             # The errors are scaled so that their sum of squares also holds the log determinant (Ansley, 1979).
-            base, numbers = self.log_det(plant.noise, plant.blind), plant.noise.parameters
+            base, numbers = self.log_det(plant.noise, plant), plant.noise.parameters
             for i, k in enumerate(range(noise.start, noise.stop)):
                 other = plant.noise.at(tuple(value + _DELTA * units[k] * (at == i) for at, value in enumerate(numbers)))
                 self.whitened(out[k : k + 1], plant, other)
-                factor = math.exp((self.log_det(other, plant.blind) - base) / (2 * errors.count))
+                factor = math.exp((self.log_det(other, plant) - base) / (2 * errors.count))
                 out[k] = (errors.e - factor * out[k]) / _DELTA
 
     def jacobian(self, errors: OutputErrors, coordinates: Coordinates) -> Array:
@@ -233,7 +250,11 @@ class OutputObjective:
         return M[gone:]
 
     def linearised(self, errors: OutputErrors, coordinates: Coordinates) -> Array:
-        return triangle(self.jacobian(errors, coordinates).T) / math.sqrt(errors.variance)
+        R = triangle(self.jacobian(errors, coordinates).T) / math.sqrt(errors.variance)
+        if not len(ties := coordinates.ties()):
+            return R
+        # A tie counts as a very exact reading that its difference is zero.
+        return triangle(np.vstack([R, np.pad(1e4 * ties, [(0, 0), (len(R) - 1 - ties.shape[1], 1)])]))
 
     def scores(self, errors: OutputErrors, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
         spent = len(R) + errors.rows.own * len(self.lengths)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,11 @@ class Path(NamedTuple):
     @property
     def lags(self) -> Array:
         """The time constants, longest first."""
-        lags = -np.roots(self.denominator)
+        lags = (
+            -np.linalg.eigvals(np.vstack([-self.denominator[1:], np.eye(len(self.times))])[:-1])
+            if self.times
+            else np.zeros(0)
+        )
         return lags[np.argsort(-abs(lags), kind="stable")]
 
     @property
@@ -55,12 +60,52 @@ class Path(NamedTuple):
         """How long a step takes to have its full effect, or its full slope."""
         return self.dead + 4 * sum(self.times)
 
+    @property
+    def damping(self) -> float:
+        """That of its pair, if it has one; else 1."""
+        return float(min((lag.real / abs(lag) for lag in self.lags), default=1.0))
+
     def numerator(self, coefficients: Array) -> Array:
         """N, in ascending powers of s, from the coefficients of this path's regressors."""
         tau = self.denominator[-1] ** (1 / max(len(self.times), 1))
         return coefficients * tau ** (np.arange(len(coefficients)) - float(self.integrates))
 
 
-def pair(period: float, damping: float) -> list[complex]:
-    """The time constants of 1 + 2 damping T s + (T s)^2, for T = period / 2 pi."""
-    return [period / (2 * np.pi) * (damping + sign * 1j * np.sqrt(1 - damping**2)) for sign in (1, -1)]
+def other_paths(path: Path, span: float) -> Iterator[Path]:
+    """Those with one part more or less, each started near `path`. `span` is the length of the record."""
+    j, dead, zeros, integrates, lags = path.input, path.dead, path.zeros, path.integrates, path.lags
+    sizes = abs(lags) if len(lags) else np.array([2.0])
+    yield from (path._replace(zeros=other) for other in (zeros - 1, zeros + 1) if 0 <= other < path.order)
+    if len(lags) < MOST_LAGS:
+        # A lag that was missing has been standing in the dead time, or in another lag.
+        small = np.clip(dead / 2, sizes[-1] / 8, sizes[-1] / 2)
+        yield Path.of(j, max(dead - small, 0.3 * dead), [*lags, small], zeros, integrates)
+        if len(lags):
+            for lag in sizes[-1] / 20, sizes[-1] / 2, sizes[0] * 5:
+                yield Path.of(j, dead, [*lags, lag], path.order if lag > sizes[0] else zeros + 1, integrates)
+    if path.order > 1 and len(lags):
+        real = lags.imag == 0
+        if not real.all():  # a pair becomes one lag, or goes
+            yield Path.of(j, dead + sizes[~real][0] / 2, [*lags[real], sizes[~real][0]], max(zeros - 1, 0), integrates)
+            if real.any() or integrates:
+                yield Path.of(j, dead, lags[real], 0, integrates)
+        for gone in np.flatnonzero(real):
+            fastest = gone == len(lags) - 1
+            if zeros:
+                yield Path.of(j, dead, np.delete(lags, gone), zeros - 1, integrates)
+            if fastest:
+                yield Path.of(j, dead + sizes[gone], np.delete(lags, gone), zeros, integrates)
+    if integrates and len(lags) < MOST_LAGS:
+        yield Path.of(j, dead, [*lags, span / 3], zeros)
+    elif not integrates and lags[0].imag == 0 and sizes[0] > span / 20:
+        yield Path.of(j, dead, lags[1:], zeros, True)
+    if sizes[-1] < 2:  # with a lag this short, the likelihood has a ridge at each whole sample
+        yield from (path._replace(dead=dead + shift) for shift in (-1, 1) if dead + shift >= 0)
+
+
+def with_ring(path: Path, ring: Path) -> Path | None:
+    """The path's slowest lag, or its integrator, beside a resonance."""
+    real = [lag for lag in path.lags if lag.imag == 0]
+    if len(real) < len(path.times):
+        return None
+    return Path.of(path.input, path.dead, [*real[:1], *ring.lags], MOST_LAGS, path.integrates)

@@ -11,10 +11,10 @@ from statefit.basics.errors import DataError, whole_number
 from statefit.data.options import Options
 from statefit.sources.source import Evidence, Source
 from statefit.structures.candidate import Candidate
-from statefit.structures.process.fitting import process_candidates, process_simulators
+from statefit.structures.process.fitting import ProcessSearch
 from statefit.structures.process.path import MOST_LAGS
 from statefit.structures.process.readings import Readings
-from statefit.structures.process.search import Wishes
+from statefit.structures.process.search.wishes import Wishes
 
 MOST_PAIRS = 400  # outputs times inputs
 
@@ -63,14 +63,14 @@ class Process:
             raise ValueError("With several outputs, give Process(integrates=) in place of integrators.")
         if (evidence := source.excerpt()) is None or evidence.whole is None:
             raise DataError("A process model needs samples in which the outputs move. Pass them to fit.")
-        fitted = process_simulators if options.focus == "simulation" else process_candidates
         readings = Readings.of(*evidence.whole)
-        if not (field := fitted(evidence, readings, self.wishes(evidence, options), options.order)):
+        search = ProcessSearch(evidence, readings, self.wishes(evidence, options), options.order)
+        if not (field := search.simulators()[:1] if options.focus == "simulation" else search.candidates()):
             raise DataError(
                 f"No process model of the form that was asked for can be fitted to {len(readings.record)} samples. "
                 "Record for longer, or ask for fewer lags; order must be the sum of all lags and integrators."
             )
-        return field[:1] if options.focus == "simulation" else field
+        return field
 
     def wishes(self, evidence: Evidence, options: Options) -> list[Wishes]:
         """For each of the record's outputs."""

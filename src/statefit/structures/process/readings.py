@@ -12,9 +12,9 @@ from statefit.cleaning.imputation import interpolated
 from statefit.data.record import Record
 from statefit.sources.source import Evidence
 from statefit.structures.process.objective import OutputObjective
-from statefit.structures.process.scan import Scan, block_means, block_size
+from statefit.structures.process.search.scan import Scan, block_means, block_size
 
-SEARCHED = 24_000  # rows: a longer record is searched in block means or in an excerpt, and only polished whole
+SEARCHED = 4000  # rows: a longer record is searched in block means or in an excerpt, and only polished whole
 _BRIDGED = 10  # rows: the longest gap in an input that a straight line stands in for
 
 
@@ -78,7 +78,7 @@ class Readings:
     def for_search(self) -> Readings:
         """At most SEARCHED rows: block means as far as the inputs are slow enough, then an excerpt."""
         record, clock = self.record, self.clock
-        if len(record) <= SEARCHED:
+        if len(record) <= 1.25 * SEARCHED:
             return self
         size = min(block_size(u, -(-len(record) // SEARCHED)) for u in record.u.T)
         if size > 1:

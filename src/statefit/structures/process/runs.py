@@ -43,7 +43,7 @@ class Runs:
             whole = one.objective
             share = np.arange(len(whole.y)) / len(whole.y)
             out = whole.read & (first <= share) & (share < last)
-            if out.any() and (seen := whole.read & ~out).any():
+            if (out & (whole.positions >= one.plant.blind)).any() and (seen := whole.read & ~out).any():
                 rest = OutputObjective(np.where(seen, whole.y - one.events, np.nan), whole.u, whole.edges)
                 refitted = refine(rest, _bare(one.plant)._replace(noise=one.plant.noise), one.limits, 5).errors
                 squares[i] = np.nanmean(np.square(self._left(one, refitted, out, seen)))
@@ -66,7 +66,7 @@ class Runs:
 
 
 def _bare(plant: Explanation) -> Explanation:
-    return Explanation(plant.paths, moving=plant.moving, blind=plant.blind)
+    return plant._replace(noise=Noise(), tones=(), jumps=(), loads=())
 
 
 def _modes(objective: OutputObjective, path: Path, count: int) -> Array:

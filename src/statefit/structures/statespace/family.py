@@ -14,24 +14,26 @@ from statefit.data.options import Options
 from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleObjective
-from statefit.sources.source import Source
-from statefit.structures.candidate import Candidate, blind_cost, blind_rows
+from statefit.sources.source import Evidence, Source
+from statefit.structures.candidate import Candidate, blind_cost
 from statefit.structures.statespace.fitting import candidate_of, posed
+from statefit.structures.statespace.large import by_regression
 from statefit.structures.statespace.likeliest import most_likely_optimum, simulating
 from statefit.structures.statespace.maximum import affordable, parameters
 from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulation import Simulation, plainly_stable
 
 
 class FreeForm:
-    """Each fit is made on first use."""
+    """Each fit is made on first use. `delay` spares the search for dead time."""
 
-    def __init__(self, source: Source, options: Options) -> None:
-        self.source, self.options = source, options
+    def __init__(self, source: Source, options: Options, delay: Array | None = None) -> None:
+        self.source, self.options, self.delay = source, options, delay
 
     @cached_property
-    def _posed(self) -> Any:
-        return posed(self.source, self.options)
+    def _posed(self) -> tuple[Evidence, Problem]:
+        return posed(self.source, self.options, self.delay)
 
     @cached_property
     def _optimum(self) -> Optimum:
@@ -40,7 +42,9 @@ class FreeForm:
 
     @cached_property
     def _simulation(self) -> Simulation:
-        return Simulation.suited(self._posed[1].study, self._optimum.fit.structure, self._optimum.fit.plant)
+        return Simulation.suited(
+            self._posed[1].study, self._optimum.fit.structure, self._optimum.fit.plant, self._optimum.likely.lacks_fit
+        )
 
     def _candidate(self, found: Optimum, words: str = "") -> Candidate:
         (evidence, problem), n = self._posed, found.fit.plant.order
@@ -52,6 +56,12 @@ class FreeForm:
         runs = _Runs(self, found, count + n - (not simulates) * n * windows.outputs)
         one = candidate_of(evidence, problem, found)
         return replace(one, label=one.label + words, parameters=count, simulates=simulates, runs=(runs,))
+
+    def regressed(self) -> Candidate | None:
+        """The subspace fit, where the model is too large to refine."""
+        evidence, problem = self._posed
+        found = by_regression(problem)
+        return None if found is None else candidate_of(evidence, problem, found)
 
     @cached_property
     def likeliest(self) -> Candidate:
@@ -85,8 +95,7 @@ class FreeForm:
         errors, m = objective.reweighed(objective.errors(plant)), record.outputs
         variances = np.square(errors.plant.root).sum(axis=1)
         unexplained = sum(
-            blind_cost(blind_rows(y, record.edges, blind), variance)
-            for y, variance in zip(record.y.T, variances, strict=True)
+            blind_cost(y, record.edges, blind, variance) for y, variance in zip(record.y.T, variances, strict=True)
         )
         count = self.likeliest.parameters + errors.starts.size + m * (m - 1) / 2
         return float(errors.cost + unexplained + count * np.log(max(errors.counts.sum() / m, 8)))
@@ -120,7 +129,7 @@ class _Runs:
             rest.freedom = fit.structure
             refitted = rest.refined(rest.objective(fit.plant.order, 1e9), fit.plant, 6)
         else:
-            record = self.form._posed[1].study.record.keep(~out)
+            record = self.form._posed[1].record.keep(~out)
             refitted = refine(
                 SampleObjective(affordable(record, fit.plant.order, 3e8)), fit.plant, fit.structure, 4, 0.3
             )

@@ -35,9 +35,9 @@ def candidate(source: Source, options: Options, estimator: Estimator) -> Candida
     return candidate_of(evidence, problem, found)
 
 
-def posed(source: Source, options: Options) -> tuple[Evidence, Problem]:
+def posed(source: Source, options: Options, delay: Array | None = None) -> tuple[Evidence, Problem]:
     """The record with its dead time taken out, and what a method is given of it."""
-    evidence = source.summary(dead_time(source, options))
+    evidence = source.summary(dead_time(source, options) if delay is None else delay)
     start = None if options.start is None else evidence.start(options.start)
     return evidence, Problem(options, evidence.study, evidence.record, start)
 

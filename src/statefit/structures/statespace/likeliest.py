@@ -24,7 +24,9 @@ def optimum(problem: Problem, **limits: Any) -> Optimum:
     found, study = most_likely_optimum(problem, **limits), problem.study
     if problem.options.focus != "simulation" or study.record is None:
         return found
-    return simulating(problem, found, Simulation.suited(study, found.fit.structure, found.fit.plant))
+    return simulating(
+        problem, found, Simulation.suited(study, found.fit.structure, found.fit.plant, found.likely.lacks_fit)
+    )
 
 
 def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
@@ -39,7 +41,7 @@ def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
 def simulating(problem: Problem, likeliest: Optimum, simulation: Simulation) -> Optimum:
     """The best simulator of the given order, or of the order past which simulation no longer improves."""
     study, likely, plant, orders = problem.study, likeliest.likely, likeliest.fit.plant, likeliest.info.orders
-    if study.feedback and not study.pid and problem.options.feedthrough is None:
+    if study.feedback and not study.controlled and problem.options.feedthrough is None:
         # Holding D at zero may be what the model lacks.
         free = Simulation(
             replace(study, feedthrough=True), replace(likeliest.fit.structure, feedthrough=True), simulation.growth

@@ -23,6 +23,7 @@ from statefit.structures.statespace.maximum import affordable, work_per_sample
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.structure import Freedom
 
+_FOLLOWS = 0.7  # a misfit that no stable model of an unstable plant reaches: it explains half the variance
 _RUNGS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 60)  # the orders that are tried
 
 
@@ -66,13 +67,15 @@ class Simulation:
         self.record, self.spread = record, np.nanstd(record.y, axis=0)
 
     @classmethod
-    def suited(cls, study: Study, freedom: Freedom, likeliest: Plant) -> Simulation:
+    def suited(cls, study: Study, freedom: Freedom, likeliest: Plant, lacks_fit: bool) -> Simulation:
         """For an unstable plant only if no stable one comes close: a poor input also gives unstable regressions."""
         whole = cls(study, freedom)
         growth = max(study.slowest, spectral_radius(likeliest.A) * study.feedback)
         if not grows(growth, whole.record) or freedom.poles.radius < 1:
             return whole
         pieces, starts = cls(study, freedom, growth), list(study.starts(min(likeliest.order, 8)))
+        if lacks_fit and whole.of(whole.race(starts, 6e8).plant) < _FOLLOWS:
+            return whole  # a plant that is not linear can look unstable from one sample to the next
         growing, settling = (job.of(job.race(starts, 6e8).plant) for job in (pieces, whole.on(pieces.record)))
         return pieces if growing < 0.85 * settling else whole
 

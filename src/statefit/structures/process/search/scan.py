@@ -11,7 +11,9 @@ from scipy.fft import irfft, next_fast_len, rfft
 from statefit.basics.arrays import Array
 from statefit.structures.process.explanation import LONGEST_DEAD
 from statefit.structures.process.path import Path
+from statefit.structures.process.search.rational import rational
 
+SHAPES = ("lag", "zero", "integrator", "pair", "ring")
 _BLOCKS, _MOST_BLOCKS = 512, 2048  # that are wanted, and that a quick input may raise that to
 _KEPT = 0.9  # of an input's variance, by its block means
 _LIGHT = 0.07  # the damping of the shapes that find a sharp resonance
@@ -45,6 +47,8 @@ class Scan:
         self.u, self.length = block_means(u, self.size)[: self.count], next_fast_len(2 * self.count, real=True)
         self.cuts = np.unique(np.append(np.minimum(edges // self.size, self.count), self.count)).astype(np.int64)
         self.longest = max(int(LONGEST_DEAD * np.diff(self.cuts).max()), 1)
+        # Of dead times that tie, as under a periodic input, the shortest is meant.
+        self._charge = 0.05 * np.sqrt(np.arange(self.longest) / self.longest)
         self._shapes, self._tables = cache(self._responses), cache(self._table)
 
     def _responses(self, kind: str) -> tuple[list[Path], Array]:
@@ -62,10 +66,7 @@ class Scan:
     def _table(self, kind: str, drifting: bool) -> tuple[Array, Array]:
         """The regressors' spectra, and the inverses of their Gram matrices about their means at each dead time."""
         X = _steadied(self._shapes(kind)[1]) if drifting else self._shapes(kind)[1]
-
-        def totals(values: Array) -> Array:
-            return values.cumsum(axis=-1)[..., : -self.longest - 1 : -1]
-
+        totals = self._totals
         sums, squares = totals(X), totals(X * X)
         gram = squares - sums * sums / self.count + 1e-9 * squares[..., :1] + 1e-100
         if X.shape[1] == 1:
@@ -74,27 +75,56 @@ class Scan:
         left = np.maximum(gram[:, 1] - shared**2 * gram[:, 0], 1e-9 * gram[:, 1])
         return rfft(X, self.length).conj(), np.stack([1 / gram[:, 0], 1 / left, shared], axis=1)
 
+    def _target(self, y: Array, drifting: bool) -> tuple[Array, float]:
+        """The spectrum of the output's block means, and their sum of squares."""
+        y = _steadied(self._means(y)) if drifting else self._means(y)
+        y = y - y.mean()
+        return rfft(y, self.length), float(y @ y) + 1e-300
+
+    def rational(self, y: Array, order: int) -> Path:
+        """The path with so many lags, and one zero fewer, that follows `y` best."""
+        path = rational(self.u, self._means(y), self.cuts, order, self.longest)
+        return path._replace(
+            input=self.input, dead=path.dead * self.size, times=tuple(t * self.size for t in path.times)
+        )
+
+    def _means(self, y: Array) -> Array:
+        y = block_means(y, self.size)[: self.count]
+        if (known := np.flatnonzero(~np.isnan(y))).size < len(y):
+            y = np.interp(np.arange(len(y)), known, y[known]) if known.size else np.zeros(len(y))
+        return y - y[self.cuts[:-1]].repeat(np.diff(self.cuts))
+
+    def dead_time(self, y: Array, path: Path, drifting: bool) -> float:
+        """The one with which this path's lags follow `y` best."""
+        from statefit.numerics.kernels.lags import respond
+
+        X, shape = np.empty((path.zeros + 1, self.count)), path._replace(times=tuple(t / self.size for t in path.times))
+        respond(shape.denominator, path.integrates, 0.0, self.u, np.zeros(len(self.cuts) - 1), self.cuts, X)
+        X, (spectrum, total) = _steadied(X) if drifting else X, self._target(y, drifting)
+        sums = self._totals(X)
+        gram = (self._totals(X[:, None] * X) - sums[:, None] * sums / self.count).T + np.diag(
+            1e-9 * (X * X).sum(axis=1) + 1e-100
+        )
+        cross = irfft(rfft(X, self.length).conj() * spectrum, self.length)[:, : self.longest].T
+        gain = (cross * np.linalg.solve(gram, cross[..., None])[..., 0]).sum(axis=1)
+        return self.size * int((np.log(np.maximum(1 - gain / total, 1e-9)) + self._charge).argmin()) + 0.3
+
+    def _totals(self, values: Array) -> Array:
+        """The sums over the rows that are left at each dead time."""
+        return values.cumsum(axis=-1)[..., : -self.longest - 1 : -1]
+
     def best(
         self, y: Array, kinds: tuple[str, ...], drifting: bool, dead: float | None = None
     ) -> list[tuple[float, Path]]:
         """For each kind of shape, the path that follows `y` best, with a score: lower is better. `y` may have gaps."""
-        y = block_means(y, self.size)[: self.count]
-        if not (known := np.flatnonzero(~np.isnan(y))).size:
-            return []
-        y = y if len(known) == len(y) else np.interp(np.arange(len(y)), known, y[known])
-        y = y - y[self.cuts[:-1]].repeat(np.diff(self.cuts))
-        y = _steadied(y) if drifting else y
-        y = y - y.mean()
-        spectrum, total, found = rfft(y, self.length), y @ y + 1e-300, []
-        # Of dead times that tie, as under a periodic input, the shortest is meant.
-        charge = 0.05 * np.sqrt(np.arange(self.longest) / self.longest)
+        (spectrum, total), found = self._target(y, drifting), []
         for kind in kinds:
             spectra, inverse = self._tables(kind, drifting)
             cross = irfft(spectra * spectrum, self.length)[..., : self.longest]
             gain = np.square(cross[:, 0]) * inverse[:, 0]
             if cross.shape[1] > 1:
                 gain += np.square(cross[:, 1] - inverse[:, 2] * cross[:, 0]) * inverse[:, 1]
-            costs = np.log(np.maximum(1 - gain.max(axis=0) / total, 1e-9)) + charge
+            costs = np.log(np.maximum(1 - gain.max(axis=0) / total, 1e-9)) + self._charge
             lag = int(costs.argmin()) if dead is None else min(round(dead / self.size), self.longest - 1)
             shape = self._shapes(kind)[0][int(gain[:, lag].argmax())]
             times = tuple(self.size * time for time in shape.times)

@@ -11,8 +11,11 @@ from statefit.numerics.linalg import cholesky
 from statefit.structures.process.explanation import Coordinates, Limits
 from statefit.structures.process.objective import OutputErrors, OutputObjective
 from statefit.structures.process.path import Path
+from statefit.summary.arx import significant
 
 _RECENT = 6  # lags of the errors and of each input that are tried one by one
+_FALSE_ALARM = 1e-4  # the chance that the right explanation is found to leave a pattern
+_SLIGHT = 0.015  # of the errors' variance: a pattern that explains less, however sure, is too small to matter
 _ROWS = 30_000  # enough to show any pattern that matters
 
 
@@ -21,6 +24,15 @@ class Pattern(NamedTuple):
 
     statistic: float
     freedom: int
+    readings: int
+
+    @property
+    def significant(self) -> bool:
+        return significant(self.statistic, self.freedom, _FALSE_ALARM)
+
+    @property
+    def matters(self) -> bool:
+        return self.significant and self.statistic - self.freedom > _SLIGHT * self.readings
 
 
 def pattern(objective: OutputObjective, errors: OutputErrors, at_once: bool) -> Pattern:
@@ -54,4 +66,4 @@ def pattern(objective: OutputObjective, errors: OutputErrors, at_once: bool) -> 
     R, freedom = cholesky(gram, 1e-9), sum(map(len, tried))
     useful = R.diagonal()[-freedom - 1 : -1] ** 2 > 1e-7 * gram.diagonal()[-freedom - 1 : -1]
     explained = np.square(R[-freedom - 1 : -1, -1]).sum() / (errors.variance * M.shape[1] / count)
-    return Pattern(float(explained), max(int(useful.sum()), 1))
+    return Pattern(float(explained), max(int(useful.sum()), 1), min(errors.count, M.shape[1]))

@@ -1,0 +1,1 @@
+"""How the form of a process model is found, with no start given."""

@@ -1,0 +1,221 @@
+"""Where the search may go from an explanation: fresh starts, and forms with one part more or less."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.cleaning.screening import moves_seldom
+from statefit.structures.disturbances.finding import Onsets, best_tone
+from statefit.structures.disturbances.noise import FIRST_ORDER, Noise
+from statefit.structures.process.explanation import Explanation, Load
+from statefit.structures.process.objective import OutputErrors, OutputObjective
+from statefit.structures.process.path import MOST_LAGS, Path, other_paths, with_ring
+from statefit.structures.process.search.scan import SHAPES, Scan
+from statefit.structures.process.search.wishes import Wishes
+
+MOST_STEPS, MOST_TONES = 6, 4  # for one output; more are better told as wander, or as coloured noise
+_RINGS = 0.15  # the damping below which a pair can pass for a tone
+_CYCLES = 1.5, 5  # the fewest that a tone makes in the record; and where the input seldom moves
+
+
+class Move(NamedTuple):
+    """input: the one whose path has changed, -1 if none has, or None if all have."""
+
+    plant: Explanation
+    input: int | None = -1
+
+
+class Moves:
+    def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
+        self.objective, self.scans, self.wishes = objective, scans, wishes
+
+    @cached_property
+    def rare(self) -> dict[int, Array]:
+        """The rows at which each input moves, for those that move only a few times."""
+        inputs = {j: self.objective.u[j] for j in self.wishes.inputs}
+        return {j: np.flatnonzero(abs(np.diff(u)) > 0.1 * np.ptp(u)) for j, u in inputs.items() if moves_seldom(u)}
+
+    @cached_property
+    def _seen_at_rest(self) -> bool:
+        """Whether this is a test of a few steps in which every experiment begins with a level output."""
+        objective, inputs = self.objective, self.objective.u[list(self.wishes.inputs)]
+        if self.wishes.moving or len(self.rare) < len(inputs) or (np.diff(inputs) != 0).mean() > 0.5:
+            return False
+        moves, size = (
+            np.sort(np.concatenate([[len(objective.y)], *self.rare.values()])),
+            np.ptp(objective.y[objective.read]),
+        )
+        for start, stop in pairwise(objective.edges):
+            rows = start + np.flatnonzero(objective.read[start : min(max(moves[moves >= start][0], start + 8), stop)])
+            rows = rows[: max(len(objective.y) // 50, 8)]
+            if len(rows) > 1:
+                slope, level = np.polyfit(rows - rows[0], objective.y[rows], 1)
+                scatter = np.std(objective.y[rows] - level - slope * (rows - rows[0]))
+                if abs(slope) * np.ptp(rows) > 0.01 * size + 12 * scatter / np.sqrt(len(rows)):
+                    return False
+        return True
+
+    def allows(self, plant: Explanation) -> bool:
+        """A start in motion would only steal from a plant that was seen at rest. An integrator may be off balance."""
+        off_balance = len(self.objective.lengths) == 1 and any(path.integrates for path in plant.paths)
+        return not (plant.moving and self._seen_at_rest) or off_balance
+
+    def _left(self, errors: OutputErrors, j: int | None = None) -> Array:
+        """The noise, with one path's part put back, and NaN where nothing was read."""
+        objective, places = self.objective, (errors.rows.responses, errors.rows.starts)
+        left = objective.rest(errors) + sum(objective.part(errors, place[j]) for place in places if j in place)
+        return np.where(objective.read, left, np.nan)
+
+    def started(self, plant: Explanation) -> Explanation:
+        """With the start that a new path should be tried with: the freest, unless that could steal its response."""
+        integrates = any(path.integrates for path in plant.paths)  # its first input need not balance it
+        if self.wishes.moving is False or not (
+            self.wishes.moving or integrates or len(self.rare) < len(self.wishes.inputs)
+        ):
+            return plant
+        moving = plant._replace(moving=True, blind=self._blind(plant), late=False)
+        return moving if self.allows(moving) else plant._replace(moving=False, blind=0)
+
+    def resighted(self, plant: Explanation) -> Explanation:
+        """With as many blind rows as its dead times now call for."""
+        outgrown = plant.blind and any(path.dead > plant.blind for path in plant.paths)
+        return plant._replace(blind=self._blind(plant)) if outgrown else plant
+
+    def _blind(self, plant: Explanation) -> int:
+        rows = math.ceil(1.1 * max((path.dead for path in plant.paths), default=0)) + 1
+        return rows if 8 * rows < self.objective.span else 0
+
+    def scanned(self, errors: OutputErrors, j: int, disturbed: bool) -> Iterator[Move]:
+        """Fresh starts for one path, as if the noise were white and as if it drifted."""
+        wishes, y = self.wishes, self._left(errors, j)
+        shapes = SHAPES[:1] if wishes.lags == 1 and not wishes.integrates else SHAPES
+        for drifting in False, True:
+            found = self.scans[j].best(y, shapes, drifting, wishes.dead.get(j))
+            for path in dict.fromkeys(wishes.conformed(path) for _, path in [*found[:1], *sorted(found)[:2]]):
+                start = self.started(errors.plant.with_path(j, path)._replace(noise=Noise()))
+                yield Move(self.coloured(self.objective.errors(start)) if drifting and disturbed else start, j)
+
+    def coloured(self, errors: OutputErrors) -> Explanation:
+        """With the first-order noise, of a rough grid, that whitens what is left best."""
+        rest, plant, objective = self.objective.rest(errors)[None], errors.plant, self.objective
+
+        def cost(noise: Noise) -> float:
+            e = objective.whitened(rest.copy(), plant, noise)[0]
+            return errors.count * math.log(e @ e + 1e-300) + objective.log_det(noise, plant)
+
+        return plant._replace(noise=min(FIRST_ORDER, key=cost))
+
+    def _reshaped(self, errors: OutputErrors, path: Path) -> Iterator[Path]:
+        yield from other_paths(path, self.objective.span)
+        if self.wishes.lags in (None, MOST_LAGS):
+            found = self.scans[path.input].best(self._left(errors), ("ring",), bool(errors.plant.noise.ma), path.dead)
+            yield from (ringing for _, ring in found if (ringing := with_ring(path, ring)))
+
+    def near(self, errors: OutputErrors, price: float | None) -> Iterator[Move]:
+        """One part more or less. `price` is that of a disturbance's parameter, or None if they are barred."""
+        plant, dead = errors.plant, self.wishes.dead
+        for path in plant.paths:
+            j = path.input
+            yield from (
+                Move(plant.with_path(j, one._replace(dead=dead.get(j, one.dead))), j)
+                for one in self._reshaped(errors, path)
+            )
+            yield Move(plant.with_path(j, None), j)
+        if plant.paths:
+            starts = (False, 0, False), (True, 0, False), (True, 0, True), (True, self._blind(plant), False)
+            others = dict.fromkeys(
+                plant._replace(moving=moving, blind=blind, late=late) for moving, blind, late in starts
+            )
+            yield from (Move(other) for other in others if other != plant)
+        for shared in dict.fromkeys(other.tied() for other in self._sharing(plant)):
+            yield Move(shared, None)
+        if price is None:
+            return
+        for path in (path for path in plant.paths if path.damping < _RINGS and len(plant.tones) < MOST_TONES):
+            size, real = abs(path.lags[path.lags.imag > 0][0]), path.lags[path.lags.imag == 0]
+            if 2 * np.pi * size * _CYCLES[0] < self.objective.span:  # a pair that hardly decays may be a tone
+                calm = Path.of(path.input, path.dead, [*real, size], len(real), path.integrates)
+                yield Move(
+                    plant.with_path(path.input, calm)._replace(tones=(*plant.tones, float(1 / size)), noise=Noise()),
+                    path.input,
+                )
+        for name in "tones", "jumps", "loads":
+            items = getattr(plant, name)
+            yield from (Move(plant._replace(**{name: items[:k] + items[k + 1 :]})) for k in range(len(items)))
+        yield from map(Move, self.more(errors, price))
+        yield from map(
+            Move, [plant._replace(noise=noise) for noise in plant.noise.neighbours()] or [self.coloured(errors)]
+        )
+        if plant.noise.ma:  # which may be standing in for a slow tone
+            rest = self.objective.rest(errors) * self.objective.unblind(plant.blind)[0]
+            for toned in self._toned(plant, rest, 0.3 * (rest @ rest)):
+                yield from (Move(toned), Move(toned._replace(noise=Noise())))
+
+    def _sharing(self, plant: Explanation) -> Iterator[Explanation]:
+        """With the slowest lag shared, or no longer."""
+        if plant.shared:
+            yield plant._replace(shared=False)
+            return
+        noise = plant.noise.with_lag(100.0) if plant.noise.wanders else plant.noise
+        slow = (
+            Path.of(p.input, p.dead, [self.objective.span / 8, *p.lags], p.zeros)
+            if p.integrates and len(p.times) < MOST_LAGS
+            else p
+            for p in plant.paths
+        )
+        if len((other := plant._replace(paths=tuple(slow), shared=True, noise=noise)).sharers) > 1:
+            yield other
+
+    def far(self, errors: OutputErrors, disturbed: bool) -> Iterator[Move]:
+        """Other paths altogether, and the neighbouring ones at other dead times."""
+        plant = errors.plant
+        for j in self.wishes.inputs:
+            yield from self.scanned(errors, j, disturbed)
+            for order in (order for order in (2, MOST_LAGS) if self.wishes.lags in (None, order)):
+                path = self.wishes.conformed(self.scans[j].rational(self._left(errors, j), order))
+                yield Move(self.started(plant.with_path(j, path)._replace(noise=Noise(), shared=False)), j)
+        for path in (path for path in plant.paths if path.input not in self.wishes.dead):
+            scan, y = self.scans[path.input], self._left(errors, path.input)
+            for shape in (path, *self._reshaped(errors, path)):
+                if abs((dead := scan.dead_time(y, shape, bool(plant.noise.ma))) - shape.dead) > 1.5 * scan.size:
+                    yield Move(self.started(plant.with_path(path.input, shape._replace(dead=dead))), path.input)
+
+    def _toned(self, plant: Explanation, e: Array, enough: float) -> Iterator[Explanation]:
+        tone, gain = best_tone(e, _CYCLES[any(path.input in self.rare for path in plant.paths)])
+        if len(plant.tones) < MOST_TONES and gain > enough:
+            yield plant._replace(tones=(*plant.tones, tone * len(e) / (self.objective.times[-1] + 1)))
+
+    def more(self, errors: OutputErrors, price: float) -> Iterator[Explanation]:
+        """With the tone, the jump and the loads that explain most, where they come near to paying their way.
+
+        The response to a move that is not repeated cannot be told from a step or a slow tone at the same time, so
+        those are barred.
+        """
+        plant, objective, count = errors.plant, self.objective, len(errors.e)
+        enough, allowed = 1.5 * price * errors.variance, objective.positions > plant.blind + 2
+        yield from self._toned(plant, errors.e, 2 * enough)
+        allowed[-3:] = False
+        for path in plant.paths:
+            for move in self.rare.get(path.input, ()):
+                allowed[max(move - int(path.settling / 4), 0) : move + int(path.settling) + 2] = False
+        if len(plant.jumps) + len(plant.loads) >= MOST_STEPS or not allowed.any():
+            return
+        onsets = Onsets(errors.e, errors.basis[:-1], objective.unblind(plant.blind)[0])
+        row, gain = onsets.best(plant.noise.inverse(np.ones(count)), allowed)
+        if gain > enough:
+            yield plant._replace(jumps=(*plant.jumps, row))
+        for path in plant.paths:
+            shapes = objective.step(path, 0.0, np.empty((path.zeros + 1, count)))
+            shapes[0] -= shapes[0, 0]
+            shape = errors.coefficients[0, errors.rows.responses[path.input]] @ shapes
+            # So early, a load is only the start in other words.
+            row, gain = onsets.best(plant.noise.inverse(shape), allowed & (objective.positions > 1.1 * path.dead + 2))
+            if gain > enough:
+                yield plant._replace(loads=(*plant.loads, Load(float(objective.times[row]), path.input)))

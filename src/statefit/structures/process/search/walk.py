@@ -1,0 +1,218 @@
+"""The best explanation of one output, by a greedy walk over neighbouring forms under Schwarz's criterion."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statefit.likelihood.refine import refine
+from statefit.numerics.correlation import correlation_time
+from statefit.structures.candidate import CLOSE_ENOUGH, extrapolation
+from statefit.structures.disturbances.noise import Noise
+from statefit.structures.process.explanation import Explanation, Limits
+from statefit.structures.process.objective import OutputErrors, OutputObjective
+from statefit.structures.process.path import Path
+from statefit.structures.process.search.checking import pattern
+from statefit.structures.process.search.moves import MOST_STEPS, MOST_TONES, Move, Moves
+from statefit.structures.process.search.scan import Scan
+from statefit.structures.process.search.wishes import Wishes
+
+_ROUNDS = 20
+_WALKED = 50_000  # rows: on more, the paths keep the form that the search of fewer found
+_ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
+_LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
+_PLAINLY = math.log(2)  # where a start in motion could steal the response, it must halve that variance
+_HOPELESS = 4  # times the gain of its first steps: how far behind a start may be, and yet be worth more steps
+
+
+class Scored(NamedTuple):
+    """breaches: how many parts it has that go against the wishes. They count before the score."""
+
+    breaches: int
+    score: float
+    plant: Explanation
+
+
+class Search:
+    """seen: the best explanation of each form that was tried."""
+
+    def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
+        self.objective, self.wishes, self.moves = objective, wishes, Moves(objective, scans, wishes)
+        self.limits = Limits(objective.span, wishes.dead)
+        self.price = max(math.log(objective.readings + 8), _LEAST_GAIN * objective.readings)
+        self.seen: dict[tuple[Any, ...], Scored] = {}
+        self._plain: Scored | None = None
+
+    def run(self) -> Scored:
+        """The most likely explanation, for its number of parameters."""
+        best = self._walk(self._first(True), True)
+        if not self._settled(best):
+            # Disturbances that come early can mop up after a wrong path, and keep the right one from being found.
+            best = min(best, self._walk(self._without_disturbances(), True, best), key=_rank)
+        return self.fitted(best.plant, 30, tolerance=0.003)
+
+    def simulator(self) -> Scored:
+        """The simplest paths that follow the output from the inputs alone."""
+        objective, count = self.objective, self.objective.readings
+        # Errors that are correlated over so many rows count as one, and a parameter gains that much by chance.
+        alike, y = (
+            correlation_time(objective.errors(self._without_disturbances().plant).e[:, None]),
+            objective.y[objective.read],
+        )
+        price = float(np.clip(alike * math.log(count / alike + 3), 0.02 * count, 0.3 * count))
+        price = max(price, self.price) + 2 * count * extrapolation(y[:, None])
+        floor = float(CLOSE_ENOUGH * y.std()) ** 2
+
+        def tempered(found: Scored) -> tuple[int, float]:
+            errors = objective.errors(found.plant)
+            return found.breaches, count * math.log(errors.variance + floor) + self.charge(errors, price, 3)
+
+        plain = (found for found in self.seen.values() if not found.plant.disturbances and found.score < np.inf)
+        return self.fitted(min(plain, key=tempered, default=self._without_disturbances()).plant, 30, tolerance=0.003)
+
+    def polish(self, rough: Explanation, disturbed: bool) -> Scored:
+        """Carry on from the search of fewer rows, which may have hidden what is quick or rare."""
+        best = self.fitted(rough, 10)
+        if not disturbed:
+            return best
+        if len(self.objective.y) <= _WALKED and rough.disturbances < 2:
+            return self.fitted(self._walk(best, True, far=False).plant, 5, tolerance=0.003)
+        for _ in range(MOST_TONES + MOST_STEPS):
+            errors = self.objective.errors(best.plant)
+            others = [*self.moves.more(errors, self.price), *[self.moves.coloured(errors)] * (not best.plant.noise.ma)]
+            found = min((self.fitted(other, 1, -1) for other in others), key=_rank, default=best)
+            if found.score > best.score - self._enough(found):
+                break
+            best = self.fitted(found.plant, 6)
+        return best
+
+    def charge(self, errors: OutputErrors, price: float, caution: float = 1) -> float:
+        """A price for each parameter, and again for a start in motion and for each tone or step searched for.
+
+        Zeros, light damping and a dead time that is long beside the lags cost a little more, by `caution`: plants
+        have them less often, and there are more ways to fit them by chance.
+        """
+        plant, rare = errors.plant, 0.0
+        count = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
+        count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
+        for path in plant.paths:
+            rare += math.log1p(path.dead / (1 + sum(path.times))) + path.zeros * (1 + path.integrates)
+            rare -= math.log(min(max(2 * path.damping, 1e-3), 1))
+        steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
+        return (count + caution * rare / 3) * price + _PLAINLY * errors.count * steals
+
+    def fitted(self, plant: Explanation, iterations: int, only: int | None = None, tolerance: float = 0.1) -> Scored:
+        """With several inputs, `only` holds all paths still but that input's."""
+        limits = (
+            self.limits
+            if only is None or len(self.wishes.inputs) < 2 or plant.shared
+            else replace(self.limits, only=only)
+        )
+        errors = refine(self.objective, plant, limits, iterations, tolerance).errors
+        room = errors.count - 2 * (errors.rows.count + errors.rows.own * (len(self.objective.lengths) - 1))
+        score = np.inf
+        if room > 0 and errors.cost < np.inf:
+            score = errors.cost + self.objective.blind_cost(errors) + self.charge(errors, self.price)
+        found, form = Scored(self.wishes.breaches(errors.plant), score, errors.plant), errors.plant.form
+        self.seen[form] = min(found, self.seen.get(form, found), key=_rank)
+        return found
+
+    def _race(self, moves: Iterable[Move], kept: int = 3) -> list[Scored]:
+        """Two steps for each start, then more for the best few."""
+        field = sorted(((self.fitted(plant, 2, j), j) for plant, j in moves), key=lambda pair: _rank(pair[0]))
+        leaders = [self.fitted(self.moves.resighted(found.plant), 12, j) for found, j in field[:kept]]
+        return sorted(leaders + [found for found, _ in field[kept:]], key=_rank)
+
+    def _first(self, disturbed: bool) -> Scored:
+        """Each input in turn gets the path that best follows what the others leave."""
+        inputs, moves = self.wishes.inputs, self.moves
+        best = self.fitted(blank := Explanation(moving=bool(self.wishes.moving)), 0)
+        for j in inputs:
+            found = self._race(
+                moves.scanned(self.objective.errors(best.plant), j, disturbed), 3 if len(inputs) < 2 else 1
+            )
+            best = min(found[:1] + [best] * (len(inputs) > 1 or not found), key=_rank)
+        if len(inputs) < 2:
+            return best
+        # Inputs that move alike can stand in for each other at a wrong dead time, so all are also started at once.
+        lags = np.geomspace(1, self.objective.span / 8, 4).tolist()
+        paths = (tuple(self.wishes.conformed(Path(j, 0.3, (lag,))) for j in inputs) for lag in lags)
+        together = min((self.fitted(moves.started(blank._replace(paths=each)), 0) for each in paths), key=_rank)
+        field = [best, self.fitted(together.plant, 8)]
+        if disturbed:
+            field.append(self.fitted(moves.coloured(self.objective.errors(together.plant)), 8))
+        return self.fitted(min(field, key=_rank).plant, 8)
+
+    def _without_disturbances(self) -> Scored:
+        self._plain = self._plain or self._walk(self._first(False), False)
+        return self._plain
+
+    def _walk(self, best: Scored, disturbed: bool, rival: Scored | None = None, far: bool = True) -> Scored:
+        """Downhill from `best`. It gives up where it cannot catch up with a `rival`."""
+        for _ in range(_ROUNDS):
+            errors = self.objective.errors(best.plant)
+            found = self._step(best, self.moves.near(errors, self.price if disturbed else None))
+            if found is None and far and not self._settled(best):
+                found = self._step(best, [*self.moves.far(errors, disturbed), *self._as_events(best.plant)])
+            if found is None:
+                break
+            gain, best = best.score - found.score, found
+            if not best.breaches and (
+                0 < gain < self._enough(best) or (rival and best.score - rival.score > _HOPELESS * gain > 0)
+            ):
+                break
+        return best
+
+    def _enough(self, found: Scored) -> float:
+        """The gain below which the search ends. Where parts pile up, no form is true, and each gains a little."""
+        return _ELABORATE * self.objective.readings if found.plant.disturbances > 2 else 0.5
+
+    def _settled(self, found: Scored) -> bool:
+        """Whether the errors are white noise that no input foretells, so that only a simpler form could do better."""
+        if found.breaches or found.plant.noise.ma or found.plant.disturbances > 1 or not found.plant.paths:
+            return False
+        return not pattern(self.objective, self.objective.errors(found.plant), False).significant
+
+    def _step(self, best: Scored, moves: Iterable[Move]) -> Scored | None:
+        """The best of these neighbours, with whichever other paths also gained; None if none is better."""
+        field = self._race(
+            move
+            for move in moves
+            if self.wishes.breaches(move.plant) <= best.breaches and self.moves.allows(move.plant)
+        )
+        if not (better := [found for found in field if _rank(found) < (best.breaches, best.score - 0.5)]):
+            return None
+        winner = better[0]
+        if len(self.wishes.inputs) < 2:
+            return winner
+        for j in self.wishes.inputs:
+            other = next((found for found in better if _changed(found.plant, best.plant) == {j}), None)
+            if other and j not in _changed(winner.plant, best.plant):
+                winner = min(winner, self.fitted(winner.plant.with_path(j, other.plant.path(j)), 2, j), key=_rank)
+        return self.fitted(winner.plant, 6)
+
+    def _as_events(self, plant: Explanation) -> list[Move]:
+        """With as many steps and tones as pay, in place of coloured noise. One at a time, none would beat it."""
+        if not plant.noise.ma:
+            return []
+        found = self.fitted(plant._replace(noise=Noise()), 0)
+        while others := [
+            self.fitted(one, 1, -1) for one in self.moves.more(self.objective.errors(found.plant), self.price)
+        ]:
+            if not (other := min(others, key=_rank)).score < found.score:
+                break
+            found = other
+        return [Move(found.plant)]
+
+
+def _rank(found: Scored) -> tuple[int, float]:
+    return found.breaches, found.score
+
+
+def _changed(plant: Explanation, before: Explanation) -> set[int]:
+    """The inputs whose paths differ."""
+    return {path.input for path in set(plant.paths) ^ set(before.paths)}

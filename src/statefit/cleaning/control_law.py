@@ -20,9 +20,9 @@ from statefit.summary.windows import Windows
 
 _ROWS = 5000
 _SMOOTH = 0.5  # an input's least correlation with its last value: integral action makes it persist
-# The share of the variance of the input's second difference that the reading of the same sample explains. Where
-# rounding hides more of the law than this, the usual test for feedback does see it.
-_SHARE = 0.5
+# Shares of an input's moves that the reading of the same sample explains. Where rounding hides more of the law than
+# the first, the usual test for feedback does see it. A plant that answers at once seldom gives the second.
+LIKELY, CERTAIN = 0.5, 0.8
 
 
 def smooth_inputs(windows: Windows) -> Array:
@@ -33,14 +33,16 @@ def smooth_inputs(windows: Windows) -> Array:
     return np.einsum("ij,ij->j", unit[:, :p], unit[:, d : d + p]) > _SMOOTH
 
 
-def under_control(record: Record, windows: Windows) -> bool:
-    """Whether any input follows either law of any output. `record` has no gaps, and `windows` summarises it."""
+def control_share(record: Record, windows: Windows) -> float:
+    """The largest share of any input's moves that either law explains. `record` has no gaps."""
     if not (smooth := np.flatnonzero(smooth_inputs(windows))).size:
-        return False
+        return 0.0
     part = record.excerpt(_ROWS)
     steps, within = np.diff(part.z, axis=0), part.positions[3:] >= 3
     pairs = product(smooth, range(part.inputs, steps.shape[1]))
-    return any(_switches(part.z[:, j], part.z[:, i]) or _follows(steps[:, j], steps[:, i], within) for j, i in pairs)
+    return max(
+        float(_switches(part.z[:, j], part.z[:, i])) or _follows(steps[:, j], steps[:, i], within) for j, i in pairs
+    )
 
 
 def _switches(u: Array, y: Array) -> bool:
@@ -57,12 +59,12 @@ def _switches(u: Array, y: Array) -> bool:
     return any(max(early(high, sign * y), early(low, -sign * y)) < 0.5 for sign in (1, -1))
 
 
-def _follows(du: Array, dy: Array, within: Array) -> bool:
+def _follows(du: Array, dy: Array, within: Array) -> float:
     """In second differences, u[t] is a sum of three changes of y, but for the few rows where the setpoint moves."""
     target, X = np.diff(du)[1:], np.column_stack([dy[2:], dy[1:-1], dy[:-2]])
     rows = within & (target != 0)  # at a limit, or at rest, the law does not show
     if rows.sum() < max(40, 0.2 * len(rows)):
-        return False
+        return 0.0
     target, X = target[rows], X[rows]
     usual = abs(target) <= np.quantile(abs(target), 0.97)
     for _ in range(2):
@@ -70,10 +72,9 @@ def _follows(du: Array, dy: Array, within: Array) -> bool:
         left = abs(target - X @ law)
         usual = left <= np.quantile(left, 0.95)
     earlier = target[usual] - X[usual, 1:] @ np.linalg.lstsq(X[usual, 1:], target[usual])[0]
-    if not left[usual] @ left[usual] < (1 - _SHARE) * (earlier @ earlier):
-        return False
+    share = 1 - float(left[usual] @ left[usual] / (earlier @ earlier + 1e-300))
     # The sum of the taps is the integral gain, and has the sign of the proportional gain. Where a plant answers
     # within the sample, its response goes on growing, and that gives the other sign.
     proportional, integral = -law[1] - 2 * law[2], law.sum()
     doubt = np.sqrt(np.square(left[usual]).mean() * np.linalg.pinv(X[usual].T @ X[usual]).sum())
-    return bool(doubt / 3 < integral * np.sign(proportional) < 0.7 * abs(proportional))
+    return share if doubt / 3 < integral * np.sign(proportional) < 0.7 * abs(proportional) else 0.0

@@ -7,6 +7,7 @@ import numpy as np
 from statefit.basics.arrays import Array, any_in_row
 from statefit.cleaning import screening, spikes
 from statefit.cleaning.bursts import bursts, without_wild_errors
+from statefit.cleaning.control_law import LIKELY, control_share
 from statefit.cleaning.imputation import conditional, informed, interpolated
 from statefit.data.record import Record
 from statefit.numerics.linalg import log_det
@@ -34,7 +35,8 @@ class Mending:
         self.anchor = 1 / (np.square(np.diff(self.filled.z[:: 1 + len(record) // 50_000], axis=0)).mean(axis=0) + 1)
         # A controller's answer gives away the reading that it answers to, until the setpoint moves. With that input
         # among the regressors, each such move would look like a spike.
-        self.through = bool(feedthrough) or not has_feedback(summarise(self.filled.head(50_000), min(lags, 8)))
+        short = summarise(self.filled.head(50_000), min(lags, 8))
+        self.through = bool(feedthrough) or not (has_feedback(short) or control_share(self.filled, short) > LIKELY)
         self.step, self.intermittent = spikes.resolution(record.y), screening.event_sizes(record.y) > 0
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.basics.errors import DataError
 from statefit.cleaning import spikes
-from statefit.cleaning.control_law import under_control
+from statefit.cleaning.control_law import CERTAIN, LIKELY, control_share
 from statefit.cleaning.mending import Mending
 from statefit.cleaning.screening import moves_seldom
 from statefit.data.record import Record
@@ -38,7 +38,7 @@ class Study:
     guessed: whether those are so many that the summary is good for starts only, and judges nothing.
     heavy: whether what is left of the noise has heavy tails.
     calm: then, the summary without the windows that hold its very largest values.
-    controlled: whether an input is a known kind of controller's answer to the reading of the same sample.
+    controlled: whether an input is certainly a known kind of controller's answer to the reading of the same sample.
     """
 
     windows: Windows
@@ -57,10 +57,10 @@ class Study:
     @classmethod
     def of(cls, windows: Windows, order: int | None, feedthrough: bool | None, filled: Record | None = None) -> Study:
         """With `feedthrough` None, D is estimated unless there is feedback. `filled` are the samples, if at hand."""
-        controlled = filled is not None and under_control(filled, windows)
-        feedback = controlled or has_feedback(windows)
+        share = 0.0 if filled is None else control_share(filled, windows)
+        feedback = share > LIKELY or has_feedback(windows)
         return cls(
-            windows, order, feedback, not feedback if feedthrough is None else feedthrough, controlled=controlled
+            windows, order, feedback, not feedback if feedthrough is None else feedthrough, controlled=share > CERTAIN
         )
 
     @cached_property

@@ -14,7 +14,7 @@ from statefit.data.options import Options
 from statefit.selection.held_out import by_simulation
 from statefit.selection.series import series_field
 from statefit.sources.source import Evidence, Source
-from statefit.structures.candidate import Candidate
+from statefit.structures.candidate import Candidate, extrapolation
 from statefit.structures.process.fitting import ProcessSearch
 from statefit.structures.process.path import MOST_LAGS
 from statefit.structures.process.process import Process
@@ -24,6 +24,7 @@ from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
 from statefit.transforms.wide import MOST_OUTPUTS
 
+_PROMISING = 1.5  # times the misfit to expect of the free form: from further behind, no process model catches up
 MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unasked
 
 
@@ -59,7 +60,7 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     readings, field = Readings.of(*evidence.whole), []
     search = ProcessSearch(evidence, readings, Process().wishes(evidence, options), options.order) if process else None
     if search and by_likelihood:
-        field = search.candidates()
+        field = search.candidates(gives_up=not study.feedback)
         # No free form predicts better than errors with no pattern allow.
         if field and field[0].fits and field[0].believed and not _may_share_states(field[0]):
             return field
@@ -71,11 +72,13 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     best = min(field, key=lambda one: one.score)
     if by_likelihood and (best.believed or options.focus == "prediction"):
         return field
-    simulators = free.simulators()
-    simulators += search.simulators() if search else []
+    simulator, misfit = free.simulator()
+    simulators = [simulator]
+    if search and search.promise() < _PROMISING * np.hypot(misfit, extrapolation(readings.record.y) * 2):
+        simulators += [one for one in search.simulators() if by_likelihood or one.simulates]
     others = [*field[:-1][:1], field[-1]] * by_likelihood
     assert study.record is not None
-    return by_simulation(others + simulators, study.record.y)
+    return by_simulation(others + simulators, study.record.y, free.at_higher_order())
 
 
 def _may_share_states(process: Candidate) -> bool:

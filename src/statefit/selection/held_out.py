@@ -12,6 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.data import notes as say
+from statefit.data.info import Note
 from statefit.numerics.correlation import correlation_time
 from statefit.structures.candidate import CLOSE_ENOUGH, NEAR, Candidate, Runs, extrapolation
 
@@ -23,8 +25,11 @@ _BEHIND = 0.4  # how far behind on the fitted rows a candidate may be, and yet w
 _NEGLIGIBLE = 0.02  # what a candidate's parameters can gain by chance, below which leaving rows out tells nothing
 
 
-def by_simulation(field: list[Candidate], y: Array) -> list[Candidate]:
-    """The field with new scores. `y` holds the outputs in working units."""
+def by_simulation(field: list[Candidate], y: Array, higher: float | None) -> list[Candidate]:
+    """The field with new scores. `y` holds the outputs in working units.
+
+    higher: where the order was given, the misfit of a model with more states.
+    """
     spread, price = np.nanstd(y, axis=0), extrapolation(y) / y.shape[1]
     trials = [
         min((_Trial(one, runs, spread, price) for runs in one.runs), key=lambda trial: trial.score) for one in field
@@ -37,7 +42,7 @@ def by_simulation(field: list[Candidate], y: Array) -> list[Candidate]:
         scores = {trial: (trial.score + trial.held_out()) / 2 for trial in finalists}
         behind = min(scores.values()) - best.score
         scores |= {trial: trial.score + behind for trial in trials if trial not in scores}
-    return [replace(trial.candidate, score=scores[trial] * NEAR / _TIE) for trial in trials]
+    return [replace(trial.candidate, score=scores[trial] * NEAR / _TIE, notes=trial.advice(higher)) for trial in trials]
 
 
 class _Trial:
@@ -53,8 +58,15 @@ class _Trial:
         if candidate.fits and not candidate.simulates:
             # It misses only what disturbances did, so another must gain more than it could by following those.
             self.charges -= 1.5 * np.sqrt(share)
-        self.score = self._of(np.nanmean(np.square(e), axis=0))
+        squares = np.nanmean(np.square(e), axis=0)
+        self.misfit, self.score = float(np.nanmean(np.sqrt(squares) / spread)), self._of(squares)
         self.score += min(self.chance, 0.05 * candidate.order) * candidate.simulates
+
+    def advice(self, higher: float | None) -> tuple[Note, ...]:
+        note = say.lack_of_fit(
+            self.candidate.order, self.candidate.simulates, None if higher is None else (self.misfit, higher)
+        )
+        return (note,) * note.misleading
 
     def held_out(self) -> float:
         folds = pairwise(np.linspace(0, 1, _FOLDS + 1))

@@ -29,7 +29,8 @@ def select(field: list[Candidate]) -> Model:
     rows = [
         CandidateRow(one.label, one.score - winner.score, _reason(one, winner)) for one in (winner, *others[:_LISTED])
     ]
-    notes = model.info.notes
+    codes = {note.code for note in winner.notes}
+    notes = (*(note for note in model.info.notes if note.code not in codes), *winner.notes)
     if rivals and model.inputs:
         doubts = _disagreement(model, rivals)
         if np.sqrt(doubts.sum()) > _DISAGREE:

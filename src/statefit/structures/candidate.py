@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.data.info import Lazy
+from statefit.data.info import Lazy, Note
 from statefit.data.options import Options
 from statefit.model.model import Model
 from statefit.numerics.correlation import correlation_time
@@ -46,6 +46,7 @@ class Candidate:
     fits: its errors hold no pattern. believed: besides, its form is so plain that it may be taken as true.
     simulates: it was fitted for simulation. free: it is of the free state-space form.
     rough: the model without error bars or notes, where that is quicker. runs: the ways to simulate it.
+    notes: what the rest of the field showed about it. They replace its model's own of the same code.
     """
 
     label: str
@@ -59,6 +60,7 @@ class Candidate:
     free: bool = False
     rough: Lazy[Model] | None = None
     runs: tuple[Runs, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 def extrapolation(y: Array) -> float:

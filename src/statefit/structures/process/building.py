@@ -11,6 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.likelihood.refine import Refined, linearisation, sandwich
 from statefit.model.model import Model, process_model
+from statefit.model.process.realisation import layout
 from statefit.model.process.transfer import Transfer
 from statefit.numerics.linalg import triangle
 from statefit.sources.source import Evidence
@@ -35,10 +36,13 @@ def model_of(found: list[Found], evidence: Evidence, errors: str | None, **keywo
                 table[output][live[j]] = transfer.moved(transfer.parameters * scale, spread).stretched(step)
     u, y, ramp = _operating_point(found, evidence)
     u0, y0 = channels.restored(u, y)
-    disturbance, S = disturbance_of(found, lift)
+    disturbance, S, levels = disturbance_of(found, lift)
+    _, integrators, order = layout(table, ramp := lift @ ramp / step)
+    K = np.zeros((order, len(lift)))
+    K[list(integrators.values())] = levels[list(integrators)]
     names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}
-    noise: dict[str, Any] = {"disturbance": disturbance, "innovation_covariance": S}
-    return process_model(table, u0=u0, y0=y0, ramp=lift @ ramp / step, **names, **noise, **keywords)
+    noise: dict[str, Any] = {"disturbance": disturbance, "K": K, "innovation_covariance": S}
+    return process_model(table, u0=u0, y0=y0, ramp=ramp, **names, **noise, **keywords)
 
 
 def _transfers(found: Found, errors: str | None) -> Iterator[tuple[int, Transfer]]:

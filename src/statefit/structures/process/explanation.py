@@ -91,11 +91,11 @@ class Explanation(NamedTuple):
             paths=tuple(paths), loads=tuple(load for load in self.loads if path or load.input != input)
         )
 
-    def stretched(self, factor: int, start: float) -> Explanation:
-        """For rows that are so many times finer, and in which this one's first is row `start`."""
+    def stretched(self, factor: int, rows: Array) -> Explanation:
+        """For rows that are so many times finer, of which this one's are `rows`."""
         paths = tuple(p._replace(dead=p.dead * factor, times=tuple(t * factor for t in p.times)) for p in self.paths)
-        jumps = tuple(round(start + row * factor) for row in self.jumps)
-        loads = tuple(Load(start + time * factor, input) for time, input in self.loads)
+        jumps = tuple(int(rows[row]) for row in self.jumps)
+        loads = tuple(Load(float(np.interp(time, np.arange(len(rows)), rows)), input) for time, input in self.loads)
         tones = tuple(tone / factor for tone in self.tones)
         return Explanation(
             paths,

@@ -42,19 +42,22 @@ class ProcessSearch:
         if few is not readings:
             coarse = (replace(wish, dead={j: time / few.size for j, time in wish.dead.items()}) for wish in wishes)
             self._rough = [Search(few.objective(i), few.scans, wish) for i, wish in enumerate(coarse)]
-            for search in self._rough if few.size > 1 else ():
-                search.objective.floor = float(_BLURRED * np.nanstd(few.record.y[:, self._rough.index(search)])) ** 2
+            for search, y in zip(self._rough, few.record.y.T, strict=True):
+                search.floor = (few.size > 1) * float(_BLURRED * np.nanstd(y)) ** 2
             self._whole = [Search(readings.objective(i), readings.scans, wish) for i, wish in enumerate(wishes)]
 
-    def _best(self, disturbed: bool) -> list[Scored]:
+    def _best(self, disturbed: bool, gives_up: bool = False) -> list[Scored]:
         """Each output's best explanation, or nothing if one has none."""
-        best = [search.run() if disturbed else search.simulator() for search in self._rough]
+        best = []
+        for search in self._rough:
+            best.append(found := search.run() if disturbed else search.simulator())
+            if gives_up and len(self._rough) > 1 and found.plant.disturbances > 2:
+                return []
         if self.order and len(best) > 1:
             best = _sharing(self.order, self._rough, disturbed)
         if self._rough is not self._whole:
-            size, first = self._few.size, self._few.clock[0] - self.readings.clock[0]
             best = [
-                search.polish(one.plant.stretched(size, first), disturbed)
+                search.polish(one.plant.stretched(self._few.size, self._few.clock), disturbed)
                 for search, one in zip(self._whole, best, strict=False)
             ]
         return best if all(not one.breaches and one.score < np.inf for one in best) else []
@@ -64,18 +67,19 @@ class ProcessSearch:
             Found(search.objective, search.limits, one.plant) for search, one in zip(self._whole, best, strict=True)
         ]
 
-    def candidates(self) -> list[Candidate]:
-        """The most likely explanation, then those near it. Empty if none of the form asked for can be fitted."""
-        if not (best := self._best(True)):
+    def candidates(self, gives_up: bool = False) -> list[Candidate]:
+        """The most likely explanation, then those near it. Empty if none of the form asked for can be fitted.
+
+        gives_up: empty too, as soon as one of several outputs shows that no such model is true.
+        """
+        if not (best := self._best(True, gives_up)):
             return []
         found, score = self._found(best), sum(one.score for one in best)
         if (m := len(found)) > 1:  # errors that are correlated between outputs count once
             S = error_covariance([one.errors for one in found])
             shared = np.linalg.slogdet(S)[1] - np.log(S.diagonal()).sum()
             score += min(min(one.errors.count for one in found) * shared + m * (m - 1) / 2 * self._whole[0].price, 0)
-        # A path may be there only because a form was asked for.
-        unforced = [min(search.seen.values(), key=lambda one: one.score).plant for search in self._rough]
-        maker = _Maker(self.evidence, self.readings, found, {path.input for plant in unforced for path in plant.paths})
+        maker = _Maker(self.evidence, self.readings, found, set().union(*(search.acting for search in self._rough)))
         field = [maker.candidate(found, score)]
         for i, (search, own) in enumerate(zip(self._whole, best, strict=True)):
             others = sorted(
@@ -85,6 +89,11 @@ class ProcessSearch:
                 rival = [*found[:i], replace(found[i], plant=other.plant), *found[i + 1 :]]
                 field.append(maker.candidate(rival, score + max(other.score - own.score, 1e-6)))
         return field
+
+    def promise(self) -> float:
+        """The misfit of a first fit of the paths alone: its errors over each output's spread, averaged."""
+        variances = [search.objective.errors(search.rough.plant).variance for search in self._rough]
+        return float(np.mean(np.sqrt(variances) / np.nanstd(self._few.record.y, axis=0)))
 
     def simulators(self) -> list[Candidate]:
         """The simplest paths that follow the record from the inputs alone; then the same under coloured noise."""

@@ -93,17 +93,27 @@ def error_covariance(errors: list[OutputErrors]) -> Array:
     return correlation * np.outer(sizes, sizes)
 
 
-def disturbance_of(found: list[Found], lift: Array) -> tuple[Disturbance | None, Array]:
-    """The states of the noise and the tones, and the innovations' covariance, for the outputs `lift @ y`."""
-    blocks, outputs, gains = [], [], []
+def disturbance_of(found: list[Found], lift: Array) -> tuple[Disturbance | None, Array, Array]:
+    """The states of the noise and the tones, and the innovations' covariance, for the outputs `lift @ y`.
+
+    An integrator's level and a wandering one are the same state. So last comes each output's gain into that.
+    """
+    blocks, outputs, gains, levels = [], [], [], np.zeros((len(lift), len(lift)))
     for i, one in enumerate(found):
         turns = [np.array([[np.cos(w), np.sin(w)], [-np.sin(w), np.cos(w)]]) for w in one.plant.tones]
         # A real tone is never quite steady: this gain lets a filter follow it over about the record's length.
-        parts = [(turn, turn[:, 0] * 2 / len(one.errors.e)) for turn in turns]
-        noise = one.lasting.plant.noise
-        for A, K in [noise.matrices()] * bool(noise.ma) + parts:
+        parts = [(turn, np.eye(2)[0], turn[:, 0] * 2 / len(one.errors.e)) for turn in turns]
+        noise, seen, size = one.lasting.plant.noise, np.linalg.pinv(lift[:, [i]])[0], abs(lift[:, i]).max()
+        F, K = noise.matrices()
+        C = np.eye(1, len(F))[0]
+        if noise.wanders and any(path.integrates for path in one.plant.paths):
+            still = sla.null_space(F - np.eye(len(F)), 1e-9)[:, -1]
+            walk, rest = still * K.sum() / still.sum(), sla.null_space(np.ones((1, len(F))))
+            levels += walk[0] * np.outer(lift[:, i], seen)
+            F, C, K = rest.T @ F @ rest, rest[0], rest.T @ (K - walk)
+        for A, reads, gain in [(F, C, K)] * bool(len(F)) + parts:
             blocks.append(A)
-            outputs.append(np.outer(lift[:, i], np.eye(len(A))[0]) / abs(lift[:, i]).max())
-            gains.append(np.outer(K, np.linalg.pinv(lift[:, [i]])[0]) * abs(lift[:, i]).max())
+            outputs.append(np.outer(lift[:, i], reads) / size)
+            gains.append(np.outer(gain, seen) * size)
     S = lift @ error_covariance([one.lasting for one in found]) @ lift.T
-    return Disturbance(sla.block_diag(*blocks), np.hstack(outputs), np.vstack(gains)) if blocks else None, S
+    return Disturbance(sla.block_diag(*blocks), np.hstack(outputs), np.vstack(gains)) if blocks else None, S, levels

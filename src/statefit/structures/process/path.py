@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from statefit.basics.arrays import Array
+from statefit.basics.arrays import Array, frozen
 
 MOST_LAGS = 3
 FASTEST = 0.02  # samples: a lag this short is over before the next reading
@@ -48,12 +49,7 @@ class Path(NamedTuple):
     @property
     def lags(self) -> Array:
         """The time constants, longest first."""
-        lags = (
-            -np.linalg.eigvals(np.vstack([-self.denominator[1:], np.eye(len(self.times))])[:-1])
-            if self.times
-            else np.zeros(0)
-        )
-        return lags[np.argsort(-abs(lags), kind="stable")]
+        return _lags(self.times)
 
     @property
     def settling(self) -> float:
@@ -65,10 +61,22 @@ class Path(NamedTuple):
         """That of its pair, if it has one; else 1."""
         return float(min((lag.real / abs(lag) for lag in self.lags), default=1.0))
 
+    @property
+    def period(self) -> float:
+        """That of its pair, if it has one; else 0."""
+        return float(2 * np.pi * max((abs(lag) for lag in self.lags if lag.imag), default=0.0))
+
     def numerator(self, coefficients: Array) -> Array:
         """N, in ascending powers of s, from the coefficients of this path's regressors."""
         tau = self.denominator[-1] ** (1 / max(len(self.times), 1))
         return coefficients * tau ** (np.arange(len(coefficients)) - float(self.integrates))
+
+
+@lru_cache(64)
+def _lags(times: tuple[float, ...]) -> Array:
+    a = Path(0, 0.0, times).denominator
+    lags = -np.linalg.eigvals(np.vstack([-a[1:], np.eye(len(times))])[:-1]) if len(times) > 1 else a[1:]
+    return frozen(lags[np.argsort(-abs(lags), kind="stable")])
 
 
 def other_paths(path: Path, span: float) -> Iterator[Path]:

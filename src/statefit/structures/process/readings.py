@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,7 +22,8 @@ _BRIDGED = 10  # rows: the longest gap in an input that a straight line stands i
 @dataclass(frozen=True)
 class Readings:
     """record: in working units, with no gaps in its inputs.
-    clock: each row's time, in samples from the user's first row. uneven: whether those are uneven stamps.
+    clock: each row's time, in samples from the first row of the record that these come from.
+    uneven: whether those are uneven stamps.
     size: the user's samples in one of these.
     """
 
@@ -76,16 +78,29 @@ class Readings:
         return [Scan(j, np.ascontiguousarray(u), self.record.edges) for j, u in enumerate(self.record.u.T)]
 
     def for_search(self) -> Readings:
-        """At most SEARCHED rows: block means as far as the inputs are slow enough, then an excerpt."""
-        record, clock = self.record, self.clock
+        """About SEARCHED rows at most: block means as far as the inputs are slow enough, then an excerpt."""
+        record, rows = self.record, np.arange(len(self.record))
         if len(record) <= 1.25 * SEARCHED:
             return self
         size = min(block_size(u, -(-len(record) // SEARCHED)) for u in record.u.T)
         if size > 1:
-            # An input is held from the start of its block, so an output's block is centred there.
-            y = np.vstack([np.full((size // 2, record.outputs), np.nan), record.y])[: len(record)]
-            z = np.column_stack([block_means(signal, size) for signal in (*record.u.T, *y.T)])
-            record, clock = Record(z, record.inputs, np.unique(record.edges // size)), clock[::size][: len(z)]
-        first = record.liveliest(SEARCHED)
-        part = record.keep(np.arange(len(record)) >= first).head(SEARCHED)
-        return Readings(part, clock[first : first + len(part)], size=size)
+            parts = [_in_blocks(record.z[start:stop], record.inputs, size) for start, stop in pairwise(record.edges)]
+            rows = np.concatenate(
+                [
+                    start + np.maximum(1 + size * np.arange(-1, len(part) - 1), 0)
+                    for start, part in zip(record.edges, parts, strict=False)
+                ]
+            )
+            record = Record(np.vstack(parts), record.inputs, np.cumsum([0, *map(len, parts)]))
+        first = record.liveliest(SEARCHED) if len(record) > 1.25 * SEARCHED else 0
+        part = record.keep(np.arange(len(record)) >= first).head(int(1.25 * SEARCHED))
+        return Readings(part, rows[first : first + len(part)], size=size)
+
+
+def _in_blocks(z: Array, inputs: int, size: int) -> Array:
+    """One experiment's first row, which says where the plant rested, then its block means.
+
+    An input is held from the start of its block, so an output's block is centred there.
+    """
+    y = np.vstack([np.full((size // 2, z.shape[1] - inputs), np.nan), z[1:, inputs:]])[: len(z) - 1]
+    return np.vstack([z[0], np.column_stack([block_means(signal, size) for signal in (*z[1:, :inputs].T, *y.T)])])

@@ -15,10 +15,11 @@ from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.sources.source import Evidence, Source
+from statefit.starts.plant import Plant
 from statefit.structures.candidate import Candidate, blind_cost
 from statefit.structures.statespace.fitting import candidate_of, posed
 from statefit.structures.statespace.large import by_regression
-from statefit.structures.statespace.likeliest import most_likely_optimum, simulating
+from statefit.structures.statespace.likeliest import higher_order, most_likely_optimum, simulating
 from statefit.structures.statespace.maximum import affordable, parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
@@ -100,10 +101,18 @@ class FreeForm:
         count = self.likeliest.parameters + errors.starts.size + m * (m - 1) / 2
         return float(errors.cost + unexplained + count * np.log(max(errors.counts.sum() / m, 8)))
 
-    def simulators(self) -> list[Candidate]:
-        problem = self._posed[1]
-        found = simulating(problem, self._optimum, self._simulation)
-        return [self._candidate(found, ", fitted for simulation")]
+    @cached_property
+    def _higher(self) -> tuple[Plant, bool] | None:
+        return higher_order(self._posed[1], self._optimum.likely)
+
+    def at_higher_order(self) -> float | None:
+        """The misfit of a model with more states than were asked for, if it may need them."""
+        return self._simulation.of(self._higher[0]) if self._higher else None
+
+    def simulator(self) -> tuple[Candidate, float]:
+        """The best fit for simulation, and its misfit."""
+        found = simulating(self._posed[1], self._optimum, self._simulation, self._higher)
+        return self._candidate(found, ", fitted for simulation"), self._simulation.of(found.fit.plant)
 
 
 @dataclass(frozen=True)

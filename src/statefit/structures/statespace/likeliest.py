@@ -25,7 +25,10 @@ def optimum(problem: Problem, **limits: Any) -> Optimum:
     if problem.options.focus != "simulation" or study.record is None:
         return found
     return simulating(
-        problem, found, Simulation.suited(study, found.fit.structure, found.fit.plant, found.likely.lacks_fit)
+        problem,
+        found,
+        Simulation.suited(study, found.fit.structure, found.fit.plant, found.likely.lacks_fit),
+        higher_order(problem, found.likely),
     )
 
 
@@ -38,8 +41,13 @@ def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
     return Optimum(likely.fit, likely, info)
 
 
-def simulating(problem: Problem, likeliest: Optimum, simulation: Simulation) -> Optimum:
-    """The best simulator of the given order, or of the order past which simulation no longer improves."""
+def simulating(
+    problem: Problem, likeliest: Optimum, simulation: Simulation, higher: tuple[Plant, bool] | None
+) -> Optimum:
+    """The best simulator of the given order, or of the order past which simulation no longer improves.
+
+    `higher` is what `higher_order` gives.
+    """
     study, likely, plant, orders = problem.study, likeliest.likely, likeliest.fit.plant, likeliest.info.orders
     if study.feedback and not study.controlled and problem.options.feedthrough is None:
         # Holding D at zero may be what the model lacks.
@@ -49,7 +57,6 @@ def simulating(problem: Problem, likeliest: Optimum, simulation: Simulation) -> 
         simulation = min(
             simulation, free, key=lambda job: job.promise(plant.order) * (1 if job is simulation else _THROUGH)
         )
-    higher = _higher(problem, plant.order) if problem.given_order and likely.may_lack_fit else None
     if not problem.given_order and (likely.may_lack_fit or not problem.ranking.sharp):
         plant, scores = simulation.ladder(plant)
         orders = order_table(study, scores)
@@ -70,9 +77,9 @@ def simulating(problem: Problem, likeliest: Optimum, simulation: Simulation) -> 
     return Optimum(fit, likely, info)
 
 
-def _higher(problem: Problem, order: int) -> tuple[Plant, bool] | None:
-    """The best model of up to eight more states, and whether the data is plainly that of one."""
-    if order >= 20:
+def higher_order(problem: Problem, likely: Likely) -> tuple[Plant, bool] | None:
+    """Where the given order may lack fit: the best model of a few more states, and whether the data is plainly its."""
+    if not (order := problem.given_order) or order >= 20 or not likely.may_lack_fit:
         return None
     ranking = rank_orders(problem.study, problem.freedom, order + 8)
     if ranking.plant.order <= order or not ranking.sharp:

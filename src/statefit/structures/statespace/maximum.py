@@ -56,7 +56,7 @@ class Likely:
         return significant(self.excess, self.freedom, 1e-2)
 
     def _large(self, excess: float) -> bool:
-        return excess > 1.5 * self.freedom and significant(excess, self.freedom, 1e-5)
+        return bool(excess > 1.5 * self.freedom) and significant(excess, self.freedom, 1e-5)
 
 
 def parameters(order: int, inputs: int, outputs: int) -> int:

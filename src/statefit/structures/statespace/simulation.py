@@ -75,7 +75,8 @@ class Simulation:
             return whole
         pieces, starts = cls(study, freedom, growth), list(study.starts(min(likeliest.order, 8)))
         if lacks_fit and whole.of(whole.race(starts, 6e8).plant) < _FOLLOWS:
-            return whole  # a plant that is not linear can look unstable from one sample to the next
+            # A plant that is not linear can look unstable from one sample to the next.
+            return cls(study, replace(freedom, poles=replace(freedom.poles, radius=1 - 10 / len(whole.record))))
         growing, settling = (job.of(job.race(starts, 6e8).plant) for job in (pieces, whole.on(pieces.record)))
         return pieces if growing < 0.85 * settling else whole
 

@@ -46,7 +46,7 @@ class Moves:
     def _seen_at_rest(self) -> bool:
         """Whether this is a test of a few steps in which every experiment begins with a level output."""
         objective, inputs = self.objective, self.objective.u[list(self.wishes.inputs)]
-        if self.wishes.moving or len(self.rare) < len(inputs) or (np.diff(inputs) != 0).mean() > 0.5:
+        if self.wishes.moving or len(self.rare) < len(inputs) or not all(map(len, self.rare.values())):
             return False
         moves, size = (
             np.sort(np.concatenate([[len(objective.y)], *self.rare.values()])),
@@ -64,7 +64,8 @@ class Moves:
 
     def allows(self, plant: Explanation) -> bool:
         """A start in motion would only steal from a plant that was seen at rest. An integrator may be off balance."""
-        off_balance = len(self.objective.lengths) == 1 and any(path.integrates for path in plant.paths)
+        alone = len(self.objective.lengths) == len(self.wishes.inputs) == 1
+        off_balance = alone and any(path.integrates and not path.zeros for path in plant.paths)
         return not (plant.moving and self._seen_at_rest) or off_balance
 
     def _left(self, errors: OutputErrors, j: int | None = None) -> Array:

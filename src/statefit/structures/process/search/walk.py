@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,8 @@ from statefit.structures.process.search.scan import Scan
 from statefit.structures.process.search.wishes import Wishes
 
 _ROUNDS = 20
+_FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each path is a smaller part of the score
+_SLIVER = 0.15  # of a sample
 _WALKED = 50_000  # rows: on more, the paths keep the form that the search of fewer found
 _ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
 _LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
@@ -38,41 +42,71 @@ class Scored(NamedTuple):
 
 
 class Search:
-    """seen: the best explanation of each form that was tried."""
+    """seen: the best explanation of each form that was tried.
+
+    price: of a parameter. floor: a variance that is added to that of the errors before they are scored.
+    """
 
     def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
         self.objective, self.wishes, self.moves = objective, wishes, Moves(objective, scans, wishes)
         self.limits = Limits(objective.span, wishes.dead)
         self.price = max(math.log(objective.readings + 8), _LEAST_GAIN * objective.readings)
         self.seen: dict[tuple[Any, ...], Scored] = {}
-        self._plain: Scored | None = None
+        self.caution, self.floor = 1, 0.0
 
     def run(self) -> Scored:
         """The most likely explanation, for its number of parameters."""
         best = self._walk(self._first(True), True)
-        if not self._settled(best):
+        if not self._settled(best) and len(self.wishes.inputs) <= _FEW_INPUTS:
             # Disturbances that come early can mop up after a wrong path, and keep the right one from being found.
-            best = min(best, self._walk(self._without_disturbances(), True, best), key=_rank)
-        return self.fitted(best.plant, 30, tolerance=0.003)
+            best = min(best, self._walk(self._walk(self.rough, False), True, best), key=_rank)
+        return self._finished(best)
+
+    def _finished(self, best: Scored) -> Scored:
+        """Refined in full. A dead time that cannot be told from the whole number just below it becomes that, and
+        spares the model a state."""
+        best = self.fitted(best.plant, 30, tolerance=0.003)
+        whole = {
+            p.input: float(int(p.dead))
+            for p in best.plant.paths
+            if 0 < p.dead % 1 < _SLIVER and p.input not in self.wishes.dead
+        }
+        if not whole:
+            return best
+        paths = tuple(path._replace(dead=whole.get(path.input, path.dead)) for path in best.plant.paths)
+        held = refine(
+            self.objective, best.plant._replace(paths=paths), replace(self.limits, dead=self.wishes.dead | whole), 3
+        )
+        rounded = self.fitted(held.plant, 0)
+        return rounded if rounded.score < best.score + 4 * len(whole) else best
+
+    @property
+    def acting(self) -> set[int]:
+        """The inputs whose paths in the best explanation earn their place, and are not just there by a wish."""
+        best = min(self.seen.values(), key=_rank)
+        without = {path.input: best.plant.with_path(path.input, None) for path in best.plant.paths}
+        return {
+            j
+            for j, rest in without.items()
+            if not self.wishes.breaches(rest) or self.fitted(rest, 4).score > best.score
+        }
 
     def simulator(self) -> Scored:
         """The simplest paths that follow the output from the inputs alone."""
         objective, count = self.objective, self.objective.readings
         # Errors that are correlated over so many rows count as one, and a parameter gains that much by chance.
         alike, y = (
-            correlation_time(objective.errors(self._without_disturbances().plant).e[:, None]),
+            correlation_time(objective.errors(self.rough.plant).e[:, None]),
             objective.y[objective.read],
         )
         price = float(np.clip(alike * math.log(count / alike + 3), 0.02 * count, 0.3 * count))
-        price = max(price, self.price) + 2 * count * extrapolation(y[:, None])
-        floor = float(CLOSE_ENOUGH * y.std()) ** 2
-
-        def tempered(found: Scored) -> tuple[int, float]:
-            errors = objective.errors(found.plant)
-            return found.breaches, count * math.log(errors.variance + floor) + self.charge(errors, price, 3)
-
-        plain = (found for found in self.seen.values() if not found.plant.disturbances and found.score < np.inf)
-        return self.fitted(min(plain, key=tempered, default=self._without_disturbances()).plant, 30, tolerance=0.003)
+        # The same walk, with parameters dearer, and no reward for errors smaller than a plant's own changes.
+        wary = copy(self)
+        wary.price, wary.caution, wary.seen = max(price, self.price) + 2 * count * extrapolation(y[:, None]), 3, {}
+        wary.floor = float(CLOSE_ENOUGH * y.std()) ** 2
+        plain = [found.plant for found in self.seen.values() if not found.plant.disturbances and found.score < np.inf]
+        start = min((wary.fitted(plant, 0) for plant in plain), key=_rank, default=self.rough)
+        return self.fitted(wary._walk(start, False, far=False).plant, 30, tolerance=0.003)
 
     def polish(self, rough: Explanation, disturbed: bool) -> Scored:
         """Carry on from the search of fewer rows, which may have hidden what is quick or rare."""
@@ -80,7 +114,7 @@ class Search:
         if not disturbed:
             return best
         if len(self.objective.y) <= _WALKED and rough.disturbances < 2:
-            return self.fitted(self._walk(best, True, far=False).plant, 5, tolerance=0.003)
+            return self._finished(self._walk(best, True, far=False))
         for _ in range(MOST_TONES + MOST_STEPS):
             errors = self.objective.errors(best.plant)
             others = [*self.moves.more(errors, self.price), *[self.moves.coloured(errors)] * (not best.plant.noise.ma)]
@@ -88,9 +122,9 @@ class Search:
             if found.score > best.score - self._enough(found):
                 break
             best = self.fitted(found.plant, 6)
-        return best
+        return self._finished(best)
 
-    def charge(self, errors: OutputErrors, price: float, caution: float = 1) -> float:
+    def charge(self, errors: OutputErrors) -> float:
         """A price for each parameter, and again for a start in motion and for each tone or step searched for.
 
         Zeros, light damping and a dead time that is long beside the lags cost a little more, by `caution`: plants
@@ -101,9 +135,11 @@ class Search:
         count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
         for path in plant.paths:
             rare += math.log1p(path.dead / (1 + sum(path.times))) + path.zeros * (1 + path.integrates)
-            rare -= math.log(min(max(2 * path.damping, 1e-3), 1))
+            rare -= math.log(min(max(2 * (damping := path.damping), 1e-3), 1))
+            # A swing that the record is too short to show is only a way to bend a curve.
+            rare += 30 * (damping < 0.5 and path.period > self.objective.span)
         steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
-        return (count + caution * rare / 3) * price + _PLAINLY * errors.count * steals
+        return (count + self.caution * rare / 3) * self.price + _PLAINLY * errors.count * steals
 
     def fitted(self, plant: Explanation, iterations: int, only: int | None = None, tolerance: float = 0.1) -> Scored:
         """With several inputs, `only` holds all paths still but that input's."""
@@ -116,7 +152,8 @@ class Search:
         room = errors.count - 2 * (errors.rows.count + errors.rows.own * (len(self.objective.lengths) - 1))
         score = np.inf
         if room > 0 and errors.cost < np.inf:
-            score = errors.cost + self.objective.blind_cost(errors) + self.charge(errors, self.price)
+            score = errors.cost + self.objective.blind_cost(errors) + self.charge(errors)
+            score += errors.count * math.log1p(self.floor / errors.variance)
         found, form = Scored(self.wishes.breaches(errors.plant), score, errors.plant), errors.plant.form
         self.seen[form] = min(found, self.seen.get(form, found), key=_rank)
         return found
@@ -147,16 +184,17 @@ class Search:
             field.append(self.fitted(moves.coloured(self.objective.errors(together.plant)), 8))
         return self.fitted(min(field, key=_rank).plant, 8)
 
-    def _without_disturbances(self) -> Scored:
-        self._plain = self._plain or self._walk(self._first(False), False)
-        return self._plain
+    @cached_property
+    def rough(self) -> Scored:
+        """A first fit of the paths alone."""
+        return self._first(False)
 
     def _walk(self, best: Scored, disturbed: bool, rival: Scored | None = None, far: bool = True) -> Scored:
         """Downhill from `best`. It gives up where it cannot catch up with a `rival`."""
         for _ in range(_ROUNDS):
             errors = self.objective.errors(best.plant)
             found = self._step(best, self.moves.near(errors, self.price if disturbed else None))
-            if found is None and far and not self._settled(best):
+            if found is None and far and self._enough(best) < 1 and not self._settled(best):
                 found = self._step(best, [*self.moves.far(errors, disturbed), *self._as_events(best.plant)])
             if found is None:
                 break
@@ -173,7 +211,13 @@ class Search:
 
     def _settled(self, found: Scored) -> bool:
         """Whether the errors are white noise that no input foretells, so that only a simpler form could do better."""
-        if found.breaches or found.plant.noise.ma or found.plant.disturbances > 1 or not found.plant.paths:
+        if (
+            found.breaches
+            or found.plant.noise.ma
+            or found.plant.disturbances > 1
+            or len(found.plant.loads) > 2
+            or not found.plant.paths
+        ):
             return False
         return not pattern(self.objective, self.objective.errors(found.plant), False).significant
 
@@ -196,10 +240,10 @@ class Search:
         return self.fitted(winner.plant, 6)
 
     def _as_events(self, plant: Explanation) -> list[Move]:
-        """With as many steps and tones as pay, in place of coloured noise. One at a time, none would beat it."""
-        if not plant.noise.ma:
+        """With as many steps and tones as pay, found afresh, in place of coloured noise. No single one beats it."""
+        if not plant.noise.ma and len(plant.jumps) + len(plant.loads) < 2:
             return []
-        found = self.fitted(plant._replace(noise=Noise()), 0)
+        found = self.fitted(plant._replace(noise=Noise(), jumps=(), loads=()), 0)
         while others := [
             self.fitted(one, 1, -1) for one in self.moves.more(self.objective.errors(found.plant), self.price)
         ]:

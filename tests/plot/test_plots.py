@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from plants import lagging
 from uncertain import random_model, uncertain
 
 import statefit as sf
@@ -69,7 +70,7 @@ def test_a_long_record_is_thinned_without_losing_an_extreme(rng):
 
 def test_rows_with_stamps_of_their_own_are_drawn_at_them(rng):
     times, u = np.cumsum(rng.uniform(0.5, 1.5, 200)), rng.choice([0.0, 1.0], 20).repeat(10)
-    data = sf.Data(0.5 * np.append(0, u[:-1]) + 0.05 * rng.standard_normal(200), u, times=times)
+    data = sf.Data(lagging(u, 4) + 0.05 * rng.standard_normal(200), u, times=times)
     model = sf.fit(data, structure=sf.GreyBox("x' = (k * u1 - x) / tau\ny1 = x", {"k": 1, "tau": 1}))
     assert_allclose(plot.record(model, data).axes[0].lines[0].get_xdata(), times - times[0])
 

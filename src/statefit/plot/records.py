@@ -83,7 +83,7 @@ def record(
         axes.locator_params("y", nbins=5 if len(shown) == 1 else 3)
         key["measured"], key[result.label] = _beside(axes, time, data.y[:, i], result.output[:, i] + seen.added[:, i])
         found = [row for row in model.info.disturbances if row.output == model.outputs[i]]
-        if seen.added[:, i].any() and not result.horizon:
+        if (seen.added[:, i] != seen.added[0, i]).any() and not result.horizon:
             course = seen.added[:, i] + np.nanmean(result.output[:, i])
             key["of which disturbances"] = canvas.trace(axes, time, course, color=PINK, linewidth=0.9, zorder=1.9)
         key |= _steps(axes, time, found if seen.fitted else []) | _mended(axes, time, seen, model.outputs[i])

@@ -19,11 +19,11 @@ FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "report.png"
 
 
 def exchanger():
-    """A simulated heat exchanger, with two spikes, a gap, and a sensor that is zeroed again."""
+    """A simulated heat exchanger, with two spikes, a gap, and a supply that cycles."""
     rng = np.random.default_rng(0)
     u = np.append(0, rng.uniform(-8, 8, 14)).repeat(80)
     y = 65 + lfilter([0] * 6 + [0.8 * 0.06 * 0.25], np.poly([0.94, 0.75]), u) + 0.15 * rng.standard_normal(1200)
-    y[450:] += 3
+    y += 0.6 * np.sin(2 * np.pi * np.arange(1200) / 45)
     y[[130, 700]] += 25
     y[290:305] = np.nan
     units = {"temperature": "°C", "steam valve": "%"}

@@ -22,18 +22,20 @@ _UNKNOWN, _TIME = 0, 17
 
 def channels(path: Path, wanted: Sequence[str | int]) -> Listing:
     file = pyuff.UFF(str(path))
+    # The pyuff for Python 3.13 on has new names for these, and deprecates the ones that older Pythons need.
+    renamed = hasattr(file, "read_datasets")
+    read, types = (file.read_datasets, file.get_dataset_types) if renamed else (file.read_sets, file.get_set_types)
 
     @cache
     def dataset(number: int) -> dict[str, Any]:
-        return file.read_sets(number)
+        return read(number)
 
     def load(number: int, key: str, rows: int) -> Array:
         return dataset(number)[key][:rows]  # The last line may be padded with zeros.
 
     found, others = [], 0
-    types = getattr(file, "get_dataset_types", None) or file.get_set_types  # pyuff has renamed it
     for number in np.flatnonzero(np.asarray(types()) == 58).tolist():
-        head = file.read_sets(number, header_only=True)
+        head = read(number, header_only=True)
         general = head["func_type"] == _GENERAL and head["abscissa_spec_data_type"] in (_UNKNOWN, _TIME)
         if head["func_type"] != _TIME_RESPONSE and not general:
             others += 1

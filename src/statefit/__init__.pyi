@@ -6,6 +6,7 @@ from .basics.errors import FitWarning as FitWarning
 from .data.data import Data as Data
 from .fitting.front import fit as fit
 from .fitting.stabilisation import stabilisation as stabilisation
+from .fitting.validation import validate as validate
 from .io.read import read as read
 from .methods.em import EM as EM
 from .methods.full_state import FullState as FullState
@@ -23,7 +24,6 @@ from .model.model import load as load
 from .model.model import process_model as process_model
 from .model.process.transfer import Transfer as Transfer
 from .model.scores.compare import compare as compare
-from .model.scores.residuals import validate as validate
 from .model.scores.spectra import spectra as spectra
 from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report

@@ -15,6 +15,7 @@ import click
 
 import statefit as sf
 from statefit.basics.errors import choices
+from statefit.cli.equations import channels, constant_fields, equation_options, grey_box
 from statefit.cli.options import (
     SOURCE,
     TARGET,
@@ -96,13 +97,14 @@ def _chunks(logs: Sequence[Log], rows: int) -> Iterator[tuple[sf.Data, bool]]:
 
 @click.command(short_help="Fit a model to one or more logs.")
 @click.argument("files", nargs=-1, required=True, type=SOURCE)
-@columns_option("--outputs", "The columns to explain: names, or positions from 0.", required=True)
+@columns_option("--outputs", "The columns to explain: names, or positions from 0.  [required, but for --equations]")
 @columns_option("--inputs", "The columns that drive them, if any.")
 @click.option("--out", type=TARGET, metavar="FILE", help="Save the model, as .json or for MATLAB as .mat.")
 @report_option
 @json_option
 @click.option("--process", is_flag=True, help="Fit a gain, lags and a dead time for each output and input.")
 @process_options
+@equation_options
 @click.option("--order", type=click.IntRange(1), metavar="N", help="The number of states.  [default: found]")
 @click.option(
     "--method",
@@ -160,11 +162,18 @@ def fit(
     Examples:
       statefit fit log.csv --outputs level --inputs valve --out tank.json --report tank.html
       statefit fit bump.csv --outputs temperature --inputs heater --process --u-before 0
+      statefit fit house.csv --equations house.txt --start Ro=0.01,Ri=0.001,Cw=1e7,Ci=1e6
       statefit fit dryer.dat --inputs 0 --outputs 1 --dt 0.08
       statefit fit run*.csv --outputs x,y --inputs force --order 4 --stable
       statefit fit log.csv --outputs y --inputs u --method moments --set horizon=4
     """
-    check_targets(files, out=out, report=report)
+    check_targets([*files, *filter(None, [options["equations"]])], out=out, report=report)
+    if box := grey_box(options):
+        if process or lags is not None or stream:
+            raise click.UsageError("--equations goes with none of --process, --lags and --stream.")
+        (outputs, inputs), options["structure"], stream = channels(box, outputs, inputs), box, False
+    if not outputs:
+        raise click.UsageError("Missing option '--outputs'.")
     check_model_name(out)
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError("A file is given twice, which would flatter the score. Give each once.")
@@ -179,7 +188,7 @@ def fit(
         scored = stream_and_score(fitter, _chunks(logs, CHUNK_ROWS), hold_out, CHUNK_ROWS)
     else:
         data, logs = reading.read(files, outputs, inputs)
-        scored = fit_and_score(fitter, data, hold_out, starts_at_rest(options))
+        scored = fit_and_score(fitter, data.stamped() if box else data, hold_out, starts_at_rest(options))
     if out:
         scored.model.save(out)
     if report:
@@ -216,6 +225,7 @@ def _result(scored: Scored, logs: Sequence[Log]) -> dict[str, Any]:
         "poles": model.poles,
         "delay": dict(zip(model.inputs, model.delay, strict=True)),
         "paths": [path_fields(model.path(i, j)) for i, j, _ in pairs(model.transfers or ())],
+        **constant_fields(model),
         **score_fields(score),
         "held_out": len(score.data) if scored.held_out else 0,
         "notes": model.info.notes,

@@ -71,6 +71,8 @@ def fit(
     with fitting():
         record = opened(y, u, sample_time(dt), outputs, inputs)
         if isinstance(record, Data) and np.iscomplexobj(record.y[:0].sum() + record.u[:0].sum()):
+            if structure is not None:
+                raise ValueError("This structure takes no complex signals. Give their two parts as channels.")
             model = _of_complex_data(record.even(), for_complex_data(method, options), options)
         else:
             source = source_of(record, sample_time(dt), options)  # memory, a stream or partitions

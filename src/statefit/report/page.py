@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from statefit.basics.document import PathLike
 from statefit.basics.tables import labelled
 from statefit.data.data import Data
+from statefit.fitting.validation import free_form
 from statefit.model import overview
 from statefit.model.model import Model
 from statefit.model.scores.compare import Comparison
 from statefit.model.scores.review import review
 from statefit.numerics.threads import one_thread
 from statefit.report import sections
+from statefit.report.constants import constants
 from statefit.report.loading import loading
 from statefit.report.pages import write_page
 from statefit.report.plant import plant
 
 SECTIONS = (
     sections.verdict,
+    constants,
     plant,
     sections.record,
     sections.responses,
@@ -50,6 +54,7 @@ def write_report(
     model_path: where the model was saved, for the lines that load it.
     """
     seen = review(model, data, held_out)
+    seen = replace(seen, tests=replace(seen.tests, free_form=free_form(model, seen.data)))
     outputs, inputs = (overview.listed([labelled(n, model.units) for n in s]) for s in (model.outputs, model.inputs))
     lines = [
         f"{overview.title(model)}.",

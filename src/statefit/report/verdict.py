@@ -49,6 +49,7 @@ def judge(seen: Review) -> Verdict:
     model, tests = seen.model, seen.tests
     uses, doubt = [_forecasting(tests.prediction)], _doubt(model, tests)
     warnings = {note.code for note in model.info.notes if note.misleading}
+    warnings |= {"free-form"} if tests.free_form and tests.free_form.better else set()
     if model.inputs:
         simulating = _simulating(model, tests, uses[0], doubt)
         uses = [simulating, *uses, _controlling(tests, simulating, uses[0], doubt)]
@@ -180,13 +181,16 @@ def _advice(seen: Review, doubt: float, level: int) -> list[str]:
             f"The slowest time constant, {duration(1 / decay, model.dt)}, is long beside the record. "
             f"Record for at least {duration(10 / decay, model.dt)}, and let some steps settle."
         )
-    if level < YES and not tests.independent:
+    larger = "another state" if model.parts.physics else "a higher order"
+    if tests.free_form and tests.free_form.better:
+        advice.append(repr(tests.free_form))
+    elif level < YES and not tests.independent:
         advice.append(
-            "The errors follow the inputs, so part of the response is missed. Try a higher order. If that "
+            f"The errors follow the inputs, so part of the response is missed. Try {larger}. If that "
             "does not help, the plant is probably nonlinear: record smaller moves about one set point."
         )
     elif level < YES and not tests.white:
-        advice.append("The errors follow their own past. Try a higher order, or log what disturbs the plant.")
+        advice.append(f"The errors follow their own past. Try {larger}, or log what disturbs the plant.")
     elif level < YES and tests.simulation and np.nanmin(tests.simulation.fit) < _CLOSE:
         advice.append("Noise is large beside the response. Move the inputs further, or log what disturbs it.")
     if seen.fitted and _is_bump(seen):

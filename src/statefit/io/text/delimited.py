@@ -77,6 +77,12 @@ def _aligned_titles(line: str, kinds: list[Kind]) -> list[str]:
     return line.split() if len(line.split()) < len(kinds) else []
 
 
+def encoding_of(sample: bytes) -> str | None:
+    """None unless it is Unicode or Western text."""
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=float("inf"))
+    return min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
+
+
 class TextFile:
     """A text file's layout, worked out from its first lines, and its `table`."""
 
@@ -144,10 +150,9 @@ class TextFile:
             # Whole lines, and an even length, so that no character is cut in two.
             sample, rest = file.read(_HEAD_BYTES), file.readline(_HEAD_BYTES)
         sample += rest[: len(rest) & ~1]
-        matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=float("inf"))
-        if not matches:
+        if not (encoding := encoding_of(sample)):
             raise DataError(f"{self.path.name} is not Unicode or Western text. Name its encoding (--encoding).")
-        return min((match.encoding for match in matches), key=_ENCODINGS.index)
+        return encoding
 
     @contextmanager
     def _bytes(self) -> Iterator[tuple[Any, IO[bytes]]]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.notes import listed
-from statefit.model.physical.formulas import Formulas
+from statefit.model.physical.formulas import FUNCTIONS, Formulas
 from statefit.model.physical.text import Line, Terms, Token, checked_length, terms_of
 
 MOST_STATES, MOST_CONSTANTS = 50, 200  # a step of the filter's derivatives then takes about 10^8 operations
@@ -64,6 +64,18 @@ class Text:
     def used(self) -> set[str]:
         """The names on the right-hand sides."""
         return {name for group in (self.rates, self.definitions) for line in group.values() for name in _names(line)}
+
+    def channels(self, constants: Sequence[str], inputs: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The outputs, which no line uses; and the `inputs`, or if there are none, the names that nothing gives."""
+        lines, known = (*self.rates.values(), *self.definitions.values()), {*self.rates, *self.definitions, *constants}
+        names = (name for line in lines for name in _names(line))
+        taken = list(inputs or dict.fromkeys(name for name in names if name not in {*known, *FUNCTIONS, "pi"}))
+        try:
+            defined, used = Scope(self, constants, taken).defined, self.used - self.rates.keys()
+        except ValueError as error:
+            cause = "" if inputs else f"With no guess in start, {listed(taken)} count as inputs. "
+            raise ValueError(f"{cause}{error}") from None
+        return [name for name in self.definitions if name not in used and any(defined[name])], taken
 
 
 def _names(line: Line) -> list[str]:

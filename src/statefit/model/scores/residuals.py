@@ -23,6 +23,7 @@ from statefit.model.scores.compare import (
     prediction_horizon,
     spike_limit,
 )
+from statefit.model.scores.free_form import FreeForm
 from statefit.model.system import System
 from statefit.numerics.threads import one_thread
 
@@ -42,6 +43,7 @@ class Validation:
     input_p: (output, input), as `whiteness_p`, over the positive lags.
     prediction: the k-step score with its baseline.
     simulation: the free-run score, or None where that is no fair test.
+    free_form: for a grey-box model, how the free state-space form does on the same record.
     """
 
     residuals: Array
@@ -55,6 +57,7 @@ class Validation:
     input_p: Array
     prediction: Comparison
     simulation: Comparison | None
+    free_form: FreeForm | None = None
 
     @property
     def white(self) -> bool:
@@ -68,18 +71,20 @@ class Validation:
 
     @property
     def passed(self) -> bool:
-        return self.white and self.independent
+        return self.white and self.independent and not (self.free_form and self.free_form.better)
 
     @property
     def verdict(self) -> str:
         """The outcome in a sentence or two, with the remedy."""
-        data = self.prediction.data
+        if self.free_form and self.free_form.better:
+            return repr(self.free_form)
+        data, larger = self.prediction.data, "another state" if self.free_form else "a higher order"
         if not self.independent:
             output, input_ = np.unravel_index(self.input_p.argmin(), self.input_p.shape)
             size = abs(self.cross_correlation[self.cross_lags > 0, output, input_]).max()
             return (
                 f"Errors in {data.outputs[output]!r} follow earlier values of {data.inputs[input_]!r} "
-                f"(correlation up to {size:.2f}), so part of the response is missed. Try a higher order or "
+                f"(correlation up to {size:.2f}), so part of the response is missed. Try {larger} or "
                 "another dead time; the plant may also be nonlinear."
             )
         if not self.white:
@@ -87,7 +92,7 @@ class Validation:
             return (
                 f"Errors in {data.outputs[output]!r} follow their own past (correlation up to "
                 f"{abs(self.autocorrelation[:, output]).max():.2f}), so predictions could be better and "
-                "their intervals are off. Try a higher order."
+                f"their intervals are off. Try {larger}."
             )
         return "The errors look like noise: neither earlier errors nor inputs predict them."
 

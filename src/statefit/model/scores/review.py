@@ -13,7 +13,7 @@ from statefit.model.model import Model
 from statefit.model.scores.accounted import steps_in, without_tones
 from statefit.model.scores.compare import Comparison, compare, fair_horizon, prediction_horizon
 from statefit.model.scores.residuals import Validation, validate
-from statefit.model.scores.training import trained_on
+from statefit.model.scores.training import fitted_rows, trained_on
 from statefit.numerics.response import spectral_radius
 
 _LEAST = 25  # rows that can be scored and tested by themselves
@@ -47,7 +47,7 @@ class Review:
 
 def review(model: Model, data: Data | Sequence[Data], held_out: bool | Comparison | None = None) -> Review:
     """`held_out` is as for `write_report`."""
-    given, trial = model.matched(data), held_out if isinstance(held_out, Comparison) else None
+    given, trial = fitted_rows(model, data), held_out if isinstance(held_out, Comparison) else None
     fitted, unseen = _origin(model, given, held_out)
     names, spikes = (*model.outputs, *model.inputs), model.info.outliers if fitted else ()
     data = given.replace(outputs=model.outputs, inputs=model.inputs).without(spikes)

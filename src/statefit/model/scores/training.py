@@ -27,10 +27,17 @@ def training_score(system: System, part: Data, first: int, outliers: Sequence[tu
     return Score(tuple(compare(system, sound, horizon).fit.tolist()), horizon)
 
 
+def fitted_rows(system: System, data: Data | Sequence[Data]) -> Data:
+    """The record in the rows that `info` counts: a grey-box model's stamped ones, and any other's even grid."""
+    stamped = system.matched(data)
+    grid = stamped if system.parts.physics else system.matched(data, own_rows=True).even(system.dt)
+    return stamped if len(stamped) == len(grid) else grid
+
+
 def trained_on(system: System, data: Data) -> bool:
     """Whether this is the record that the model was fitted to: as long, and with the very same score."""
     if len(data) != system.info.samples or (own := system.info.score) is None or np.isnan(data.y).all():
         return False
-    named = system.matched(data).replace(outputs=system.outputs, inputs=system.inputs)
+    named = fitted_rows(system, data).replace(outputs=system.outputs, inputs=system.inputs)
     again = training_score(system, *scored_part(named), system.info.outliers)
     return not (abs(np.subtract(again.fit, own.fit)) > _SAME).any()

@@ -64,7 +64,9 @@ def _twins(names: Array, twins: list[Array], std: Array, share: float) -> list[N
 def _undetermined(physics: Physics, loose: Array) -> Note:
     names = [physics.equations.constants[j] for j in loose]
     told = [f"{text} = {measured(value, std)}" for text, value, std in _told(physics, loose[:_MOST_COMBINED])]
-    which = "it" if len(names) == 1 else "one" if len(names) - len(told) == 1 else "some"
+    errors = np.vstack([physics.root, 1e4 * physics.free])[:, loose] / physics.sizes[loose]
+    count = max(np.count_nonzero(np.linalg.svd(errors, compute_uv=False) > 1), 1)
+    which = "it" if len(names) == 1 else "them" if count == len(names) else f"{count} of them"
     message = (
         f"The data cannot tell {', '.join(map(repr, names))}: other values fit as well. "
         + f"It does tell {', '.join(told)}. " * bool(told)

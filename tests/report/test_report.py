@@ -76,7 +76,8 @@ def test_disturbances_that_the_model_accounts_for_do_not_count_against_it(rng):
     data = sf.Data(clean + extra, u)
     seen = review(told, data, False)
     assert judge(seen).level == YES and verdict(model, data, False).uses[0].level == NO
-    assert abs(seen.added[:, 0] - extra).max() < 0.05
+    errors = abs(seen.added[:, 0] - extra)
+    assert errors.mean() < 0.01 and errors.max() < 0.15  # a load's first row is known only to the noise of one reading
     assert {" sensor jump", " load step"} <= {text.get_text() for text in sf.plot.record(seen).legends[0].texts}
 
 

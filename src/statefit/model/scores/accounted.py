@@ -74,8 +74,9 @@ def _terms(system: System, data: Data, found: DisturbanceRow) -> Iterator[_Term]
     rises = [np.pad(rise / rise[-1], (row, 0)) for rise in rises if 0 < abs(rise[-1]) < np.inf]
     for rise in rises:
         yield _Term(i, rise, found.size / len(rises), abs(found.size) * (_DOUBT if len(rises) == 1 else 1))
-        if found.kind == "load":  # It begins between two rows: its slope stands for that fraction of a sample.
-            yield _Term(i, np.diff(rise, prepend=0), 0.0, abs(found.size))
+        if found.kind == "load":  # It begins between two rows: these move it up to a sample either way.
+            for shift in np.diff(rise, prepend=0), np.diff(rise, append=rise[-1]):
+                yield _Term(i, shift, 0.0, abs(found.size))
 
 
 def without_tones(system: System, run: Comparison) -> tuple[Comparison, Array]:

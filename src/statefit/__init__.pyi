@@ -29,6 +29,7 @@ from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report
 from .report import write_tuning as write_tuning
 from .sources.stream import Summary as Summary
+from .structures.cycles.cycles import Cycles as Cycles
 from .structures.greybox.constants import Parameter as Parameter
 from .structures.greybox.family import GreyBox as GreyBox
 from .structures.process.process import Process as Process

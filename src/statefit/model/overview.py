@@ -68,16 +68,40 @@ def _constants(system: System) -> dict[str, list[list[str]]]:
 
 
 def _state_space(system: System) -> dict[str, list[list[str]]]:
-    poles, few = pole_rows(system), system.D.size <= _GAINS
+    poles, few = pole_rows(system, left_out=_tones(system)), system.D.size <= _GAINS
     if len(poles) > _POLES + 1:
         poles[_POLES:] = [[f"and {len(poles) - _POLES} that die out sooner: see .poles and .modes()"]]
     return {
         "dead time": [[dead_time(system)], *(_path_dead_times(system) if few else [])] if system.delay.any() else [],
+        "cycles": _cycle_rows(system),
         "poles": poles,
         "zeros": _zero_rows(system),
         "gain": gain_rows(system) if few else [[f"{system.D.size} entries: see .gain"]],
         "direct (D)": _direct_rows(system),
     }
+
+
+def _tones(system: System) -> Array:
+    """Which poles are the cycles that the fit found, in a record with no inputs."""
+    turns = np.array([2 * np.pi / row.period for row in system.info.disturbances if row.period and not system.inputs])
+    upper = system.poles.real + 1j * abs(system.poles.imag)
+    return (abs(upper[:, None] - np.exp(1j * turns)) < _ON_CIRCLE).any(axis=1)
+
+
+def _cycle_rows(system: System) -> list[list[str]]:
+    """The largest of those, as periods."""
+    if not _tones(system).any():
+        return []
+    found = sorted((row for row in system.info.disturbances if row.period), key=lambda row: -row.size)
+    largest = {period: row for row in found[::-1] if (period := row.period)}
+    changes = pole_changes(system) if system.parts.uncertainty and len(largest) == len(found) else None
+    rows = []
+    for samples in sorted(sorted(largest, key=lambda samples: -largest[samples].size)[:_LISTED], reverse=True):
+        row, pole = largest[samples], abs(system.poles - np.exp(2j * np.pi / samples)).argmin()
+        std = np.nan if changes is None else samples**2 / (2 * np.pi) * float(np.linalg.norm(changes[:, pole]))
+        size = f"amplitude {number(row.size)} {system.units.get(row.output, '')}".rstrip()
+        rows.append([duration(samples, system.dt, std), size + f" in {row.output}" * (len(system.outputs) > 1)])
+    return rows + [[f"and {len(largest) - _LISTED} smaller: see .info.disturbances"]] * (len(largest) > _LISTED)
 
 
 def _pair(system: System, output: int, input: int, arrow: str = "->") -> str:
@@ -172,13 +196,13 @@ def _direct_rows(system: System) -> list[list[str]]:
     return [[_pair(system, i, sources[k]), measured(D[i, k].item(), std[i, k])] for i, k in np.argwhere(D)]
 
 
-def pole_rows(system: System, std: Array | None = None) -> list[list[str]]:
+def pole_rows(system: System, std: Array | None = None, left_out: Array | None = None) -> list[list[str]]:
     """Each pole or pair with its meaning, slowest first; and its standard error, if those are given."""
     at_one, turning, real = integrators(system), oscillating(system), not system.is_complex
     quick = system.parts.uncertainty and system.order <= _QUICK
     rows, changes = [], pole_changes(system) if quick else np.zeros((0, system.order))
     for i, pole in enumerate(system.poles):
-        if real and (turning & (system.poles == pole.conjugate())).any():
+        if (real and (turning & (system.poles == pole.conjugate())).any()) or (left_out is not None and left_out[i]):
             continue
         digits = int(np.clip(2 - np.log10(abs(1 - abs(pole)) + 1e-300), 3, 6)) + 1
         value = f"{pole.real:.{digits}g}"

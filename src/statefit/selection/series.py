@@ -1,20 +1,141 @@
-"""The field for a record with no inputs, where the model is all disturbance."""
+"""The field for a record with no inputs, where the model is all disturbance.
+
+Three kinds of candidate are scored by Schwarz's criterion on the same readings: the free state-space form, from a
+window or across time scales; each output as a trend, cycles and simple noise; and steady cycles beside the free form.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.cleaning.study import study
+from statefit.data.data import Data
+from statefit.data.info import Lazy
 from statefit.data.options import Options
-from statefit.sources.source import Source
+from statefit.data.record import Record
+from statefit.likelihood.modal_errors import cost_per_row
+from statefit.likelihood.sample_errors import SampleObjective
+from statefit.numerics.linalg import log_det
+from statefit.sources.source import Evidence, Source
+from statefit.starts.plant import Plant
 from statefit.structures.candidate import Candidate
+from statefit.structures.cycles.building import Steady
+from statefit.structures.cycles.fitting import (
+    MOST_STATES,
+    Decomposed,
+    cycles_in,
+    described,
+    searched,
+    states_needed,
+    tone_rows,
+)
+from statefit.structures.cycles.readings import Readings
+from statefit.structures.cycles.regression import Cycle, frequencies, steady_part
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
+from statefit.structures.statespace.maximum import parameters
+from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.scales import across_scales
+
+_FEWEST = 16  # rows of an experiment, for a trend or a cycle to be told from noise
+_SHAKEN = 30.0  # chi-squared per output that a real cycle may lose by being held steady
+_TRENDING = 4.0  # how many times the power of the slowest changes must exceed that of the next, to hint at a trend
 
 
 def series_field(source: Source, options: Options) -> list[Candidate]:
-    return [
-        candidate(
-            source,
-            options,
-            lambda problem: across_scales(problem, lambda: optimum(problem, tentative=not problem.certain_order)),
-        )
+    evidence = source.summary()
+    readings = Readings.of(evidence) if options.free_to_choose and not options.order else None
+    if readings is None or evidence.study.arx.exact or len(readings.longest(0)) < _FEWEST:
+        return [candidate(source, options, _free)]
+    cycles = cycles_in(readings, [])
+    cyclic, trends = any(cycle.harmonics for own in cycles for cycle in own), _trends(readings)
+    if not (cyclic or trends):
+        return [candidate(source, options, _free)]
+    free = Lazy(lambda: candidate(source, options, _free, partial(_schwarz, readings.record)))
+    beside = Lazy(lambda: [_beside_free_form(readings, cycles, options)] if cyclic else [])
+    # Several outputs are dear to take apart one by one, so their cycles must first prove to be more than sharp modes.
+    doubted = len(cycles) > 1 and not trends and beside.get()[0].score > free.get().score + _SHAKEN * len(cycles)
+    if doubted or states_needed(cycles) > MOST_STATES:
+        return [free.get(), *beside.get()]
+    found = Decomposed.of(readings, cycles)
+    field = [] if found.is_plain or not np.isfinite((own := found.candidate()).score) else [own]
+    if not (field and found.fits and len(cycles) == 1 and not found.may_be_modes):
+        return [*field, free.get(), *beside.get()]
+    return field if cyclic and field[0].score < _floor(readings) else [*field, free.get()]
+
+
+def _free(problem: Problem) -> Optimum:
+    return across_scales(problem, lambda: optimum(problem, tentative=not problem.certain_order))
+
+
+def _schwarz(record: Record, plant: Plant) -> float:
+    """The free form's criterion. Its first states, levels and covariance count as parameters."""
+    m, rows = record.outputs, (~np.isnan(record.y)).sum() / record.outputs
+    if record.gappy:
+        objective = SampleObjective(record)
+        cost = objective.reweighed(objective.errors(plant.normalised(objective.span))).cost
+    else:
+        cost = rows * cost_per_row(record, plant)
+    count = parameters(plant.order, 0, m) + plant.order * (len(record.edges) - 1) + m * (m + 3) / 2
+    return float(cost + count * np.log(rows))
+
+
+def _floor(readings: Readings) -> float:
+    """The cost of the long regression, with no charge for its parameters: the free form is not fitted to beat that."""
+    return readings.count / readings.record.outputs * log_det(readings.evidence.study.arx.root)
+
+
+def _trends(readings: Readings) -> bool:
+    """Whether an output's spectrum still rises at the record's own length."""
+    for output in range(readings.record.outputs):
+        y = readings.longest(output)
+        y = np.nan_to_num(y - np.nanmean(y))
+        power = np.square(abs(np.fft.rfft(np.add.reduceat(y, np.arange(0, len(y), 1 + len(y) // 256)))))
+        if power[1:3].mean() > _TRENDING * power[4:24].mean():
+            return True
+    return False
+
+
+@dataclass(frozen=True)
+class _Given:
+    """A Source whose evidence is already worked out."""
+
+    evidence: Evidence
+
+    @property
+    def data(self) -> Data:
+        return self.evidence.data
+
+    def excerpt(self) -> None:
+        return None
+
+    def summary(self, delay: Array | None = None) -> Evidence:
+        return self.evidence
+
+
+def _beside_free_form(readings: Readings, own: list[list[Cycle]], options: Options) -> Candidate:
+    """Every output's tones are taken out of all of them, and the free form is fitted to what is left."""
+    record, evidence = readings.record, readings.evidence
+    cycles = [
+        alike[0]._replace(harmonics=tuple(sorted({k for one in alike for k in one.harmonics})))
+        for alike in zip(*own, strict=True)
     ]
+    frequency = frequencies(cycles, len(readings.longest(0)))
+    parts = [[steady_part(y, frequency) for y in readings.experiments(i)] for i in range(record.outputs)]
+    z = record.z.copy()
+    for column, experiments in zip(z.T, parts, strict=True):
+        column[~np.isnan(column)] = np.concatenate([part.rest for part in experiments])
+    rest, longest = record.with_samples(z), np.diff(record.edges).argmax()
+    pairs = np.array([experiments[longest].pairs for experiments in parts])
+    tones = tone_rows(readings, [1 / frequency] * len(pairs), list(np.linalg.norm(pairs, axis=2)))
+    found, steps = study(rest, None, None), (*evidence.transforms, Steady(cycles, frequency, pairs, len(record)))
+    account = replace(evidence.account, disturbances=tones)
+    given = replace(evidence, study=found, record=found.record, transforms=steps, passes=None, account=account)
+    free = candidate(_Given(given), options, _free, partial(_schwarz, rest))
+    charge = (pairs.size * (len(record.edges) - 1) + searched(cycles)) * readings.price
+    return replace(free, label=f"{described(cycles)} and {free.label}", score=free.score + charge)

@@ -67,6 +67,7 @@ class Evidence:
     def info(self, found: Info) -> Info:
         """What a fit found, with what cleaning did."""
         account = self.account
+        found = replace(found, disturbances=(*account.disturbances, *found.disturbances))
         return replace(found, samples=account.samples, outliers=account.outliers, notes=(*account.notes, *found.notes))
 
     def model(self, estimate: Estimate, found: Info, feedthrough: bool, outputs_are_states: bool = False) -> Model:

@@ -74,7 +74,12 @@ def frequency_errors(pole: complex, changes: Array, dt: float | None) -> tuple[f
     # The relative change of s: its real part stretches the frequency, its imaginary part turns s.
     relative = changes / (pole * np.log(pole))
     stretch, turn = float(np.linalg.norm(relative.real)), float(np.linalg.norm(relative.imag))
-    return abs(frequency) * stretch, max(1 - damping**2, 0) ** 0.5 * turn
+    return abs(frequency) * stretch, _unrounded(max(1 - damping**2, 0) ** 0.5 * turn)
+
+
+def _unrounded(damping: float) -> float:
+    """A cycle's poles are on the circle by construction, and off it by rounding alone."""
+    return float(damping) if abs(damping) > 1e-11 else 0.0
 
 
 def frequency_unit(system: System) -> str:
@@ -84,7 +89,7 @@ def frequency_unit(system: System) -> str:
 def frequency_and_damping(pole: complex, dt: float | None) -> tuple[float, float]:
     """Natural frequency and damping ratio. Below the real axis the frequency is negative."""
     s = np.log(complex(pole)) / (dt or 1.0)
-    return float(np.copysign(abs(s), s.imag) / (2 * np.pi)), float(-s.real / abs(s))
+    return float(np.copysign(abs(s), s.imag) / (2 * np.pi)), _unrounded(-s.real / abs(s))
 
 
 def oscillating(system: System) -> Array:

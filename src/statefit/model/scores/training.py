@@ -12,6 +12,7 @@ from statefit.model.scores.compare import compare, fair_horizon
 from statefit.model.system import System
 
 _SCORED = 2**19  # numbers of the training data that the model's own score is taken on
+_FILTERED, _FEWEST = 4e9, 2000  # multiply-adds for a model with cycles, and the rows that it gets however large it is
 _SAME = 1e-4  # percent: scores closer than this come from the same rows
 
 
@@ -22,6 +23,10 @@ def scored_part(data: Data) -> tuple[Data, int]:
 
 
 def training_score(system: System, part: Data, first: int, outliers: Sequence[tuple[int, str]]) -> Score:
+    if (extra := len(part) - max(int(_FILTERED / max(len(system.joined.A), 1) ** 3), _FEWEST)) > 0 and _unsettled(
+        system
+    ):
+        part, first = part[extra:], first + extra
     horizon = fair_horizon(system, len(part))
     sound = part.without((row - first, name) for row, name in outliers if row >= first)
     return Score(tuple(compare(system, sound, horizon).fit.tolist()), horizon)
@@ -32,6 +37,12 @@ def fitted_rows(system: System, data: Data | Sequence[Data]) -> Data:
     stamped = system.matched(data)
     grid = stamped if system.parts.physics else system.matched(data, own_rows=True).even(system.dt)
     return stamped if len(stamped) == len(grid) else grid
+
+
+def _unsettled(system: System) -> bool:
+    """Whether it has cycles, on which a filter's gain may never settle, so that each row costs the states cubed."""
+    poles = np.linalg.eigvals(system.joined.A)
+    return bool(((abs(abs(poles) - 1) < 1e-9) & (poles.imag > 1e-6)).any())
 
 
 def trained_on(system: System, data: Data) -> bool:

@@ -14,7 +14,7 @@ from statefit.likelihood.refine import refine
 from statefit.model.model import Model
 from statefit.numerics.response import spectral_radius
 from statefit.sources.source import Evidence, Passes, Source
-from statefit.starts.plant import Estimate
+from statefit.starts.plant import Estimate, Plant
 from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.astray import runs_astray
 from statefit.structures.statespace.delay import delay_in_summary, find_delay
@@ -27,12 +27,16 @@ from statefit.structures.statespace.simulation import plainly_stable
 Estimator = Callable[[Problem], Estimate | Optimum]
 
 
-def candidate(source: Source, options: Options, estimator: Estimator) -> Candidate:
+def candidate(
+    source: Source, options: Options, estimator: Estimator, judge: Callable[[Plant], float] | None = None
+) -> Candidate:
+    """`judge` gives the score, for a field that has rivals."""
     evidence, problem = posed(source, options)
     found = by_regression(problem) or estimator(problem)
     if isinstance(found, Optimum):
         found, problem = _with_second_pass(found, problem, evidence, estimator)
-    return candidate_of(evidence, problem, found)
+    score = judge(found.fit.plant if isinstance(found, Optimum) else Plant.of(found)) if judge else 0.0
+    return replace(candidate_of(evidence, problem, found), score=score)
 
 
 def posed(source: Source, options: Options, delay: Array | None = None) -> tuple[Evidence, Problem]:

@@ -1,0 +1,1 @@
+"""Trends and cycles of any length, with their harmonics, steady or slowly changing."""

@@ -80,7 +80,9 @@ def fit_output(experiments: list[Array], cycles: list[Cycle], trend: bool | None
     # Each first state is known as well as one reading would tell it, which is the prior of Schwarz's criterion.
     noise = np.minimum(rough.colour(frequency), span * y.var())
     doubt = np.minimum([10 * y.var() + 1, 10 * y.var() / span + 1 / span], _VAGUE)
-    series = Series(y - level, times, Tones(frequency, owner, share, np.minimum(2 * noise, _VAGUE)), doubt, slope)
+    series = Series(
+        y - level, times, Tones(frequency, owner, share, np.minimum(2 * noise, _VAGUE)), doubt, float(slope)
+    )
 
     brief = in_bursts(series, np.sqrt(sizes))
     slow = [
@@ -139,7 +141,7 @@ def _simpler(point: Components, trend: bool | None) -> Iterator[Components]:
         yield point.without(AR.start + lags - 1)
     elif lags:  # it is then white, as the sensor's noise is
         yield point.with_variance(SENSOR, point.variances[[SENSOR, PUSH]].sum()).without(AR.start, PUSH)
-    for place in np.flatnonzero(point.free):
+    for place in np.flatnonzero(point.free).tolist():
         if place >= CYCLES or place in (LEVEL, SLOPE) or (place == SENSOR and lags):
             yield point.without(place)
     if point.trend > int(bool(trend)):

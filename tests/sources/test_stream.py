@@ -1,3 +1,4 @@
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,9 @@ from plants import apart, codes, drifting, late, miss, plant, record
 from scipy.signal import lfilter
 
 import statefit as sf
+from statefit.data.record import Record
 from statefit.sources import stream
+from statefit.transforms import decimation
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -92,7 +95,57 @@ def test_dead_time_within_the_window_is_found(rng):
 def test_it_says_what_a_second_pass_would_gain(rng):
     u = rng.standard_normal(20_000)
     y = lfilter([0, 0.05], [1, -1.9, 0.995], u) + rng.standard_normal(20_000)
-    assert "second-pass" in codes(sf.fit(sf.Summary(1, 1).update(y, u), order=2))
+    assert "second-pass" in codes(sf.fit(sf.Summary(1, 1, samples=False).update(y, u), order=2))
+
+
+@pytest.fixture
+def small_excerpt(monkeypatch, small_blocks):
+    monkeypatch.setattr(stream, "_EXCERPT", (4000, 2**19))
+    monkeypatch.setattr(decimation, "_CELLS", 2**12)
+
+
+def slow(rng, lag, rows=60_000):
+    u = rng.choice([-1.0, 1.0], rows // (3 * lag)).repeat(3 * lag)
+    pole = np.exp(-1 / lag)
+    return lfilter([0, 1 - pole], [1, -pole], late(u, lag // 4)) + 0.5 * rng.standard_normal(rows), u
+
+
+def test_a_stream_that_fits_in_the_excerpt_is_fitted_as_in_memory(rng):
+    y, u = slow(rng, 100, 3000)
+    np.testing.assert_array_equal(sf.fit(sf.Summary(1, 1).update(y, u)).step(500), sf.fit(y, u).step(500))
+
+
+@pytest.mark.parametrize("lag", [250, 2500])
+def test_a_slow_plant_is_fitted_to_the_block_means_of_all_rows(rng, small_excerpt, tmp_path, lag):
+    y, u = slow(rng, lag)
+    y[::997] = -9999
+    sf.Summary(1, 1).update(y[:25_001], u[:25_001]).save(tmp_path / "summary.json")
+    model = sf.fit(sf.Summary.load(tmp_path / "summary.json").update(y[25_001:], u[25_001:]))
+    path = model.path()
+    assert "block-means" in codes(model) and model.info.samples == 60_000
+    assert abs(path.gain - 1) < 4 * path.gain_std < 0.03
+    assert path.time_constants[0] == pytest.approx(lag, rel=0.05)
+    assert abs(path.dead_time - lag // 4) < 4 * path.dead_time_std
+    assert model.innovation_covariance.item() == pytest.approx(0.25, rel=0.1)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 99_999), max_size=5, unique=True))
+def test_block_means_of_a_ramp_lie_on_it_however_it_is_cut(cuts):
+    parts = np.split(np.arange(100_000.0)[:, None] * [1, 1], sorted(cuts))
+    blocks = (decimation.Blocks.of(Record(z, 1, np.array([0, len(z)])), z[0, 0] > 0) for z in parts)
+    blocks = reduce(decimation.Blocks.then, blocks)
+    means = blocks.decimated(1)
+    starts = blocks.size * (1 + 2 * np.arange(len(means)))
+    assert blocks.sums.size <= 2**16 and len(means) > 8000
+    np.testing.assert_allclose(means.z, np.c_[starts + blocks.size, starts] - 0.5, atol=blocks.size / 4)
+
+
+def test_the_excerpt_is_where_the_input_moves(rng, small_excerpt):
+    u = np.zeros(30_000)
+    u[17_000:19_000] = rng.standard_normal(2000)
+    kept = sf.Summary(1, 1).update(plant(u) + 0.1 * rng.standard_normal(30_000), u).kept()
+    np.testing.assert_array_equal(kept.record.u[:, 0], u[16_000:20_000])
 
 
 def test_misuse_is_named(rng):

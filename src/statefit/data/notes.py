@@ -177,3 +177,19 @@ def ambiguous(winner: str, rival: str, doubt: float) -> Note:
 def wrapped(name: str, turn: float) -> Note:
     message = f"Output {name!r} wraps round at {turn:g}, and was unwrapped. The model's output goes on past a turn."
     return Note("wrapped", message)
+
+
+def excerpt(rows: int, total: int) -> Note:
+    message = (
+        f"This kind of model needs the samples, and was fitted to the {rows:,} of {total:,} in which the inputs move "
+        "most; any row numbers count from there. Its error bars allow for that. For smaller ones, fit it in memory."
+    )
+    return Note("excerpt", message)
+
+
+def block_means(size: int) -> Note:
+    message = (
+        f"The plant is slow, so its paths were fitted to the whole record's means over {size} samples, and the noise "
+        "to an excerpt. Nothing need be done."
+    )
+    return Note("block-means", message)

@@ -16,11 +16,14 @@ from statefit.methods.method import Method
 from statefit.methods.registry import for_complex_data, resolve
 from statefit.model.model import Model
 from statefit.numerics.threads import fitting
+from statefit.selection.long import carried_on
 from statefit.selection.selector import select
 from statefit.sources.memory import Memory
 from statefit.sources.opening import opened, source_of
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Family
+from statefit.structures.cycles.cycles import Cycles
+from statefit.structures.process.process import Process
 from statefit.structures.statespace.problem import Problem
 from statefit.transforms.restore import as_model
 
@@ -77,6 +80,8 @@ def fit(
         else:
             source = source_of(record, sample_time(dt), options)  # memory, a stream or partitions
             field = (structure or method).candidates(source, options)  # each: clean, summarise, start, refine
+            if isinstance(structure, Process | Cycles):
+                field = carried_on(source, options, field, structure if isinstance(structure, Process) else None)
             model = select(field)
     for note in model.info.notes:
         if note.misleading:

@@ -12,6 +12,7 @@ import numpy as np
 from statefit.cleaning.control_law import smooth_inputs
 from statefit.data.options import Options
 from statefit.selection.held_out import by_simulation
+from statefit.selection.long import carried_on
 from statefit.selection.series import series_field
 from statefit.sources.source import Evidence, Source
 from statefit.structures.candidate import Candidate, extrapolation
@@ -30,21 +31,15 @@ MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unas
 
 def default_field(source: Source, options: Options, process: bool = True) -> list[Candidate]:
     evidence = source.excerpt()
-    if not (evidence.study.windows.inputs if evidence else source.data.inputs):
-        return series_field(source, options)
     if evidence is None or evidence.whole is None:  # only a summary is at hand
         return [candidate(source, options, optimum)]
-    field = _of_samples(
-        FreeForm(evidence.source or source, options), evidence, process and _suits_process(evidence, options)
-    )
-    if evidence.source is None:
-        return field
-    # The choice was made on an excerpt. The free form can go on over all the rows.
-    winner = min(field, key=lambda one: one.score)
-    if winner.free:
-        chosen = replace(options, order=winner.order, focus="simulation") if winner.simulates else options
-        return [candidate(source, chosen, optimum)]
-    return field
+    at_hand = evidence.source or source
+    process = process and bool(evidence.study.windows.inputs) and _suits_process(evidence, options)
+    if evidence.study.windows.inputs:
+        field = _of_samples(FreeForm(at_hand, options), evidence, process)
+    else:
+        field = series_field(at_hand, options)
+    return carried_on(source, options, field, Process() if process else None)
 
 
 def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candidate]:

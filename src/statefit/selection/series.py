@@ -138,4 +138,4 @@ def _beside_free_form(readings: Readings, own: list[list[Cycle]], options: Optio
     given = replace(evidence, study=found, record=found.record, transforms=steps, passes=None, account=account)
     free = candidate(_Given(given), options, _free, partial(_schwarz, rest))
     charge = (pairs.size * (len(record.edges) - 1) + searched(cycles)) * readings.price
-    return replace(free, label=f"{described(cycles)} and {free.label}", score=free.score + charge)
+    return replace(free, label=f"{described(cycles)} and {free.label}", score=free.score + charge, free=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
+from statefit.cleaning.screening import side_by_side
 from statefit.cleaning.study import study
 from statefit.data import notes as say
 from statefit.data.data import Data
@@ -16,6 +17,7 @@ from statefit.data.record import Record
 from statefit.numerics.linalg import merged, triangle
 from statefit.summary.windows import FLOOR, Windows, summarise, whole_windows
 from statefit.transforms.channels import Channels, prepare
+from statefit.transforms.decimation import Blocks
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Digest:
 
     Per channel of z = [u, y]: scale, the working unit; low and high, the range; distinct, whether it was ever
     more than a constant or a copy; missing and outliers, counts of readings.
+    blocks: sums of z over stretches of rows, without what was set aside; None where some rows have none.
     """
 
     windows: Windows
@@ -38,6 +41,7 @@ class Digest:
     rows: int = 0
     heavy_rows: int = 0
     notes: tuple[Note, ...] = ()
+    blocks: Blocks | None = None
 
     @classmethod
     def empty(cls, outputs: int, inputs: int, lags: int) -> Digest:
@@ -46,9 +50,13 @@ class Digest:
         return cls(windows, 0, zero, zero, zero + np.inf, zero - np.inf, zero > 0, zero, zero)
 
     def merge(self, other: Digest) -> Digest:
-        """The digest of the samples of both."""
-        if self.windows.count == 0 < other.windows.count:
-            return other.merge(self)
+        """The digest of the samples of both, of which the other's come later."""
+        blocks = self.blocks.then(other.blocks) if self.blocks and other.blocks else None
+        blocks = blocks if self.rows and other.rows else self.blocks if self.rows else other.blocks
+        first, second = (other, self) if self.windows.count == 0 < other.windows.count else (self, other)
+        return replace(first._with(second), blocks=blocks)
+
+    def _with(self, other: Digest) -> Digest:
         R = other.windows.R.copy()
         R[0, 1:] += R[0, 0] * np.tile(other.level - self.level, other.windows.lags + 1)
         return Digest(
@@ -102,7 +110,7 @@ def digest(block: Data, lags: int, seen: int = 0, forgetting: float = 1.0, delay
     try:
         prepared = prepare(block)
     except DataError:  # no output moves here, or a channel is absent: there is nothing to learn
-        return result
+        return replace(result, blocks=Blocks.of(*unseen(block, seen)))
     channels, cells = prepared.channels, prepared.set_aside
     filled, kept = prepared.record.shifted(np.zeros(0, int) if delay is None else delay[channels.live_inputs])
     windows, heavy = None, False
@@ -130,8 +138,18 @@ def digest(block: Data, lags: int, seen: int = 0, forgetting: float = 1.0, delay
         distinct=distinct,
         outliers=np.bincount(cells[cells[:, 0] >= seen, 1], minlength=p + m),
         heavy_rows=result.rows * heavy,
+        blocks=Blocks.of(*unseen(block, seen, cells)),
         notes=(*block.notes, *(note for note in prepared.notes if note.code == "held-samples")),
     )
+
+
+def unseen(block: Data, seen: int, aside: Array | None = None) -> tuple[Record, bool]:
+    """The rows after the first `seen`, without the cells set `aside`; and whether they continue an experiment."""
+    z = side_by_side(block.u, block.y)
+    if aside is not None:
+        z[tuple(aside.T)] = np.nan
+    edges = np.unique(np.maximum([0, *block.breaks, len(block)], seen)) - seen
+    return Record(z[seen:], len(block.inputs), edges), seen > 0 and seen not in block.breaks
 
 
 def _faded_summary(record: Record, lags: int, forgetting: float) -> tuple[Windows, float]:

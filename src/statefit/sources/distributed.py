@@ -16,6 +16,7 @@ from statefit.basics.errors import DataError
 from statefit.cleaning.faults import set_aside
 from statefit.cleaning.study import USUAL_LAGS, Study, study
 from statefit.data.data import Data
+from statefit.data.info import Lazy
 from statefit.data.options import Options, check_channels, check_size
 from statefit.data.record import Record
 from statefit.likelihood.entries import Entries
@@ -27,7 +28,7 @@ from statefit.sources.digest import Digest, digest
 from statefit.sources.memory import Memory
 from statefit.sources.partitions import Partitions, first_of_each
 from statefit.sources.source import Evidence, Source
-from statefit.sources.summarised import Summarised, check_method
+from statefit.sources.summarised import Summarised, check_method, excerpt_of
 from statefit.starts.plant import Plant
 from statefit.transforms.channels import Channels
 
@@ -49,25 +50,28 @@ class Distributed:
 
     @cached_property
     def _pilot(self) -> Evidence | None:
-        try:
-            pilot = Memory(self.data, self.options, narrows=False)
-            return replace(pilot.excerpt(), source=pilot)
-        except DataError:  # the plant rests in this part of the record
-            return None
+        return excerpt_of(
+            self.data, self.options, Lazy(lambda: self._digested(delays(0, len(self.data.inputs)))[1].rest)
+        )
 
     def excerpt(self) -> Evidence | None:
         return self._pilot
 
     def summary(self, delay: Array | None = None) -> Evidence:
+        given = self.options.delay
+        delay = delays(0 if given is None else given, len(self.data.inputs)) if delay is None else delay
+        total, summarised = self._digested(delay)
+        evidence = summarised.undelayed
+        reader = _Reader(evidence.channels, delay, bool(total.outliers.any() or total.missing.any()))
+        return replace(evidence, delay=delay, passes=_Passes(self.parts, reader, self.data))
+
+    def _digested(self, delay: Array) -> tuple[Digest, Summarised]:
         options, m, p = self.options, len(self.data.outputs), len(self.data.inputs)
-        delay = delays(0 if options.delay is None else options.delay, p) if delay is None else delay
         usual = options.lags or max(USUAL_LAGS, 3 * (options.order or 1) // m)
         lags = self._pilot.study.windows.lags if self._pilot else usual
         check_size(options.order or 1, m, p, lags)
         total = self.parts.reduce(partial(_digest, lags, delay), Digest.merge, lags + int(delay.max(initial=0)))
-        evidence = Summarised(replace(total, notes=first_of_each(total.notes)), self.data, options).undelayed
-        reader = _Reader(evidence.channels, delay, bool(total.outliers.any() or total.missing.any()))
-        return replace(evidence, delay=delay, passes=_Passes(self.parts, reader, self.data))
+        return total, Summarised(replace(total, notes=first_of_each(total.notes)), self.data, options)
 
 
 def _digest(lags: int, delay: Array, block: Data, seen: int) -> Digest:

@@ -16,6 +16,7 @@ from statefit.sources.partitions import Partitions, is_distributed
 from statefit.sources.source import Source
 from statefit.sources.stream import Summary
 from statefit.sources.summarised import Summarised
+from statefit.transforms.wide import MOST_OUTPUTS
 
 
 def opened(y: Any, u: Any, dt: float | None, outputs: Any, inputs: Any) -> Data | Summary | Partitions:
@@ -33,11 +34,16 @@ def source_of(record: Data | Summary | Partitions, dt: float | None, options: Op
         return Memory(record, options)
     if isinstance(record, Partitions):
         return source_of_partitions(record, options)
-    if options.focus == "simulation":
-        raise ValueError("focus='simulation' needs the samples. Pass them, or Dask arrays of them, to fit.")
     empty = np.empty((0, len(record.outputs))), np.empty((0, len(record.inputs)))
     names = Data(*empty, dt=dt or record.dt, outputs=record.outputs, inputs=record.inputs, units=record.units)
-    return Summarised(record.digest(), names, options)
+    excerpt, sample = record.kept() if options.method == "auto" else None, None
+    if excerpt and len(rows := excerpt.record):
+        sample = names.replace(y=rows.y, u=rows.u, breaks=rows.edges[:-1].tolist(), notes=record.notes)
+        if excerpt.is_whole:
+            return Memory(sample, options)
+    if options.focus == "simulation":
+        raise ValueError("focus='simulation' needs the samples. Pass them, or Dask arrays of them, to fit.")
+    return Summarised(record.digest(), names, options, sample if len(record.outputs) <= MOST_OUTPUTS else None)
 
 
 def as_data(y: Any, u: Any, dt: float | None, outputs: Any = None, inputs: Any = None) -> Data:

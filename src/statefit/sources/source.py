@@ -8,12 +8,13 @@ from typing import Any, Protocol
 from statefit.basics.arrays import Array
 from statefit.cleaning.study import Study
 from statefit.data.data import Data
-from statefit.data.info import Info
+from statefit.data.info import Info, Lazy
 from statefit.data.record import Record
 from statefit.likelihood.refine import Objective, Refined
 from statefit.model.model import Model
 from statefit.starts.plant import Estimate
 from statefit.transforms.channels import Channels
+from statefit.transforms.decimation import Blocks
 from statefit.transforms.restore import as_model, in_working_units
 from statefit.transforms.transform import Transform
 
@@ -29,6 +30,14 @@ class Passes(Protocol):
 
 
 @dataclass(frozen=True)
+class Rest:
+    """What is known of all the rows of a record that has an excerpt: what cleaning found, and their block sums."""
+
+    account: Info
+    blocks: Blocks | None
+
+
+@dataclass(frozen=True)
 class Evidence:
     """A record as it is fitted: cleaned, in working units, with the inputs moved later by `delay`.
 
@@ -37,7 +46,7 @@ class Evidence:
     record: the samples that a method is given, if any are at hand.
     whole: all rows at hand, with no dead time taken out and spikes missing; and each one's number in the user's.
     before: the user's inputs at rest ahead of each experiment, if known; NaN stands for the first.
-    source: where this is only an excerpt of the record, the excerpt as a source of its own.
+    source: where this is only an excerpt of the record, the excerpt as a source of its own. rest: then, all the rows.
     """
 
     data: Data
@@ -51,6 +60,7 @@ class Evidence:
     whole: tuple[Record, Array] | None = None
     before: Array | None = None
     source: Source | None = None
+    rest: Lazy[Rest] | None = None
 
     @property
     def input_names(self) -> list[str]:

@@ -14,12 +14,16 @@ from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data, channel_names, sample_time
 from statefit.data.info import Note
 from statefit.data.options import check_channels, check_size
+from statefit.data.record import Record
 from statefit.numerics.threads import fitting
-from statefit.sources.digest import Digest, digest
+from statefit.sources.digest import Digest, digest, unseen
+from statefit.sources.excerpt import Excerpt
 from statefit.summary.windows import Windows
+from statefit.transforms.decimation import Blocks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BLOCK = 2**20  # numbers that are digested at once
+_EXCERPT = 100_000, 2**19  # the most rows, and numbers, of the excerpt
 
 
 def default_lags(channels: int) -> int:
@@ -35,6 +39,8 @@ class Summary:
     forgetting: each sample multiplies the weight of all before it by this. 0.9999 follows a plant that drifts
         over many times 10,000 samples.
     dt: seconds between samples.
+    samples: whether to keep an excerpt and block means too, a few megabytes in all. Without them, as with
+        forgetting, only the free state-space form can be fitted, and not to a plant far slower than `lags`.
 
     NaN is a missing reading, and spikes are set aside. How the record is cut into chunks changes nothing.
     """
@@ -47,6 +53,7 @@ class Summary:
         *,
         forgetting: float = 1.0,
         dt: float | None = None,
+        samples: bool = True,
     ) -> None:
         self.outputs, self.inputs = _names(outputs, "outputs", "y", 1), _names(inputs, "inputs", "u", 0)
         m, p = len(self.outputs), len(self.inputs)
@@ -58,6 +65,8 @@ class Summary:
         self.forgetting, self.dt = float(forgetting), sample_time(dt)
         self.units: dict[str, str] = {}
         self._digest = Digest.empty(m, p, self.lags)
+        most = min(_EXCERPT[0], _EXCERPT[1] // (m + p))
+        self._excerpt = Excerpt.empty(most, m, p) if samples and forgetting == 1 else None
         # Two blocks are held, so that the last one, whatever is left, is long enough to judge spikes by.
         rows = 2 * max(_BLOCK // (m + p), 4096, 8 * self.lags)
         self._y, self._u = np.empty((rows, m)), np.empty((rows, p))
@@ -109,6 +118,8 @@ class Summary:
             )
         union = deepcopy(self)
         union._digest, union.dt = self.digest().merge(other.digest()), self.dt or other.dt
+        first, second = self.kept(), other.kept()
+        union._excerpt = first.merge(second) if first and second else None
         union._held, union._seen, union._breaks = 0, 0, []
         return union
 
@@ -117,15 +128,29 @@ class Summary:
         rows = self._held if rows is None else rows
         if rows == self._seen:
             return self._digest
-        breaks = [row for row in self._breaks if row < rows]
-        block = Data(self._y[:rows], self._u[:rows], outputs=self.outputs, inputs=self.inputs, breaks=breaks)
         with fitting():
             faded = self._digest.faded(self.forgetting ** (rows - self._seen))
-            return faded.merge(digest(block, self.lags, self._seen, self.forgetting))
+            return faded.merge(digest(self._block(rows), self.lags, self._seen, self.forgetting))
+
+    def kept(self, rows: int | None = None) -> Excerpt | None:
+        """The same for the excerpt, if one is kept."""
+        rows = self._held if rows is None else rows
+        if self._excerpt is None or rows == self._seen:
+            return self._excerpt
+        return self._excerpt.then(*unseen(self._block(rows), self._seen))
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """Those that came with the chunks."""
+        return tuple(note for note in self._digest.notes if note.code != "held-samples")
+
+    def _block(self, rows: int) -> Data:
+        breaks = [row for row in self._breaks if row < rows]
+        return Data(self._y[:rows], self._u[:rows], outputs=self.outputs, inputs=self.inputs, breaks=breaks)
 
     def _absorb(self, rows: int) -> None:
         """Digest the first rows, keeping the last few of them to begin the next windows."""
-        self._digest, gone = self.digest(rows), max(rows - self.lags, 0)
+        self._digest, self._excerpt, gone = self.digest(rows), self.kept(rows), max(rows - self.lags, 0)
         for buffer in self._y, self._u:
             buffer[: self._held - gone] = buffer[gone : self._held]
         self._held, self._seen = self._held - gone, rows - gone
@@ -145,11 +170,11 @@ class Summary:
         return data.ordered_as(self.outputs, self.inputs)
 
     def save(self, path: PathLike) -> None:
-        """Write JSON that `Summary.load` resumes from. Of the samples it holds only the last `lags`."""
+        """Write JSON that `Summary.load` resumes from. With `samples=False` it holds only the last `lags` of them."""
         saved = deepcopy(self)
         saved._absorb(saved._held)
         whole = saved._digest
-        tallies = {field.name: getattr(whole, field.name) for field in fields(Digest)[1:]}
+        tallies = {field.name: getattr(whole, field.name) for field in fields(Digest)[1:-1]}
         content = {
             "settings": {key: getattr(self, key) for key in ("outputs", "inputs", "lags", "forgetting", "dt")},
             "units": self.units,
@@ -158,6 +183,7 @@ class Summary:
             "tallies": tallies | {"notes": [asdict(note) for note in whole.notes]},
             "last": np.hstack([saved._u[: saved._held], saved._y[: saved._held]]),
             "breaks": saved._breaks,
+            "samples": _written(saved._excerpt, whole.blocks),
         }
         write_document(path, "summary", FORMAT_VERSION, content)
 
@@ -176,9 +202,39 @@ class Summary:
             summary._u[: len(last)], summary._y[: len(last)] = np.hsplit(last, [empty.inputs])
             summary._held = summary._seen = len(last)
             summary.units, summary._breaks = dict(document["units"]), list(document["breaks"])
+            summary._excerpt, blocks = _read(document.get("samples"), empty)
+            summary._digest = replace(summary._digest, blocks=blocks)
             return summary
 
         return read_document(path, "summary", FORMAT_VERSION, build)
+
+
+def _written(excerpt: Excerpt | None, blocks: Blocks | None) -> dict[str, Any] | None:
+    if excerpt is None:
+        return None
+    stretches = (part for part in (excerpt.best, excerpt.latest) if part is not None)
+    table = np.column_stack([blocks.rows, blocks.first, blocks.sums, blocks.counts]) if blocks else None
+    return {
+        "most": excerpt.most,
+        "stretches": [{"z": packed(part.z, shuffled=True), "edges": part.edges} for part in stretches],
+        "size": blocks and blocks.size,
+        "blocks": None if table is None else packed(table.T, shuffled=True),
+    }
+
+
+def _read(kept: dict[str, Any] | None, like: Windows) -> tuple[Excerpt | None, Blocks | None]:
+    if kept is None:
+        return None, None
+    *best, latest = (
+        Record(to_array(part["z"]).reshape(part["edges"][-1], like.width), like.inputs, np.array(part["edges"], int))
+        for part in kept["stretches"]
+    )
+    excerpt = Excerpt(whole_number("most", kept["most"]), latest, *best)
+    if kept["blocks"] is None:
+        return excerpt, None
+    table = to_array(kept["blocks"]).reshape(2 + 2 * like.width, -1).T
+    sums, counts = np.hsplit(table[:, 2:], 2)
+    return excerpt, Blocks(sums, counts, table[:, 0].astype(int), table[:, 1] > 0, whole_number("size", kept["size"]))
 
 
 def _names(given: Any, role: str, letter: str, least: int) -> tuple[str, ...]:

@@ -12,11 +12,12 @@ from statefit.basics.errors import DataError
 from statefit.cleaning.study import Study, samples_needed
 from statefit.data import notes as say
 from statefit.data.data import Data
-from statefit.data.info import Info
+from statefit.data.info import Info, Lazy
 from statefit.data.options import Options, check_size
 from statefit.model.system import delays
 from statefit.sources.digest import Digest
-from statefit.sources.source import Evidence
+from statefit.sources.memory import Memory
+from statefit.sources.source import Evidence, Rest
 
 
 def check_method(options: Options) -> None:
@@ -24,11 +25,21 @@ def check_method(options: Options) -> None:
         raise ValueError(f"Method {options.method!r} needs the samples in memory. Use 'auto', 'pem' or 'subspace'.")
 
 
-class Summarised:
-    """`data` gives the names, units and sample time."""
+def excerpt_of(data: Data, options: Options, rest: Lazy[Rest]) -> Evidence | None:
+    """None if the plant rests in this part of the record."""
+    try:
+        part = Memory(data, options, narrows=False)
+        return replace(part.excerpt(), source=part, rest=rest)
+    except DataError:
+        return None
 
-    def __init__(self, digest: Digest, data: Data, options: Options) -> None:
+
+class Summarised:
+    """`data` gives the names, units and sample time. `sample` is an excerpt of the record, if one was kept."""
+
+    def __init__(self, digest: Digest, data: Data, options: Options, sample: Data | None = None) -> None:
         check_method(options)
+        self._sample = sample
         self._digest, self.data, self.options = digest, data, options
         self._check_length()
 
@@ -62,8 +73,16 @@ class Summarised:
         account = Info(samples=digest.rows, notes=tuple(notes))
         return Evidence(self.data, channels, delays(0, len(self.data.inputs)), account, study)
 
+    @property
+    def rest(self) -> Rest:
+        return Rest(self.undelayed.account, self._digest.blocks)
+
+    @cached_property
+    def _excerpt(self) -> Evidence | None:
+        return None if self._sample is None else excerpt_of(self._sample, self.options, Lazy(lambda: self.rest))
+
     def excerpt(self) -> Evidence:
-        return self.summary()
+        return self._excerpt or self.summary()
 
     def summary(self, delay: Array | None = None) -> Evidence:
         evidence, given = self.undelayed, self.options.delay

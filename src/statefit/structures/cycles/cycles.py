@@ -60,7 +60,7 @@ class Cycles:
             raise ValueError("Cycles chooses its own states. Leave out order, integrators, stable and focus.")
         if source.data.inputs:
             raise ValueError("Cycles is for records with no inputs. With inputs, leave out structure.")
-        if (readings := Readings.of(source.summary())) is None:
+        if (evidence := source.excerpt()) is None or (readings := Readings.of(evidence)) is None:
             raise DataError("Cycles needs the samples, with readings of every output. Pass the record itself to fit.")
         cycles = cycles_in(readings, self.named(source.data.dt, len(readings.longest(0))), self.others)
         if (states := states_needed(cycles)) > MOST_STATES:

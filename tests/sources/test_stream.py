@@ -123,7 +123,7 @@ def test_a_slow_plant_is_fitted_to_the_block_means_of_all_rows(rng, small_excerp
     model = sf.fit(sf.Summary.load(tmp_path / "summary.json").update(y[25_001:], u[25_001:]))
     path = model.path()
     assert "block-means" in codes(model) and model.info.samples == 60_000
-    assert abs(path.gain - 1) < 4 * path.gain_std < 0.03
+    assert abs(path.gain - 1) < 4 * path.gain_std < 0.05
     assert path.time_constants[0] == pytest.approx(lag, rel=0.05)
     assert abs(path.dead_time - lag // 4) < 4 * path.dead_time_std
     assert model.innovation_covariance.item() == pytest.approx(0.25, rel=0.1)

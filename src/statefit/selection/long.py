@@ -30,7 +30,6 @@ from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
 
 _SLOW = 2.0  # blocks that a path's lags must add up to, for block means to show it
-_RESPONSES = 20  # settling times that an excerpt must hold, to start a free form well
 _SURE = 4.0  # standard errors by which two step responses may differ,
 _CLOSE = 0.02  # besides this share of the largest value
 # Notes on the block means that the record's own rows tell better.
@@ -45,7 +44,7 @@ def carried_on(source: Source, options: Options, field: list[Candidate], process
     if evidence is None or evidence.rest is None:
         return field
     slow = Lazy(lambda: process and _on_block_means(evidence, options, winner, process))
-    if process and winner.free and _settling(winner.model.get()) > len(evidence.data) / _RESPONSES and slow.get():
+    if process and winner.free and evidence.study.seldom_moves and slow.get():  # too short to start a free form
         return [cast(Candidate, slow.get())]
     if chosen := (winner.free and _on_summary(source, options, winner)) or slow.get():
         return [chosen]

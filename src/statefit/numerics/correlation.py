@@ -8,9 +8,11 @@ from statefit.basics.arrays import Array
 
 
 def correlation_time(e: Array) -> float:
-    """The number of samples that count as one: the sum of the squared autocorrelations, averaged over outputs."""
-    power = (
-        np.square(abs(np.fft.rfft(np.nan_to_num(e[:32_768], posinf=0, neginf=0).clip(-1e30, 1e30), axis=0))) + 1e-100
-    )
-    smooth = power[: len(power) // 2 * 2].reshape(-1, 2, e.shape[1])
-    return float(np.maximum((smooth[:, 0] * smooth[:, 1]).mean(axis=0) / power.mean(axis=0) ** 2, 1).mean())
+    """The number of readings that count as one: the sum of the squared autocorrelations, averaged over outputs."""
+    times = []
+    for column in e.T:
+        readings = column[~np.isnan(column)][:32_768].clip(-1e30, 1e30)
+        power = np.square(abs(np.fft.rfft(readings, max(len(readings), 2)))) + 1e-100
+        # Neighbouring frequencies are independent, so their product has no bias, where a square would.
+        times.append(max(power[: len(power) // 2 * 2].reshape(-1, 2).prod(axis=1).mean() / power.mean() ** 2, 1))
+    return float(np.mean(times))

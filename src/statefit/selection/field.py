@@ -5,6 +5,8 @@ Each step is taken only while the best candidate so far leaves room for a better
 
 from __future__ import annotations
 
+from statefit.structures.statespace.simulation import plainly_stable
+
 from dataclasses import replace
 
 import numpy as np
@@ -53,7 +55,10 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         return [free.likeliest]
     assert evidence.whole is not None
     readings, field = Readings.of(*evidence.whole), []
-    search = ProcessSearch(evidence, readings, Process().wishes(evidence, options), options.order) if process else None
+    # In a plant that plainly settles, an integrator would only be used to follow a drift.
+    settles = not (options.integrators or study.feedback) and plainly_stable(study.slowest, study.windows.count)
+    wishes = Process(integrates=False if settles else None).wishes
+    search = ProcessSearch(evidence, readings, wishes(evidence, options), options.order) if process else None
     if search and by_likelihood:
         field = search.candidates(gives_up=not study.feedback)
         # No free form predicts better than errors with no pattern allow.

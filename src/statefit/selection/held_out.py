@@ -50,7 +50,7 @@ class _Trial:
 
     def __init__(self, candidate: Candidate, runs: Runs, spread: Array, price: float) -> None:
         self.candidate, self.runs, self.spread, e = candidate, runs, spread, runs.errors()
-        share = correlation_time(np.nan_to_num(e)) / max(int((~np.isnan(e)).sum()), 1)
+        share = correlation_time(e) / max(int((~np.isnan(e)).sum()), 1)
         self.chance = share * runs.parameters
         self.charges = _PER_STATE * candidate.order + (_PER_EVENT + share) * runs.known
         # A free form extrapolates worse, parameter for parameter: nothing in it favours responses that plants have.

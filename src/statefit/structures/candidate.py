@@ -68,9 +68,9 @@ def extrapolation(y: Array) -> float:
 
     However quiet the sensors, a record teaches only as much as the outputs make separate excursions.
     """
-    y = y[:: len(y) // 4096 + 1]
-    excursions = len(y) / correlation_time(np.nan_to_num(y - np.nanmean(y, axis=0)))
-    return 0.5 / max(excursions, 4)
+    y = y[:: len(y) // 30_000 | 1]
+    excursions = (~np.isnan(y)).sum() / y.shape[1] / correlation_time(y - np.nanmean(y, axis=0))
+    return 0.5 / max(float(excursions), 4)
 
 
 def blind_cost(y: Array, edges: Array, blind: int, variance: float) -> float:

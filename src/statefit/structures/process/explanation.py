@@ -81,6 +81,19 @@ class Explanation(NamedTuple):
         noise = self.noise.with_lag(lag) if -1 in sharers else self.noise
         return self._replace(paths=paths, noise=noise)
 
+    def rarity(self, span: float) -> float:
+        """How unusual its paths are, in a record of this length. There are also more ways to fit such by chance.
+
+        Zeros count, and light damping, and a dead time that is long beside the lags or the record.
+        """
+        total = 0.0
+        for path in self.paths:
+            total += math.log1p(path.dead / (1 + sum(path.times))) + 20 * path.dead / span
+            total += path.zeros * (1 + path.integrates) - math.log(min(max(2 * (damping := path.damping), 1e-3), 1))
+            # A swing that the record is too short to show is only a way to bend a curve.
+            total += 30 * (damping < 0.5 and path.period > span)
+        return total
+
     def path(self, input: int) -> Path | None:
         return next((path for path in self.paths if path.input == input), None)
 

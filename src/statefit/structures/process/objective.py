@@ -109,23 +109,17 @@ class OutputObjective:
     def _waves(self, tone: float) -> Array:
         return np.array([np.cos(tone * self.times), np.sin(tone * self.times)])
 
-    def _gains(self, noise: Noise, blind: int, starts: bool) -> tuple[Array, Array, float]:
+    def _gains(self, noise: Noise, blind: int) -> tuple[Array, Array, float]:
         """The noise's filter, and its log determinant.
 
         The level is integrated out, not fitted, which would bias slow noise towards quick (restricted likelihood).
-        So is a decay at the noise's own rate, if the plant `starts` with one.
         """
         from statefit.numerics.kernels.regression import whiten
 
         read, count = self.unblind(blind)
         ar, gains, log_det = noise.gains(read, self.edges)
-        if not (starts and (lag := noise.lag)):
-            whiten(ar, gains, self.edges, level := np.ones((1, len(read))))
-            return ar, gains, log_det + math.log(level[0] @ level[0] / max(count, 1) + 1e-300)
-        fitted = np.array([np.ones(len(read)), np.exp(-self.positions / lag)])
-        plain = np.linalg.slogdet(fitted * read @ fitted.T)[1]
-        whiten(ar, gains, self.edges, fitted)
-        return ar, gains, log_det + np.linalg.slogdet(fitted @ fitted.T)[1] - plain
+        whiten(ar, gains, self.edges, level := np.ones((1, len(read))))
+        return ar, gains, log_det + math.log(level[0] @ level[0] / max(count, 1) + 1e-300)
 
     def respond(self, path: Path, dead: float, u: Array, before: Array, edges: Array, out: Array) -> Array:
         from statefit.numerics.kernels import lags
@@ -160,13 +154,13 @@ class OutputObjective:
 
         noise = plant.noise if noise is None else noise
         if noise.ma:
-            whiten(*self._filter(noise, plant.blind, plant.shared and plant.moving)[:2], self.edges, signals)
+            whiten(*self._filter(noise, plant.blind)[:2], self.edges, signals)
         elif self.gappy or plant.blind:
             signals *= self.unblind(plant.blind)[0]
         return signals
 
     def log_det(self, noise: Noise, plant: Explanation) -> float:
-        return self._filter(noise, plant.blind, plant.shared and plant.moving)[2] if noise.ma else 0.0
+        return self._filter(noise, plant.blind)[2] if noise.ma else 0.0
 
     def errors(self, plant: Explanation, like: OutputErrors | None = None) -> OutputErrors:
         from statefit.numerics.kernels.regression import coefficients, project

@@ -25,12 +25,16 @@ class Runs:
 
     @property
     def parameters(self) -> int:
-        return sum(_bare(one.plant).parameters for one in self.found)
+        return self._plain + round(sum(one.plant.rarity(one.objective.span) for one in self.found))
+
+    @property
+    def _plain(self) -> int:
+        return sum(_bare(one.plant).parameters + _starts(one) for one in self.found)
 
     @property
     def known(self) -> int:
-        whole = sum(one.plant._replace(noise=Noise()).parameters for one in self.found)
-        return self.credited * (whole - self.parameters)
+        whole = sum(one.plant._replace(noise=Noise()).parameters + _starts(one) for one in self.found)
+        return self.credited * (whole - self._plain)
 
     def errors(self) -> Array:
         return np.column_stack(
@@ -63,6 +67,11 @@ class Runs:
                 X = np.vstack([_modes(objective, path, at[-1] + 1 - at[0]) for path in plant.paths])[:, at - at[0]].T
                 left[at] -= X @ np.linalg.lstsq(X, left[at], rcond=1e-9)[0]
         return np.where(rows, left, np.nan)
+
+
+def _starts(one: Found) -> int:
+    """The numbers that the experiments after the first add."""
+    return one.errors.rows.own * (len(one.objective.lengths) - 1)
 
 
 def _bare(plant: Explanation) -> Explanation:

@@ -54,7 +54,7 @@ class FreeForm:
         count += windows.outputs * (1 + windows.inputs * found.fit.structure.feedthrough) + np.count_nonzero(
             evidence.delay
         )
-        runs = _Runs(self, found, count + n - (not simulates) * n * windows.outputs)
+        runs = _Runs(self, found, count + n * (len(problem.record.edges) - 1) - (not simulates) * n * windows.outputs)
         one = candidate_of(evidence, problem, found)
         return replace(one, label=one.label + words, parameters=count, simulates=simulates, runs=(runs,))
 

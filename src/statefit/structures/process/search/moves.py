@@ -53,7 +53,12 @@ class Moves:
             np.ptp(objective.y[objective.read]),
         )
         for start, stop in pairwise(objective.edges):
-            rows = start + np.flatnonzero(objective.read[start : min(max(moves[moves >= start][0], start + 8), stop)])
+            # A logger's first reading is often stale.
+            rows = (
+                start
+                + 1
+                + np.flatnonzero(objective.read[start + 1 : min(max(moves[moves >= start][0], start + 5), stop)])
+            )
             rows = rows[: max(len(objective.y) // 50, 8)]
             if len(rows) > 1:
                 slope, level = np.polyfit(rows - rows[0], objective.y[rows], 1)

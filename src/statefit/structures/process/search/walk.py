@@ -96,7 +96,7 @@ class Search:
         objective, count = self.objective, self.objective.readings
         # Errors that are correlated over so many rows count as one, and a parameter gains that much by chance.
         alike, y = (
-            correlation_time(objective.errors(self.rough.plant).e[:, None]),
+            correlation_time(objective.errors(self.rough.plant).e[objective.read, None]),
             objective.y[objective.read],
         )
         price = float(np.clip(alike * math.log(count / alike + 3), 0.02 * count, 0.3 * count))
@@ -127,17 +127,13 @@ class Search:
     def charge(self, errors: OutputErrors) -> float:
         """A price for each parameter, and again for a start in motion and for each tone or step searched for.
 
-        Zeros, light damping and a dead time that is long beside the lags cost a little more, by `caution`: plants
-        have them less often, and there are more ways to fit them by chance.
+        What plants seldom have costs more, by `caution`.
         """
-        plant, rare = errors.plant, 0.0
-        count = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
+        plant, rare = errors.plant, errors.plant.rarity(self.objective.span)
+        count: float = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
         count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
-        for path in plant.paths:
-            rare += math.log1p(path.dead / (1 + sum(path.times))) + path.zeros * (1 + path.integrates)
-            rare -= math.log(min(max(2 * (damping := path.damping), 1e-3), 1))
-            # A swing that the record is too short to show is only a way to bend a curve.
-            rare += 30 * (damping < 0.5 and path.period > self.objective.span)
+        # Too plain a noise biases the plant, and too rich a one does it no harm. So its higher orders are half price.
+        count -= max(plant.noise.order - 1, 0)
         steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
         return (count + self.caution * rare / 3) * self.price + _PLAINLY * errors.count * steals
 

@@ -5,8 +5,6 @@ Each step is taken only while the best candidate so far leaves room for a better
 
 from __future__ import annotations
 
-from statefit.structures.statespace.simulation import plainly_stable
-
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +15,7 @@ from statefit.selection.held_out import by_simulation
 from statefit.selection.long import carried_on
 from statefit.selection.series import series_field
 from statefit.sources.source import Evidence, Source
-from statefit.structures.candidate import Candidate, extrapolation
+from statefit.structures.candidate import Candidate
 from statefit.structures.process.fitting import ProcessSearch
 from statefit.structures.process.path import MOST_LAGS
 from statefit.structures.process.process import Process
@@ -25,9 +23,12 @@ from statefit.structures.process.readings import Readings
 from statefit.structures.statespace.family import FreeForm
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
+from statefit.structures.statespace.simulation import plainly_stable
 from statefit.transforms.wide import MOST_OUTPUTS
 
-_PROMISING = 1.5  # times the misfit to expect of the free form: from further behind, no process model catches up
+# A process model whose first fit misses by this many times as much as the free form's will not catch up. That is
+# not so in a small record, where the free form's misfit may grow many times over on other rows.
+_PROMISING, _SMALL = 1.5, 3000
 MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unasked
 
 
@@ -74,7 +75,7 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         return field
     simulator, misfit = free.simulator()
     simulators = [simulator]
-    if search and search.promise() < _PROMISING * np.hypot(misfit, extrapolation(readings.record.y) * 2):
+    if search and (readings.record.z.size < _SMALL or search.promise() < _PROMISING * misfit):
         simulators += [one for one in search.simulators() if by_likelihood or one.simulates]
     others = [*field[:-1][:1], field[-1]] * by_likelihood
     assert study.record is not None

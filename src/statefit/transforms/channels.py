@@ -120,6 +120,8 @@ def prepare(data: Data) -> Prepared:
         notes.append(say.held(data.outputs[output], rows))
         repeats = np.append(False, np.diff(z[:, p + output]) == 0)
         repeats[edges[:-1]] = False
-        z[repeats, p + output] = np.nan
+        # A sensor that reads the same again has still been read.
+        since = np.arange(len(z)) - np.maximum.accumulate(np.where(repeats, 0, np.arange(len(z))))
+        z[since % rows > 0, p + output] = np.nan
     channels = Channels(p, np.flatnonzero(alive), level, scale, lift[:, alive], low, high)
     return Prepared(Record(channels.working(z), len(channels.live_inputs), edges), channels, notes, aside)

@@ -71,9 +71,16 @@ def _terms(system: System, data: Data, found: DisturbanceRow) -> Iterator[_Term]
     if found.kind == "load":
         paths = system.step(count + int(system.delay.max(initial=0)) + 1)[:, i].real.T
         # Where a dead time is not whole, the last zero is up to a sample before the response begins.
-        onsets = [each.dead_time / (system.dt or 1) if each else None for each in (system.parts.transfers or [[None] * len(paths)] * (i + 1))[i]]
+        onsets = [
+            each.dead_time / (system.dt or 1) if each else None
+            for each in (system.parts.transfers or [[None] * len(paths)] * (i + 1))[i]
+        ]
         rises = [
-            np.interp(np.arange(count) + (max((path != 0).argmax() - 1, 0) if onset is None else onset), np.arange(len(path)), path)
+            np.interp(
+                np.arange(count) + (max((path != 0).argmax() - 1, 0) if onset is None else onset),
+                np.arange(len(path)),
+                path,
+            )
             for path, onset in zip(paths, onsets, strict=True)
         ]
     rises = [np.pad(rise / rise[-1], (row, 0)) for rise in rises if 0 < abs(rise[-1]) < np.inf]

@@ -180,6 +180,12 @@ class _Maker:
             yield from narrow
         if idle := [name for j, name in enumerate(names) if j not in self.acting]:
             yield say.no_input_effect(idle, len(idle) == len(names))
+            # The response to one step could as well be that to another input's one step, a little earlier or later.
+            steps = (abs(np.diff(self.readings.record.u, axis=0)) > 0).sum(axis=0)
+            if len(once := [name for name, count in zip(names, steps, strict=True) if count == 1]) > 1 and set(
+                once
+            ) & set(idle):
+                yield say.tied_inputs(once)
         if not self.fits:
             yield say.lack_of_fit(model.order, self.simulates, None)
 

@@ -63,7 +63,7 @@ class Found:
         if not (plant.jumps or plant.loads):
             return self.errors
         y = np.where(objective.read, objective.rest(self.errors) + self.steps, np.nan)
-        alone = OutputObjective(y, objective.u[:0], objective.edges)
+        alone = objective.of(y, objective.u[:0])
         noise = plant.noise if plant.noise.wanders else Noise((), (1.0,), True)
         return refine(alone, Explanation(noise=noise, blind=plant.blind), Limits(alone.span), 12).errors
 
@@ -71,7 +71,7 @@ class Found:
         """`scale` is the output's working unit, and `clock` each row's time in the user's samples."""
         errors, plant, rows, weights = self.errors, self.plant, self.errors.rows, self.errors.coefficients[0] * scale
         if plant.noise.ma:
-            size = float(np.std(self.objective.rest(errors)[self.objective.read])) * abs(scale)
+            size = float(np.std(self.objective.rest(errors)[self.objective.read]) * abs(scale))
             yield DisturbanceRow("wander" if plant.noise.wanders else "noise", output, size)
         for tone, pair in zip(plant.tones, weights[rows.tones].reshape(-1, 2), strict=True):
             yield DisturbanceRow("tone", output, float(np.hypot(*pair)), period=2 * np.pi / tone)

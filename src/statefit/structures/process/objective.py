@@ -92,6 +92,10 @@ class OutputObjective:
         self.unblind, self._tone = cache(self._unblind), lru_cache(16)(self._waves)
         self._filter = lru_cache(8)(self._gains)
 
+    def of(self, y: Array, u: Array) -> OutputObjective:
+        """That of other signals on the same rows."""
+        return OutputObjective(y, u, self.edges, self.times if self.uneven else None)
+
     @cached_property
     def positions(self) -> Array:
         return np.arange(len(self.y)) - self.edges[:-1].repeat(self.lengths)

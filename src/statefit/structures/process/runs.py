@@ -46,9 +46,15 @@ class Runs:
         for i, one in enumerate(self.found):
             whole = one.objective
             share = np.arange(len(whole.y)) / len(whole.y)
-            out = whole.read & (first <= share) & (share < last)
-            if (out & (whole.positions >= one.plant.blind)).any() and (seen := whole.read & ~out).any():
-                rest = OutputObjective(np.where(seen, whole.y - one.events, np.nan), whole.u, whole.edges)
+            # The first rows always stay, since only they show the start.
+            out = (
+                whole.read
+                & (first <= share)
+                & (share < last)
+                & (whole.positions > one.plant.blind + 3 * one.plant.order * one.plant.moving)
+            )
+            if out.any() and (seen := whole.read & ~out).any():
+                rest = whole.of(np.where(seen, whole.y - one.events, np.nan), whole.u)
                 refitted = refine(rest, _bare(one.plant)._replace(noise=one.plant.noise), one.limits, 5).errors
                 squares[i] = np.nanmean(np.square(self._left(one, refitted, out, seen)))
         return squares

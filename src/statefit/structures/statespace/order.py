@@ -19,6 +19,7 @@ from statefit.structures.statespace.slow_sensors import best_start
 from statefit.structures.statespace.structure import Freedom
 from statefit.transforms.wide import MOST_OUTPUTS
 
+_WORTH = 0.05  # of the errors' variance: what a state must gain there
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
 
 
@@ -146,7 +147,7 @@ class _Orders:
         for order in range(self.least, min(self.most, self.least + _CLIMB) + 1):
             fit = best_start(self.study, order, self.freedom)
             self.count = fit.errors.counts.sum() / self.study.windows.outputs
-            self.plants[order], scores[order] = fit.plant, fit.cost + order * self.price
+            self.plants[order], scores[order] = fit.plant, fit.cost + order * max(self.price, _WORTH * self.count)
             if order >= (best := min(scores, key=scores.__getitem__)) + 2:
                 break
         return Ranking(scores, self.plants[best], True)

@@ -13,14 +13,15 @@ from statefit.cleaning.study import Study
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.maximum import affordable
 from statefit.structures.statespace.structure import Freedom
+
+_READINGS = 1000  # of each output: enough to choose among starts
 
 
 def best_start(study: Study, order: int, freedom: Freedom) -> Refined[SampleErrors]:
     """The most likely of several starts, on rows that do not depend on the order."""
     assert study.record is not None
-    record = affordable(study.record, 4, 1e8)
+    record = study.record.excerpt(int(_READINGS / max(1 - study.missing, 0.1)))
     objective, field = SampleObjective(record, robust=True), []
     for plant in study.starts(order):
         field.append(refine(objective, plant, freedom, 4, 0.5))

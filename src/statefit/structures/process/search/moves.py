@@ -12,6 +12,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.cleaning.screening import moves_seldom
+from statefit.cleaning.spikes import resolution
 from statefit.structures.disturbances.finding import Onsets, best_tone
 from statefit.structures.disturbances.noise import FIRST_ORDER, Noise
 from statefit.structures.process.explanation import Explanation, Load
@@ -22,6 +23,7 @@ from statefit.structures.process.search.wishes import Wishes
 
 MOST_STEPS, MOST_TONES = 6, 4  # for one output; more are better told as wander, or as coloured noise
 _RINGS = 0.15  # the damping below which a pair can pass for a tone
+_ABRUPT = 3.0  # times a large step between two errors, or the sensor's own step
 _CYCLES = 1.5, 5  # the fewest that a tone makes in the record; and where the input seldom moves
 
 
@@ -35,6 +37,12 @@ class Move(NamedTuple):
 class Moves:
     def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
         self.objective, self.scans, self.wishes = objective, scans, wishes
+
+    def on(self, objective: OutputObjective) -> Moves:
+        """For another signal of the same test."""
+        other = Moves(objective, self.scans, self.wishes)
+        other.rare = self.rare
+        return other
 
     @cached_property
     def rare(self) -> dict[int, Array]:
@@ -202,25 +210,32 @@ class Moves:
         """With the tone, the jump and the loads that explain most, where they come near to paying their way.
 
         The response to a move that is not repeated cannot be told from a step or a slow tone at the same time, so
-        those are barred.
+        those are barred, but for a jump too abrupt to be a response.
         """
         plant, objective, count = errors.plant, self.objective, len(errors.e)
         enough, allowed = 1.5 * price * errors.variance, objective.positions > plant.blind + 2
         yield from self._toned(plant, errors.e, 2 * enough)
         allowed[-3:] = False
-        for path in plant.paths:
-            for move in self.rare.get(path.input, ()):
-                allowed[max(move - int(path.settling / 4), 0) : move + int(path.settling) + 2] = False
         if len(plant.jumps) + len(plant.loads) >= MOST_STEPS or not allowed.any():
             return
+        abrupt = np.zeros(count, bool)
+        if barred := [(move, int(path.settling)) for path in plant.paths for move in self.rare.get(path.input, ())]:
+            read = np.flatnonzero(objective.read)
+            steps = abs(np.diff(objective.rest(errors)[read]))
+            abrupt[read[1:]] = (
+                steps > _ABRUPT * max(np.quantile(steps, 0.9), resolution(objective.y[read, None])[0])
+            ) & allowed[read[1:]]
+        for move, settling in barred:
+            allowed[max(move - settling // 4, 0) : move + settling + 2] = False
         onsets = Onsets(errors.e, errors.basis[:-1], objective.unblind(plant.blind)[0])
-        row, gain = onsets.best(plant.noise.inverse(np.ones(count)), allowed)
+        row, gain = onsets.best(plant.noise.inverse(np.ones(count)), allowed | abrupt)
         if gain > enough:
             yield plant._replace(jumps=(*plant.jumps, row))
         for path in plant.paths:
             shapes = objective.step(path, 0.0, np.empty((path.zeros + 1, count)))
             shapes[0] -= shapes[0, 0]
-            shape = errors.coefficients[0, errors.rows.responses[path.input]] @ shapes
+            weights = errors.coefficients[0, errors.rows.responses[path.input]]
+            shape = weights @ shapes if weights.any() else shapes[0]
             # So early, a load is only the start in other words.
             row, gain = onsets.best(plant.noise.inverse(shape), allowed & (objective.positions > 1.1 * path.dead + 2))
             if gain > enough:

@@ -57,6 +57,10 @@ class Search:
     def run(self) -> Scored:
         """The most likely explanation, for its number of parameters."""
         best = self._walk(self._first(True), True)
+        if best.plant.noise.ma or len(best.plant.jumps) + len(best.plant.loads) > 2:
+            events = self._as_events(best)
+            if events.score < best.score + _PLAINLY * self.objective.readings / 2:
+                best = min(best, self._walk(events, True, best), key=_rank)
         if not self._settled(best) and len(self.wishes.inputs) <= _FEW_INPUTS:
             # Disturbances that come early can mop up after a wrong path, and keep the right one from being found.
             best = min(best, self._walk(self._walk(self.rough, False), True, best), key=_rank)
@@ -130,10 +134,9 @@ class Search:
         What plants seldom have costs more, by `caution`.
         """
         plant, rare = errors.plant, errors.plant.rarity(self.objective.span)
-        count: float = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
+        count = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
         count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
-        # Too plain a noise biases the plant, and too rich a one does it no harm. So its higher orders are half price.
-        count -= max(plant.noise.order - 1, 0)
+        count += bool(plant.noise.ma)  # slow noise hides the level, whose price its likelihood then gives back
         steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
         return (count + self.caution * rare / 3) * self.price + _PLAINLY * errors.count * steals
 
@@ -191,7 +194,7 @@ class Search:
             errors = self.objective.errors(best.plant)
             found = self._step(best, self.moves.near(errors, self.price if disturbed else None))
             if found is None and far and self._enough(best) < 1 and not self._settled(best):
-                found = self._step(best, [*self.moves.far(errors, disturbed), *self._as_events(best.plant)])
+                found = self._step(best, self.moves.far(errors, disturbed))
             if found is None:
                 break
             gain, best = best.score - found.score, found
@@ -235,18 +238,28 @@ class Search:
                 winner = min(winner, self.fitted(winner.plant.with_path(j, other.plant.path(j)), 2, j), key=_rank)
         return self.fitted(winner.plant, 6)
 
-    def _as_events(self, plant: Explanation) -> list[Move]:
-        """With as many steps and tones as pay, found afresh, in place of coloured noise. No single one beats it."""
-        if not plant.noise.ma and len(plant.jumps) + len(plant.loads) < 2:
-            return []
-        found = self.fitted(plant._replace(noise=Noise(), jumps=(), loads=()), 0)
-        while others := [
-            self.fitted(one, 1, -1) for one in self.moves.more(self.objective.errors(found.plant), self.price)
-        ]:
-            if not (other := min(others, key=_rank)).score < found.score:
-                break
-            found = other
-        return [Move(found.plant)]
+    def _as_events(self, best: Scored) -> Scored:
+        """With as many steps, or tones, as pay, in place of coloured noise: no single one beats that. They are found
+        in what the paths leave, which would bend to make up for those not yet found."""
+        objective, errors = self.objective, self.objective.errors(best.plant)
+        left = objective.y - sum(objective.part(errors, at) for at in errors.rows.responses.values())
+        bare = copy(self)
+        bare.objective = objective.of(np.where(objective.read, left, np.nan), 0 * objective.u)
+        bare.moves, bare.seen, bare.limits = self.moves.on(bare.objective), {}, replace(self.limits, only=-1)
+        blank = bare.fitted(best.plant._replace(noise=Noise(), tones=(), jumps=(), loads=(), shared=False), 0)
+        field = []
+        for tones in False, True:
+            found = blank
+            while others := [
+                bare.fitted(one, 3)
+                for one in bare.moves.more(bare.objective.errors(found.plant), self.price)
+                if (one.tones != found.plant.tones) == tones
+            ]:
+                if not (other := min(others, key=_rank)).score < found.score:
+                    break
+                found = other
+            field.append(found)
+        return self.fitted(min(field, key=_rank).plant, 8)
 
 
 def _rank(found: Scored) -> tuple[int, float]:

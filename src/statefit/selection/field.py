@@ -27,7 +27,7 @@ from statefit.structures.statespace.simulation import plainly_stable
 from statefit.transforms.wide import MOST_OUTPUTS
 
 # A process model whose first fit misses by this many times as much as the free form's will not catch up. That is
-# not so in a small record, where the free form's misfit may grow many times over on other rows.
+# not so in a small record or one of few moves, where the free form's misfit may grow many times over on other rows.
 _PROMISING, _SMALL = 1.5, 3000
 MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unasked
 
@@ -75,7 +75,7 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         return field
     simulator, misfit = free.simulator()
     simulators = [simulator]
-    if search and (readings.record.z.size < _SMALL or search.promise() < _PROMISING * misfit):
+    if search and (readings.record.z.size < _SMALL or study.seldom_moves or search.promise() < _PROMISING * misfit):
         simulators += [one for one in search.simulators() if by_likelihood or one.simulates]
     others = [*field[:-1][:1], field[-1]] * by_likelihood
     assert study.record is not None

@@ -29,7 +29,7 @@ def measured(value: complex, std: float) -> str:
     digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(std)) + 2, 2, 7))
     pair = ((value, digits), (std, 2))
     if abs(value) >= 1e6:
-        return f"{value:#.{digits}g} ± {std:#.2g}"
+        return f"{value:.{digits - 1}e} ± {std:.1e}"
     return " ± ".join(f"{x:#.{k}g}" if abs(x) < 10 ** (k - 1) - 0.05 else number(x, k) for x, k in pair)
 
 

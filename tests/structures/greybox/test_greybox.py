@@ -73,6 +73,38 @@ def test_gaps_and_spikes_do_no_harm(rng):
     assert model.parameters["R"].std < 1.3 * plant.fit(data).parameters["R"].std
 
 
+def test_a_burst_is_set_aside_whole(rng):
+    plant = physics.room()
+    data = plant.record(rng, np.arange(400.0), first=[20])[0]
+    model = plant.fit(data.replace(y=data.y + 5.0 * np.isin(np.arange(400), range(100, 125))[:, None]))
+    assert [row for row, _ in model.info.outliers] == list(range(100, 125)) and abs(plant.misses(model)).max() < 3
+
+
+def test_guesses_in_hours_for_a_record_in_seconds(rng):
+    plant = physics.room()
+    data = plant.record(rng, np.arange(300.0), first=[20])[0]
+    model = plant.fit(data.replace(times=3600 * data.times))
+    assert values(model) == pytest.approx([3, 7200], rel=0.03)
+
+
+def test_a_simulations_error_bars_allow_for_its_correlated_errors(rng):
+    plant = physics.room()
+    data = plant.record(rng, np.arange(1500.0), first=[20])[0]
+    simulated = plant.fit(data, focus="simulation").parameters
+    assert not simulated.process_noise and simulated["R"].std > 0.8 * plant.fit(data).parameters["R"].std
+
+
+def test_an_unstable_plant_under_feedback_needs_noise_on_its_state(rng):
+    x, log = 0.0, []
+    for k in range(1500):
+        log.append((y := x + rng.normal(0, 0.02), u := k // 50 % 2 - 2 * y))
+        x = np.exp(0.1) * x + np.expm1(0.1) * u + rng.normal(0, 0.005)
+    data, text = sf.Data(*np.transpose(log), dt=0.1, outputs="x", inputs="u"), "x' = a * x + b * u"
+    assert values(sf.fit(data, structure=sf.GreyBox(text, {"a": 5, "b": 0.2}))) == pytest.approx([1, 1], rel=0.02)
+    with pytest.raises(sf.DataError, match="run away"):
+        sf.fit(data, structure=sf.GreyBox(text, {"a": sf.Parameter(1, low=0.9), "b": 1}, disturbed=[]))
+
+
 def test_a_real_jump_is_no_spike(rng):
     plant = physics.room()
     before, after = (plant.record(rng, np.arange(200.0), first=[first])[0] for first in (20, 28))

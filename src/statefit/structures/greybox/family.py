@@ -78,19 +78,20 @@ class GreyBox:
         equations.check(constants.guess, constants.changes(constants.guess))
         screened, faults, notes = _screened(data)
         samples = samples_of(screened, source.delay, self.hold == "linear", source.before)
+        simulate = options.focus == "simulation"
         noisy = equations.states if self.disturbed is None else self.disturbed
-        disturbed = np.flatnonzero(np.isin(equations.states, noisy if options.focus != "simulation" else ()))
+        disturbed = np.flatnonzero(np.isin(equations.states, () if simulate else noisy))
         problem = Problem(equations, constants, samples, disturbed)
         _check_length(problem)
 
-        found = fitted(problem, self.disturbed is None)
+        found = fitted(problem, self.disturbed is None and not simulate, simulate)
         fit, physics = found.spread.fit, found.spread.physics(equations, self.hold == "linear")
         rows, outputs = np.nonzero(found.set_aside)
         cells = sorted([*faults.tolist(), *np.column_stack([samples.rows[rows], len(data.inputs) + outputs]).tolist()])
         outliers = tuple((row, (*data.inputs, *data.outputs)[channel]) for row, channel in cells)
         notes += [say.outliers(len(outliers), [name for _, name in outliers])] if outliers else []
         notes += verdict.notes(physics, constants, found)
-        focus = "simulation" if options.focus == "simulation" else "prediction"
+        focus = "simulation" if simulate else "prediction"
         info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
         names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}
         arguments: dict[str, Any] = physics.realised(data.dt) | names | {"delay": source.delay}

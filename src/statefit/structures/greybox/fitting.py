@@ -35,7 +35,8 @@ class Found:
     doubtful: bool
 
 
-def fitted(problem: Problem, choose_noise: bool) -> Found:
+def fitted(problem: Problem, choose_noise: bool, correlated: bool) -> Found:
+    """`correlated` is as for Spread."""
     rows, part = _EXCERPT, problem.excerpt(_EXCERPT)
     aside, fit = _without_spikes(part, first_fit(part), np.zeros(part.samples.y.shape, bool), Problem.rough)
     # Spikes may have misled the first fit.
@@ -52,7 +53,7 @@ def fitted(problem: Problem, choose_noise: bool) -> Found:
             break
         optima = sorted((part.without(aside).rough(each.plant) for each in rivals), key=lambda each: each.cost)
     aside, fit = _without_spikes(problem, problem.without(aside).polished(optima[0].plant), aside, Problem.polished)
-    spread = _quieter(problem.without(aside), Spread(fit)) if choose_noise else Spread(fit)
+    spread = _quieter(problem.without(aside), Spread(fit)) if choose_noise else Spread(fit, correlated)
     return Found(spread, aside, optima, not search.sound and search.agreeing == 1 < len(search.fits))
 
 

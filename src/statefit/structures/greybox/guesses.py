@@ -8,12 +8,13 @@ from itertools import combinations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.numerics.response import observability
+from statefit.numerics.response import observability, spectral_radius
 from statefit.numerics.sampling import sampled
 from statefit.structures.greybox.point import Point
 from statefit.structures.greybox.problem import Problem
 
 _HORIZON = 16  # rows over which the first guess of each state's noise explains the outputs' changes
+_PACE = 0.3  # per step: a fastest pole that shows well
 _ALIKE = 0.2  # two sets of constants whose logarithms differ by less are the same start
 
 
@@ -46,21 +47,34 @@ def exchanged(problem: Problem, values: Array) -> Iterator[Array]:
 
     Outputs show a plant's time constants, but hardly which state has which. So each order of them is an optimum.
     """
-    constants, equations, n = problem.constants, problem.equations, len(problem.equations.states)
-    A = equations.matrix(values)[:n, :n, 0]
-    rates, tried = -A.diagonal(), [values]
-    pairs = [list(pair) for pair in combinations(np.flatnonzero(rates > 0), 2)]
-    for i, j in sorted(pairs, key=lambda pair: not (A[pair[0], pair[1]] or A[pair[1], pair[0]])):
-        moved = values
-        for _ in range(3):  # Newton's steps, in the logarithms
-            changes = constants.changes(moved) * constants.signed[:, None]
-            own = -equations.matrix(moved, changes)[[i, j], [i, j]]
-            slopes, miss = own[:, 1:] / own[:, :1], np.log(rates[[j, i]] / own[:, 0])
-            if np.isfinite(slopes).all() and np.isfinite(miss).all() and abs(miss).max() > _ALIKE / 2:
-                moved = moved.copy()
-                moved[constants.free] *= np.exp(np.clip(np.linalg.lstsq(slopes, miss, rcond=1e-3)[0], -5, 5))
-            else:
-                break
+    n = len(problem.equations.states)
+    A, tried = problem.equations.matrix(values)[:n, :n, 0], [values]
+    pairs = combinations(np.flatnonzero(A.diagonal() < 0), 2)
+    for i, j in sorted(pairs, key=lambda pair: not (A[pair] or A[pair[::-1]])):
+        moved = _nearest(problem, values, (np.array([i, j]),) * 2, A[[j, i], [j, i]])
         if not any(alike(moved, other) for other in tried):
             tried.append(moved)
             yield moved
+
+
+def paced(problem: Problem) -> Array | None:
+    """If the guesses' plant is too fast or too slow for the record to show, as after a slip from hours to seconds:
+    the nearest constants with which it runs at a pace that does show."""
+    samples, guess, n = problem.samples, problem.constants.guess, len(problem.equations.states)
+    rates = problem.equations.matrix(guess)[:n, :, 0]
+    fastest = spectral_radius(rates[:, :n]) * samples.usual
+    if not fastest or 1 / len(samples) < fastest < np.pi:
+        return None
+    return _nearest(problem, guess, cells := np.nonzero(rates), rates[cells] * _PACE / fastest)
+
+
+def _nearest(problem: Problem, values: Array, cells: tuple[Array, ...], wanted: Array) -> Array:
+    """The constants that give these entries of the matrix, by Newton's steps in the logarithms."""
+    constants, values = problem.constants, values.copy()
+    for _ in range(4):
+        own = problem.equations.matrix(values, constants.changes(values) * constants.signed[:, None])[cells]
+        slopes, miss = own[:, 1:] / own[:, :1], np.log(wanted / own[:, 0])
+        if not (np.isfinite(slopes).all() and np.isfinite(miss).all() and abs(miss).max() > _ALIKE / 2):
+            break
+        values[constants.free] *= np.exp(np.clip(np.linalg.lstsq(slopes, miss, rcond=1e-3)[0], -5, 5))
+    return values

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.likelihood.entries import unshrunk
+from statefit.likelihood.entries import batch_gradients, unshrunk
 from statefit.model.physical.balance import balance
 from statefit.model.physical.equations import Equations
 from statefit.numerics.linalg import merged, triangle
@@ -29,6 +29,7 @@ from statefit.structures.greybox.samples import Samples
 
 _CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian: they then stay in the cache
 _MANY = 100  # lengths of step, past which their slopes are quicker interpolated
+_BATCHES = 30  # of correlated errors: few enough to be long, and enough to average
 _DIGITS = 1e-7  # a sensor's least noise, beside the spread of its readings
 
 
@@ -163,17 +164,24 @@ class Likelihood:
     def reweighed(self, errors: Errors) -> Errors:
         return errors
 
-    def linearised(self, errors: Errors, coordinates: Coordinates) -> Array:
+    def _rows(self, errors: Errors, coordinates: Coordinates) -> Iterator[Array]:
+        """The rows of [J r], in blocks: the priors', then the record's in the order of time."""
         values = errors.plant.values
         matrix, (misses, slopes) = self.equations.matrix(values, coordinates.changes), self._priors(values)
-        priors = np.column_stack([slopes[:, None] * np.tile(coordinates.changes, (2, 1)), misses])
+        yield np.column_stack([slopes[:, None] * np.tile(coordinates.changes, (2, 1)), misses])
         sweep = self._sweep(
             matrix, coordinates.intensity(), errors.plant.sensor, errors.starts.copy(), np.empty(errors.e.shape)
         )
-        R = reduce(merged, (triangle(rows) for _, rows in sweep), triangle(priors))
+        yield from (rows for _, rows in sweep)
+
+    def linearised(self, errors: Errors, coordinates: Coordinates) -> Array:
+        R = reduce(merged, map(triangle, self._rows(errors, coordinates)))
         coordinates.weigh(R)
         return R
 
     def scores(self, errors: Errors, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
         fitted = coordinates.count + errors.starts.size * (self.samples.before is None)
+        if correlated:
+            priors, *blocks = self._rows(errors, coordinates)
+            R = np.vstack([priors[:, :-1], batch_gradients(blocks, sum(map(len, blocks)), _BATCHES)])
         return R * unshrunk(self.samples.readings, fitted)

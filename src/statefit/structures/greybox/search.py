@@ -9,7 +9,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
-from statefit.structures.greybox.guesses import exchanged, scattered, with_noise
+from statefit.structures.greybox.guesses import exchanged, paced, scattered, with_noise
 from statefit.structures.greybox.problem import LEASH, Fit, Problem
 from statefit.structures.greybox.spread import Spread
 
@@ -20,6 +20,7 @@ _WORK = 2.5e7  # rows times states squared times parameters, over all starts: a 
 _UNSETTLED = 4  # times the work, where gaps or uneven steps keep the filter from settling
 _AGREEING = {True: 2, False: 6}  # starts that must reach the best fit, if it looks sound and if it does not
 _PATTERNED = 0.5  # a correlation of successive errors that few right equations leave, even on measured records
+_ASTRAY = 100.0  # errors of so many times the largest reading
 _ALIAS = 20.0  # in chi-squared: what an oscillation too fast for the sampling must gain over a slower one
 
 
@@ -48,10 +49,12 @@ class Search:
         further = self._further()
         while len(self.fits) < most and self.agreeing < _AGREEING[self.sound]:
             self._add(next(further))
-        if not np.isfinite(self.fits[0].cost):
+        best = self.fits[0]
+        if not np.isfinite(best.cost) or (best.plant.sensor > np.square(_ASTRAY * best.objective.level)).any():
             raise DataError(
-                "The equations overflow on this record at the guesses in start, and at all others tried near them. "
-                "Check their signs, and that the guesses are in the data's units, with time in seconds."
+                "The equations run away from this record, from the guesses in start and all others tried near them. "
+                "Check their signs, and that the guesses are in the data's units, with time in seconds. An unstable "
+                "plant needs noise on its states: leave out disturbed and focus."
             )
 
     @property
@@ -79,6 +82,8 @@ class Search:
         """In turn: the best with time scales exchanged; guesses up to ten times off, and their mirror image; and the
         best with only what it lost drawn anew."""
         problem, rng, free = self.problem, np.random.default_rng(0), self.problem.constants.free
+        if not self.sound and (shown := paced(problem)) is not None:
+            yield self._eased(shown)
         while True:
             draw = rng.uniform(-1, 1, len(free))
             for sign in 1, -1:

@@ -16,6 +16,7 @@ from statefit.structures.greybox.problem import Problem
 _FALSE_ALARM = 0.002  # the chance that Gaussian noise loses a reading, in a whole record
 _HEAD = 8  # rows past the order in which a spike is mistaken for the initial state
 _COUNTS = 1.5  # steps of a coarse sensor: no miss within this is a spike
+_BURST, _ABRUPT = 50, 3.0  # the most readings in a burst, and the factor by which the miss falls at its end
 _SUDDEN, _AFTER = 3.0, 3  # a move of so many times an input's usual one, and the rows that it stirs
 _GATHERED = 0.1  # the chance below which suspects do not follow such moves by accident
 
@@ -35,13 +36,35 @@ def spikes(problem: Problem, errors: Errors, known: Array) -> Array:
     predicted = _gated(problem, point, y, gate)
     misses, found = samples.y - predicted, first
     least = np.maximum(limit * _typical(misses), _COUNTS * resolution(samples.y))
+    lasting = []
     for j, column in enumerate(samples.y.T):
         rows = np.flatnonzero(column == column)
         miss = np.append(abs(misses[rows, j]), 0)
         for start, stop in runs(np.isnan(y[rows, j])):
-            if miss[stop] < miss[start:stop].min() / 2:  # else the plant itself has moved
+            if miss[stop] < miss[start:stop].min() / 2:
                 found[rows[start:stop], j] |= miss[start:stop] > least[j]
+            elif miss[start] > least[j]:
+                lasting.append((rows[start : start + _BURST + 1], j))
+    found |= _bursts(problem, point, found, lasting, least) if lasting else False
     return found & ~_answers_to_moves(problem, found, misses, predicted)
+
+
+def _bursts(problem: Problem, point: Point, found: Array, lasting: list[tuple[Array, int]], least: Array) -> Array:
+    """Where the readings stay away, the filter goes on without them. A plant that has moved comes back slowly, if at
+    all; a sensor comes back at once. `lasting` has the rows from each such start on, and the output."""
+    y, bursts, blind = np.where(found, np.nan, problem.samples.y), np.zeros(found.shape, bool), []
+    for rows, j in lasting:
+        if not np.isnan(y[rows[0], j]):
+            y[rows, j] = np.nan
+            blind.append((rows, j))
+    misses = abs(problem.samples.y - _gated(problem, point, y, np.inf))
+    for rows, j in blind:
+        miss = misses[rows, j]
+        back = (miss[1:] < miss[:-1] / _ABRUPT) & (
+            np.minimum.accumulate(miss[:-1]) > np.maximum(2 * miss[1:], least[j])
+        )
+        bursts[rows[: back.argmax() + 1], j] = back.any()
+    return bursts
 
 
 def _answers_to_moves(problem: Problem, found: Array, misses: Array, predicted: Array) -> Array:

@@ -21,11 +21,13 @@ class Spread:
     """In the unit steps of `Coordinates`, as rows: `root` of the error, and the `free` directions.
 
     std: each free constant's error, but for those directions. idle: which of the variances have vanished.
+    correlated: whether the errors were taken not to be white, as those of a simulation are not.
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, correlated: bool = False) -> None:
+        self.correlated = correlated
         self.fit, self.coordinates = fit, fit.structure.coordinates(fit.errors)
-        R, scores = linearisation(fit, self.coordinates)
+        R, scores = linearisation(fit, self.coordinates, correlated)
         R, scores, metric, k = np.nan_to_num(R), np.nan_to_num(scores), self.coordinates.metric, self.coordinates.count
         self.idle = metric[k:] < _IDLE
         moving = np.append(np.ones(k, bool), ~self.idle)

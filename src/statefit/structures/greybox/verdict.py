@@ -13,6 +13,7 @@ from statefit.data.info import Note
 from statefit.model.physical.physics import Physics
 from statefit.structures.greybox.constants import Constants
 from statefit.structures.greybox.fitting import Found
+from statefit.structures.greybox.guesses import alike
 from statefit.structures.greybox.search import equals, pattern
 
 _KNOWN = 0.25  # the relative error below which a combination is worth naming
@@ -37,8 +38,11 @@ def notes(physics: Physics, constants: Constants, fitted: Found) -> list[Note]:
         message = "Only one start led to this fit, so a better one may exist. Run validate, and try closer guesses."
         found.append(Note("search", message))
     twins, share = equals(fitted.optima), len(fitted.optima[0].errors.e) / len(fit.errors.e)
-    found += _twins(names, [each.plant.values for each in twins], np.where(determined, std, np.inf), share)
-    if (size := pattern(fit.errors.e)) > max(_SLIGHT, _CHANCE * len(fit.errors.e) ** -0.5):
+    if alike(twins[0].plant.values[determined], physics.values[determined]):
+        found += _twins(names, [each.plant.values for each in twins], np.where(determined, std, np.inf), share)
+    if not fitted.spread.correlated and (size := pattern(fit.errors.e)) > max(
+        _SLIGHT, _CHANCE * len(fit.errors.e) ** -0.5
+    ):
         message = (
             f"Each error follows the last (correlation {size:.2f}), so the equations or their noise miss something, "
             "and the error bars cannot be relied on. Run validate, and consider another state."

@@ -40,7 +40,7 @@ class Wall:
         return expm(M * h)[:, :n], V[:, n:, n:].mT @ V[:, :n, n:]
 
     def record(self, rows, uneven=False, gaps=0.0):
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(3)
         steps = rng.integers(250, 750, rows) / 1000 if uneven else np.full(rows, 0.5)
         u = np.column_stack([rng.choice([-1.0, 1.0], rows // clock + 1).repeat(clock)[:rows] for clock in (37, 29)])
         lengths, which = np.unique(steps, return_inverse=True)

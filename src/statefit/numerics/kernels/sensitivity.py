@@ -24,9 +24,8 @@ _PRIOR = 1e-7  # keeps an initial state that no output sees from taking up round
 
 @kernel
 def _covariance_slopes(
-    step: Array,
+    stack: Array,
     noise: Array,
-    sensing: Array,
     sensors: Array,
     U: Array,
     white: Array,
@@ -39,6 +38,7 @@ def _covariance_slopes(
 ) -> None:
     """Fill Z with this step's dZ, and advance dP, the slopes of P. The last slopes are those of the sensors' noise.
 
+    `stack` is [[C, D], [A, B]] transposed, with each entry's slopes behind it.
     Z = H + H' + ..., with H = T (T dP / 2 + dT P)'. Each product is one long multiplication from the left.
     """
     (m, n), width = sees.shape, np.uint64(Z.shape[2])
@@ -50,20 +50,17 @@ def _covariance_slopes(
             for a in range(m if i >= m else 0):
                 N[i, b] += pull[i - m, a] * white[a, b]
         for j in range(n):
-            total = 0.0 if i < m else step[i - m, j, 0]
+            total = 0.0 if i < m else stack[j, at]
             for b in range(m):
-                total += N[i, b] * sensing[b, j, 0]
+                total += N[i, b] * stack[j, np.uint64(b) * width]
             T[i, j] = total
-            if i >= m:
+            if sensed:
                 for d in range(width):
-                    dT[j, at + d] = step[i - m, j, d]
-            elif sensed:
-                for d in range(width):
-                    dT[j, at + d] = 0.0
-            for b in range(m if sensed else 0):
-                weight = N[i, b]
-                for d in range(width):
-                    dT[j, at + d] += weight * sensing[b, j, d]
+                    dT[j, at + d] = 0.0 if i < m else stack[j, at + d]
+                for b in range(np.uint64(m)):
+                    weight = N[i, b]
+                    for d in range(width):
+                        dT[j, at + d] += weight * stack[j, b * width + d]
     for i in range(n):
         for j in range(n):
             total = 0.0
@@ -71,7 +68,7 @@ def _covariance_slopes(
                 total += U[k, i] * U[k, j]
             P[i, j] = total
     np.dot(T, dP, V)
-    np.dot(P, dT, Y)
+    np.dot(P, dT if sensed else stack[:n], Y)
     for i in range(np.uint64(m + n)):
         for j in range(np.uint64(n)):
             for d in range(width):
@@ -155,6 +152,8 @@ def sensitivities(
     )
     work = T, N, P, dT, Y, V, H
     ahead, J, moved = np.zeros((m + n, width)), np.zeros((m, width)), np.zeros((m + n, free))
+    stack, z = np.zeros((n + signals, both * long)), np.zeros((1, n + signals))
+    flat, stepping, passed = ahead.reshape(1, both * long), np.zeros((both, n)), np.zeros((both, long))
     reading, w, products, line = np.zeros(m), np.zeros(m), np.zeros((m, m)), np.zeros((1, triangle.shape[1]))
     row, count, last, settled, log_det, total_log_det = 0, 0, -1, False, 0.0, 0.0
     alive = remembered = True
@@ -182,16 +181,18 @@ def sensitivities(
                     triangle[i, j] = _PRIOR if i == j else 0.0
         if fresh:
             if kind != last:
-                for i in range(n):
-                    for j in range(m + n):
-                        system[i, j] = sensing[j, i, 0] if j < m else maps[kind, j - m, i, 0]
+                for i in range(0 if last < 0 else m, both):
+                    entries, at = sensing[i] if i < m else maps[kind, i - m], np.uint64(i) * width
+                    for j in range(n + signals):
+                        for d in range(width):
+                            stack[j, at + d] = entries[j, d]
+                    for j in range(n):
+                        system[j, i] = stepping[i, j] = entries[j, 0]
             root = roots[kind]
             covariance_step(system, root, U, reading, joint, scratch)
             log_det, last, settled = gains(system, root, joint, white, share, sees, pull), kind, True
             if slopes:
-                _covariance_slopes(
-                    maps[kind], noises[kind], sensing, sensors, U, white, sees, pull, sensed, dP, Z, work
-                )
+                _covariance_slopes(stack, noises[kind], sensors, U, white, sees, pull, sensed, dP, Z, work)
             for j in range(n):
                 change, size = 0.0, 0.0
                 for i in range(j + 1):
@@ -201,23 +202,20 @@ def sensitivities(
         total_log_det += log_det
 
         # The predictions of y and x', with their slopes.
+        for j in range(n + signals):
+            z[0, j] = x[j, 0] if j < n else v[t, j - n]
+        if slopes:
+            np.dot(z, stack, flat)
+            np.dot(stepping, x, passed)
         for i in range(m + n):
-            total = 0.0
-            for j in range(n + signals):
-                signal = x[j, 0] if j < n else v[t, j - n]
-                total += signal * (sensing[i, j, 0] if i < m else maps[kind, i - m, j, 0])
             if slopes:
-                for d in range(width):
-                    ahead[i, d] = 0.0
+                for d in range(np.uint64(1), width):
+                    ahead[i, d] += passed[i, d]
+            else:
+                total = 0.0
                 for j in range(n + signals):
-                    signal, weight, k = (x[j, 0], system[j, i], j) if j < n else (v[t, j - n], 0.0, 0)
-                    if i < m:
-                        for d in range(width):
-                            ahead[i, d] += signal * sensing[i, j, d] + weight * x[k, d]
-                    else:
-                        for d in range(width):
-                            ahead[i, d] += signal * maps[kind, i - m, j, d] + weight * x[k, d]
-            ahead[i, 0] = total
+                    total += z[0, j] * stack[j, i]
+                ahead[i, 0] = total
         for a in range(m):
             w[a] = 0.0
             for b in range(a + 1):

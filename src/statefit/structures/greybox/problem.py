@@ -45,7 +45,7 @@ class Problem:
 
     def polished(self, point: Point) -> Fit:
         """The optimum of the likelihood itself."""
-        return self._refined(Likelihood(self.equations, self.constants, self.samples), point, 2e-3)
+        return self._refined(Likelihood(self.equations, self.constants, self.samples), point, 0.01)
 
     def _refined(self, objective: Likelihood, point: Point, tolerance: float) -> Fit:
         process = np.zeros(len(point.process))

@@ -131,7 +131,7 @@ def test_a_mistake_is_shown_with_its_line(line, message):
         ("x' = -a * p\np = q\nq = p + x\ny = x", "defined by itself"),
         ("u' = -a * u\ny = u", "also an input"),
         ("x' = -a * x\ny = x\n" + "#" * 50_000, "limit is 50,000"),
-        ("\n".join(f"x{i}' = a" for i in range(51)), "limit is 50"),
+        ("\n".join(f"x{i}' = a" for i in range(41)), "limit is 40"),
     ],
     ids=range(9),
 )

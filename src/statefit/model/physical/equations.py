@@ -16,7 +16,7 @@ from statefit.data.notes import listed
 from statefit.model.physical.formulas import FUNCTIONS, Formulas
 from statefit.model.physical.text import Line, Terms, Token, checked_length, terms_of
 
-MOST_STATES, MOST_CONSTANTS = 50, 200  # a step of the filter's derivatives then takes about 10^8 operations
+MOST_STATES, MOST_CONSTANTS = 40, 120  # a step of the filter's derivatives then takes some 50 million operations
 _PRIME, _EQUALS = Token("sign", "'"), Token("sign", "=")
 
 

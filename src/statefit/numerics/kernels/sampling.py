@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array
 from statefit.numerics.kernels.compile import kernel
 
 _JITTER = 1e-13  # added to a covariance's diagonal, relatively, so that rounding leaves it definite
+_MOST_TERMS = 24
 _NEGLIGIBLE = 1e-17  # a term of a series, beside the first
 
 
@@ -56,7 +57,7 @@ def exponentials(
     `reach` bounds the size of A times `unit`.
     """
     n, given, width = rates.shape
-    columns, most = maps.shape[2], max(17, n + 9)
+    columns, most = maps.shape[2], min(max(17, n + 9), _MOST_TERMS)
     ramps = columns - given
     series, spreads = np.zeros((most, n, columns, width)), np.zeros((most, n, n, width))
     wide, left, both = np.empty((n, columns, width)), np.empty((n, n, width)), np.empty((n, n, width))

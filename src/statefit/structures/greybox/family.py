@@ -29,7 +29,7 @@ from statefit.transforms.channels import prepare
 from statefit.transforms.restore import scored
 
 _HOLDS = ("step", "linear")
-_MOST_OUTPUTS = 50  # the rows for their errors' covariance grow with the square of this
+_MOST_OUTPUTS = 40  # the rows for their errors' covariance grow with the square of this
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from statefit.basics.arrays import Array
 from statefit.structures.greybox.guesses import alike
 from statefit.structures.greybox.point import Point
 from statefit.structures.greybox.problem import Fit, Problem
-from statefit.structures.greybox.search import Search, equals, first_fit
+from statefit.structures.greybox.search import SAME, Search, equals, first_fit
 from statefit.structures.greybox.spikes import spikes
 from statefit.structures.greybox.spread import Spread
 
@@ -41,7 +41,7 @@ def fitted(problem: Problem, choose_noise: bool, correlated: bool) -> Found:
     aside, fit = _without_spikes(part, first_fit(part), np.zeros(part.samples.y.shape, bool), Problem.rough)
     # Spikes may have misled the first fit.
     search = Search(part.without(aside), [fit, first_fit(part.without(aside))] if aside.any() else [fit])
-    optima = search.fits
+    optima, judged = search.fits, part is problem and fit.cost < search.fits[0].cost + SAME
     while part is not problem:
         rivals = _distinct(equals(optima, _NEAR)) if rows == _EXCERPT else optima[:1]
         spiky, rows = spikes(part, optima[0].errors, aside).any(), rows * _GROWTH
@@ -52,7 +52,9 @@ def fitted(problem: Problem, choose_noise: bool, correlated: bool) -> Found:
         if part is problem and len(rivals) == 1:
             break
         optima = sorted((part.without(aside).rough(each.plant) for each in rivals), key=lambda each: each.cost)
-    aside, fit = _without_spikes(problem, problem.without(aside).polished(optima[0].plant), aside, Problem.polished)
+    fit = problem.without(aside).polished(optima[0].plant)
+    if not judged:
+        aside, fit = _without_spikes(problem, fit, aside, Problem.polished)
     spread = _quieter(problem.without(aside), Spread(fit)) if choose_noise else Spread(fit, correlated)
     return Found(spread, aside, optima, not search.sound and search.agreeing == 1 < len(search.fits))
 

@@ -28,6 +28,7 @@ from statefit.structures.greybox.point import Coordinates, Point
 from statefit.structures.greybox.samples import Samples
 
 _CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian: they then stay in the cache
+_MOST_CELLS = 2**23  # in the tables of a large model, which gains more from long blocks
 _MANY = 100  # lengths of step, past which their slopes are quicker interpolated
 _BATCHES = 30  # of correlated errors: few enough to be long, and enough to average
 _DIGITS = 1e-7  # a sensor's least noise, beside the spread of its readings
@@ -70,8 +71,9 @@ class Likelihood:
     def _cut(self) -> Iterator[_Block]:
         samples, n, m = self.samples, self.n, self.m
         width = 1 + len(self.constants.free) + n + m
-        entries = max(_CELLS // (width * n * (2 * n + samples.signals.shape[1])), 64)
-        longest = max(4 * _CELLS // (width * m * (m + 3) // 2), 256)
+        size = width * n * (2 * n + samples.signals.shape[1])
+        entries = max(_CELLS // size, int(np.clip(_MOST_CELLS // size, 8, 64)))
+        longest = max(4 * _CELLS // (width * m * (m + 3) // 2), 32)
         first, length = 0, longest
         while first < len(samples):
             rows = slice(first, min(first + length, len(samples)))

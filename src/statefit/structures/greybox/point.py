@@ -12,7 +12,7 @@ from statefit.numerics.linalg import solve_upper, triangle
 from statefit.structures.greybox.constants import Constants
 
 _LONGEST = 1.5  # a step in a constant's logarithm; no linearisation holds further
-_SHRINK = 0.999  # the share of a variance that one step may take away
+_SHRINK = 0.9  # the share of a variance that one step may take away; bolder steps mostly fail
 _VANISHED = (
     1e-6  # a variance whose doubling moves the likelihood by less than this, in standard errors, shrinks no more
 )

@@ -38,6 +38,11 @@ def test_experiments_join_with_their_own_clocks():
     assert joined.times.tolist() == [5, 6, 8, 0, 3] and joined.breaks == (3,)
 
 
+def test_grids_that_were_interpolated_at_different_steps_join_by_their_stamps(rng):
+    times = [rng.exponential(step, 50).cumsum() for step in (1, 2)]
+    assert sf.Data.join([sf.Data(t, times=t).even() for t in times]).times.tolist() == np.concatenate(times).tolist()
+
+
 def test_dropped_rows_become_missing_readings_on_the_grid():
     times = np.delete(np.arange(40.0), [7, 8, 20])
     even = sf.Data(times, times=times).even()

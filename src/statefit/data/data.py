@@ -121,10 +121,11 @@ class Data:
         """Several experiments as one Data, with a break between each and the next."""
         if not any(len(part) for part in parts):
             raise DataError("There are no samples. Give at least one experiment with rows in it.")
-        if any(part.times is not None for part in parts):
-            return cls._joined([part._with_times() for part in parts], None)
         steps = [part.dt for part in parts if part.dt is not None]
-        if steps and max(steps) > 1.01 * min(steps):
+        differ = bool(steps) and max(steps) > 1.01 * min(steps)
+        if any(part.times is not None or (differ and part._interpolated) for part in parts):
+            return cls._joined([part._with_times() for part in parts], None)
+        if differ:
             raise DataError(
                 f"The experiments have sample times from {min(steps):g} to {max(steps):g} s. Resample them to one rate."
             )
@@ -153,6 +154,10 @@ class Data:
             notes=_joint_notes(parts),
         )
 
+    @property
+    def _interpolated(self) -> bool:
+        return bool(self._logged) and any(note.code == _INTERPOLATED.code and note.misleading for note in self.notes)
+
     def _with_times(self) -> Data:
         if (own := self.stamped()).times is not None:
             return own
@@ -168,8 +173,7 @@ class Data:
         if self._logged is None:
             return self
         own, slots = self._logged
-        made_up = any(note.code == _INTERPOLATED.code and note.misleading for note in self.notes)
-        if not dropped or made_up or own.times is None or not self.dt:
+        if not dropped or self._interpolated or own.times is None or not self.dt:
             return own
         rows = np.arange(len(self))
         late = np.interp(rows, slots, own.times - slots * self.dt) if len(own) else 0

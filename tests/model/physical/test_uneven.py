@@ -14,6 +14,7 @@ from statefit.model.disturbance import Disturbance
 from statefit.model.model import process_model
 from statefit.model.physical.equations import Equations
 from statefit.model.physical.physics import Physics
+from statefit.model.scores.review import review
 
 X0, P0 = np.array([0.3, -0.2]), np.array([[0.04, 0.01], [0.01, 0.09]])
 
@@ -110,6 +111,14 @@ def test_a_process_models_filter_on_nearly_even_stamps_is_its_usual_one(rng):
     plain = model.replace(disturbance=None)
     nearly = data.replace(times=np.arange(300) + rng.normal(0, 1e-6, 300))
     np.testing.assert_allclose(plain.smooth(nearly).mean[50:], plain.smooth(data).mean[50:], atol=1e-3)
+
+
+def test_a_fitted_process_model_is_reviewed_on_the_rows_that_its_spikes_count(rng):
+    data = sf.Data(np.zeros(200), rng.standard_normal(10).repeat(20), times=physics.uneven(rng, 200, 1.0))
+    y = process_model([[processes.lagged(2, [9], 2.5)]], dt=1.0).simulate(data) + rng.normal(0, 0.03, (200, 1))
+    y[195] += 3
+    model = sf.fit(data := data.replace(y=y), structure=sf.Process(lags=1))
+    assert len(model.smooth(data).mean) == 200 and review(model, data).fitted
 
 
 def test_noise_that_has_no_continuous_form_counts_as_white(rng):

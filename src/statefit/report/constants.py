@@ -24,7 +24,7 @@ def constants(seen: Review) -> Markup | None:
     ]
     noise += [[f"sensor of {labelled(name, model.units)}", number(size)] for name, size in found.sensor_noise.items()]
     return section(
-        "constants",
+        "physical/constants",
         equations=dedent(model.equations).strip(),
         constants=[["constant", "estimate", "relative error"], *found.rows()],
         noise=[["noise on", "standard deviation"], *noise],

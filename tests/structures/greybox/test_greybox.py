@@ -212,7 +212,7 @@ def test_too_little_and_too_much_are_refused(rng):
     with pytest.raises(sf.DataError, match="4 usable readings for 4 unknowns"):
         plant.fit(data[:4])
     with pytest.raises(ValueError, match="samples in memory"):
-        plant.fit(sf.Summary(["T"], ["P"]).update(data))
+        plant.fit(sf.Summary(["T"], ["P"]).update(*rng.standard_normal((2, 300_000))))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ from .model.scores.spectra import spectra as spectra
 from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report
 from .report import write_tuning as write_tuning
+from .selection.statespace import StateSpace as StateSpace
 from .sources.stream import Summary as Summary
 from .structures.cycles.cycles import Cycles as Cycles
 from .structures.greybox.constants import Parameter as Parameter

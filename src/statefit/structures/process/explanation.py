@@ -15,6 +15,7 @@ from statefit.structures.process.path import FASTEST, Path
 
 _SLOWEST = 100  # records: a lag this long is an integrator for any purpose
 LONGEST_DEAD = 0.7  # of an experiment: the rest must be left to show the response
+_EXACTLY, _LOOSELY = 1e-4, 0.4  # the standard deviations of the log of a ratio of lags
 _REACH = 2.5  # units: the longest step in any one number
 
 
@@ -32,7 +33,7 @@ class Explanation(NamedTuple):
     moving: whether each experiment starts from an unknown state, rather than at rest.
     blind: the rows of each experiment that are left out, since they answer to inputs from before it.
     late: whether that motion only begins after the dead time, as when the plant was at rest at other inputs.
-    shared: whether the `sharers` have the same slowest lag, as when inputs and loads all fill one store.
+    shared: whether the `sharers` have the same slowest lag, as when the inputs all fill one store.
     """
 
     paths: tuple[Path, ...] = ()
@@ -55,7 +56,7 @@ class Explanation(NamedTuple):
         sizes = {path.input: path.zeros + 1 for path in self.paths}
         paths = sum(path.zeros + 2 + len(path.times) + self.moving * path.order for path in self.paths)
         steps = 2 * len(self.jumps) + sum(1 + sizes[load.input] for load in self.loads)
-        return 1 + paths + len(self.noise.parameters) + 3 * len(self.tones) + steps - max(len(self.sharers) - 1, 0)
+        return 1 + paths + len(self.noise.parameters) + 3 * len(self.tones) + steps - self.ties
 
     @property
     def disturbances(self) -> int:
@@ -64,22 +65,30 @@ class Explanation(NamedTuple):
 
     @property
     def sharers(self) -> dict[int, float]:
-        """The slowest lag of each path that can share it, by input; and under -1 that of the noise."""
-        if not self.shared:
-            return {}
-        lags = {p.input: p.lags[0].real for p in self.paths if p.times and not p.integrates and p.lags[0].imag == 0}
-        return lags | {-1: lag} if (lag := self.noise.lag) else lags
+        """The slowest lag of each path that shares it, by input."""
+        paths = self.paths if self.shared else ()
+        return {p.input: p.lags[0].real for p in paths if p.times and not p.integrates and p.lags[0].imag == 0}
+
+    @property
+    def ties(self) -> int:
+        """How many numbers sharing spares."""
+        return max(len(self.sharers) - 1, 0) + (self.shared and self.noise.lag is not None)
 
     def tied(self) -> Explanation:
         """With the sharers' lags made equal: to the first one's."""
         if len(sharers := self.sharers) < 2:
             return self._replace(shared=False) if self.shared else self
         lag = next(iter(sharers.values()))
-        paths = tuple(
-            Path.of(p.input, p.dead, [lag, *p.lags[1:]], p.zeros) if p.input in sharers else p for p in self.paths
-        )
-        noise = self.noise.with_lag(lag) if -1 in sharers else self.noise
-        return self._replace(paths=paths, noise=noise)
+        paths = (Path.of(p.input, p.dead, [lag, *p.lags[1:]], p.zeros) if p.input in sharers else p for p in self.paths)
+        return self._replace(paths=tuple(paths))
+
+    def strain(self) -> Array:
+        """How far the shared lags are apart, as standard normal errors. Unmeasured loads fill the same store, so
+        the noise's slowest lag is expected near theirs."""
+        if not (lags := list(self.sharers.values())):
+            return np.zeros(0)
+        noise = math.log((self.noise.lag or lags[0]) / lags[0]) / _LOOSELY
+        return np.append(np.log(np.divide(lags[1:], lags[0])) / _EXACTLY, noise)
 
     def rarity(self, span: float) -> float:
         """How unusual its paths are, in a record of this length. There are also more ways to fit such by chance.
@@ -177,13 +186,12 @@ class Coordinates:
         self.high = ((most - self.values) / self.units).clip(0, _REACH)
         self.metric = np.ones(len(table))
 
-    def ties(self) -> Array:
-        """The gradients, as rows, of the differences between the logs of the lags that are shared."""
-        if len(sharers := self.at.sharers) < 2:
-            return np.zeros((0, len(self.metric)))
-        nudged = [self.moved(step).sharers for step in 1e-6 * np.eye(len(self.metric))]
-        slopes = 1e6 * np.array([[math.log(one.get(j, lag) / lag) for one in nudged] for j, lag in sharers.items()])
-        return slopes[1:] - slopes[0]
+    def strains(self) -> Array:
+        """Rows of [J r] for the explanation's `strain`."""
+        if not len(here := self.at.strain()):
+            return np.zeros((0, len(self.metric) + 1))
+        nudged = (self.moved(step).strain() for step in 1e-6 * np.eye(len(self.metric)))
+        return np.column_stack([*(1e6 * (one - here) if len(one) == len(here) else 0 * here for one in nudged), -here])
 
     def take(self, step: Array, R: Array) -> tuple[Array, Explanation]:
         """Numbers that would pass a bound stop there, the worst first, and the others make up for it."""

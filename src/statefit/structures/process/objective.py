@@ -184,6 +184,7 @@ class OutputObjective:
         count = self.unblind(plant.blind)[1]
         variance = float(basis[-1] @ basis[-1]) / max(count, 1) + self.floor
         cost = count * math.log(variance) + self.log_det(plant.noise, plant) if variance < np.inf else np.inf
+        cost += float(np.square(plant.strain()).sum()) if plant.shared else 0.0
         return OutputErrors(plant, cost, rows, signals, basis, R, found, variance, count)
 
     def reweighed(self, errors: OutputErrors) -> OutputErrors:
@@ -249,10 +250,9 @@ class OutputObjective:
 
     def linearised(self, errors: OutputErrors, coordinates: Coordinates) -> Array:
         R = triangle(self.jacobian(errors, coordinates).T) / math.sqrt(errors.variance)
-        if not len(ties := coordinates.ties()):
+        if not len(strains := coordinates.strains()):
             return R
-        # A tie counts as a very exact reading that its difference is zero.
-        return triangle(np.vstack([R, np.pad(1e4 * ties, [(0, 0), (len(R) - 1 - ties.shape[1], 1)])]))
+        return triangle(np.vstack([R, np.pad(strains, [(0, 0), (len(R) - strains.shape[1], 0)])]))
 
     def scores(self, errors: OutputErrors, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
         spent = len(R) + errors.rows.own * len(self.lengths)

@@ -67,7 +67,7 @@ class Moves:
                 + 1
                 + np.flatnonzero(objective.read[start + 1 : min(max(moves[moves >= start][0], start + 5), stop)])
             )
-            rows = rows[: max(len(objective.y) // 50, 8)]
+            rows = rows[rows < start + max(len(objective.y) // 50, 30)]
             if len(rows) > 1:
                 slope, level = np.polyfit(rows - rows[0], objective.y[rows], 1)
                 scatter = np.std(objective.y[rows] - level - slope * (rows - rows[0]))
@@ -177,7 +177,7 @@ class Moves:
         if plant.shared:
             yield plant._replace(shared=False)
             return
-        noise = plant.noise.with_lag(100.0) if plant.noise.wanders else plant.noise
+        noise = plant.noise.with_lag(self.objective.span / 8) if plant.noise.wanders else plant.noise
         slow = (
             Path.of(p.input, p.dead, [self.objective.span / 8, *p.lags], p.zeros)
             if p.integrates and len(p.times) < MOST_LAGS

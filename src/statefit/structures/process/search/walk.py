@@ -134,9 +134,12 @@ class Search:
         What plants seldom have costs more, by `caution`.
         """
         plant, rare = errors.plant, errors.plant.rarity(self.objective.span)
-        count = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
+        count: float = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
         count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
         count += bool(plant.noise.ma)  # slow noise hides the level, whose price its likelihood then gives back
+        count += 0.5 * sum(
+            path.integrates for path in plant.paths
+        )  # where a long lag does as well, the plant is stable
         steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
         return (count + self.caution * rare / 3) * self.price + _PLAINLY * errors.count * steals
 
@@ -193,7 +196,7 @@ class Search:
         for _ in range(_ROUNDS):
             errors = self.objective.errors(best.plant)
             found = self._step(best, self.moves.near(errors, self.price if disturbed else None))
-            if found is None and far and self._enough(best) < 1 and not self._settled(best):
+            if found is None and far and (self._enough(best) < 1 or not best.plant.paths) and not self._settled(best):
                 found = self._step(best, self.moves.far(errors, disturbed))
             if found is None:
                 break

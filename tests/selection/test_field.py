@@ -1,0 +1,95 @@
+"""The default's choice, on tests as engineers run them."""
+
+import numpy as np
+import pytest
+from plants import codes, lagging, record, step_error, steps, under_pi
+
+import statefit as sf
+from benchmarks import plant_tests
+
+pytestmark = pytest.mark.filterwarnings("ignore::statefit.FitWarning")
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        ("lags", "bump", "quantised"),
+        ("lags", "bump", "held"),
+        ("tank", "bump", "hum"),
+        ("two-mass", "multisine", "none"),
+        ("lags", "sweep", "cycle"),
+        ("pairs", "steps", "none"),
+        ("lags", "relay", "none"),
+        ("lags", "pi", "loads"),
+        ("chain", "short", "none"),
+    ],
+    ids="-".join,
+)
+def test_a_plant_test_is_answered_about_as_well_as_by_an_oracle(recipe):
+    case = plant_tests.draw(plant_tests.Recipe(*recipe), 1)
+    truth = case.truth()
+    best = plant_tests.error(plant_tests.steps(plant_tests.oracle(case), len(truth)), truth)
+    assert plant_tests.error(sf.fit(case.y, case.u).step(len(truth)), truth) < max(0.03, 2.5 * best)
+
+
+@pytest.mark.parametrize("decimals", [2, 12])
+def test_a_pi_loop_gives_the_plant_and_not_the_controller(rng, decimals):
+    y, u = under_pi(np.repeat([0, 3, 0, -3, 0], 300), 0.03 * rng.standard_normal(1500), 12, 4, 0.4)
+    model = sf.fit(y.round(decimals), u.round(decimals))
+    assert step_error(model, 12, 4) < 0.01 and "feedback" in codes(model) and not model.D.any()
+
+
+def test_a_plant_that_answers_at_once_is_not_taken_for_a_controller(rng):
+    u = lagging(rng.standard_normal(2000), 8)
+    model = sf.fit(0.5 * u + lagging(u, 30) + 0.002 * rng.standard_normal(2000), u)
+    assert model.D.item() == pytest.approx(0.5, rel=0.02) and "feedback" not in codes(model)
+
+
+def test_a_white_input_pays_for_no_other_candidate(rng):
+    assert not sf.fit(*record(rng)).info.candidates
+
+
+def test_the_runners_up_are_listed_and_saved(rng, tmp_path):
+    u = steps(rng, 800, 20)
+    model = sf.fit(lagging(u, 15, 3) + 0.05 * rng.standard_normal(800), u)
+    winner, *others = model.info.candidates
+    assert (winner.label.split(" with")[0], winner.score) == ("1 lag", 0) and all(
+        row.score > 0 and row.reason for row in others
+    )
+    model.save(tmp_path / "model.json")
+    loaded = sf.load(tmp_path / "model.json")
+    assert loaded.info.candidates == model.info.candidates
+    np.testing.assert_allclose(loaded.step_std(50), model.step_std(50))
+
+
+def test_the_free_form_can_be_asked_for(rng):
+    u = steps(rng, 800, 20)
+    model = sf.fit(lagging(u, 15, 3) + 0.05 * rng.standard_normal(800), u, structure=sf.StateSpace())
+    assert model.parts.transfers is None and step_error(model, 15, 3) < 0.02
+
+
+@pytest.mark.parametrize("turn", [360, 2 * np.pi, 4096])
+def test_an_angle_that_wraps(rng, turn):
+    u = steps(rng, 1600, 40)
+    rate = turn / 150 * lagging(u, 15)
+    data = sf.Data((turn / 3 + rate.cumsum() + turn / 2000 * rng.standard_normal(1600)) % turn, u)
+    model = sf.fit(data)
+    assert "wrapped" in codes(model) and sf.compare(model, data, 10).fit[0] > 98
+    assert np.diff(model.step(150)[-2:, 0, 0]).item() == pytest.approx(turn / 75, rel=0.01)
+
+
+def test_a_square_wave_is_no_angle(rng):
+    u = rng.choice([0.0, 1.0], 100).repeat(10)
+    assert "wrapped" not in codes(sf.fit(3 + 350 * np.roll(u, 1) + rng.standard_normal(1000), u))
+
+
+def test_a_held_sensor_that_reads_the_same_twice_keeps_both_readings(rng):
+    u = (np.arange(600) >= 200) * 1.0
+    y = (lagging(u, 40, 10) * (1 + 0.01 * rng.standard_normal(600)))[::4].repeat(4)
+    model = sf.fit(y, u)
+    assert "held-samples" in codes(model) and step_error(model, 40, 10) < 0.02
+
+
+def test_measured_heaters_start_from_rest(public_data):
+    log = np.loadtxt(public_data / "files" / "tclab.txt", delimiter=",", skiprows=1)
+    assert sf.fit(log[:, 3:5], log[:, 1:3]).step(91)[90].min() > -0.002

@@ -136,13 +136,12 @@ def test_a_long_record_is_searched_in_blocks_and_polished_whole(rng):
     assert model.order == 2 and off(model, truth) < 0.002
 
 
+@pytest.mark.filterwarnings("ignore::statefit.FitWarning")
 @pytest.mark.parametrize("options", [{"order": 3}, {"delay": 6}, {"integrators": 1}, {"initial": "free"}])
 def test_options_hold_exactly(rng, options):
     u = steps(rng, 1000, 25)
     y = Path(1, 6.4, [(30,)]).run(u) + 0.02 * rng.standard_normal(1000)
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(sf.FitWarning)
-        model = sf.fit(y, u, structure=sf.Process(), **options)
+    model = sf.fit(y, u, structure=sf.Process(), **options)
     assert model.order == options.get("order", model.order) and model.delay[0] == options.get("delay", model.delay[0])
     assert (model.poles == 1).sum() == options.get("integrators", 0)
 

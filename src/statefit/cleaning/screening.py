@@ -136,10 +136,3 @@ def hold_through_gaps(u: Array) -> None:
             sure = (same | (np.median(np.diff(known)) > 1)) & (np.diff(known) <= 30)
             fill = np.repeat(np.where(sure, column[known[:-1]], np.nan), np.diff(known))
             np.copyto(column[known[0] : known[-1]], fill, where=~np.isnan(fill))
-
-
-def moves_seldom(u: Array) -> bool:
-    """Whether an input's whole travel is under 3.5 times its range, as in a bump or a few steps."""
-    size = len(u) // 100 + 1
-    coarse = np.append(u[0], u[: len(u) // size * size].reshape(-1, size).mean(axis=1))
-    return bool(abs(np.diff(coarse)).sum() < 3.5 * np.ptp(u) < 7 * np.ptp(coarse))

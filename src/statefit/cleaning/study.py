@@ -13,7 +13,7 @@ from statefit.basics.errors import DataError
 from statefit.cleaning import spikes
 from statefit.cleaning.control_law import CERTAIN, LIKELY, control_share
 from statefit.cleaning.mending import Mending
-from statefit.cleaning.screening import moves_seldom
+from statefit.cleaning.step_tests import moves_seldom
 from statefit.data.record import Record
 from statefit.numerics.response import spectral_radius
 from statefit.numerics.tails import heavy_tailed

@@ -29,7 +29,7 @@ def turn_of(y: Array, low: float, high: float) -> float | None:
         return None
     # A sensor at the end of its range sits there, and an error code is far from the readings beside it.
     at_ends = np.mean((readings == low) | (readings == high))
-    return turn if at_ends < 0.2 and np.median(1 - steps[wraps]) < 4 * np.quantile(steps[~wraps], 0.95) else None
+    return turn if at_ends < 0.2 and np.median(1 - steps[wraps]) < 2 * np.quantile(steps[~wraps], 0.95) else None
 
 
 def unwrap(y: Array, low: Array, high: Array) -> dict[int, float]:

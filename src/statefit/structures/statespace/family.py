@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.cleaning.control_law import smooth_inputs
+from statefit.cleaning.step_tests import seen_at_rest
 from statefit.data.options import Options
 from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleObjective
+from statefit.numerics.response import simulate
 from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
 from statefit.structures.candidate import Candidate, blind_cost
@@ -46,6 +49,17 @@ class FreeForm:
         return Simulation.suited(
             self._posed[1].study, self._optimum.fit.structure, self._optimum.fit.plant, self._optimum.likely.lacks_fit
         )
+
+    @cached_property
+    def _from_rest(self) -> Record | None:
+        """All the rows, with the dead time taken out, if the plant was seen to begin at rest."""
+        evidence = self._posed[0]
+        if evidence.whole is None or evidence.transforms or self.options.initial == "free":
+            return None
+        record = evidence.whole[0]
+        if np.isnan(record.u.sum()) or not all(seen_at_rest(y, record.u.T, record.edges) for y in record.y.T):
+            return None
+        return record.shifted(evidence.delay[evidence.channels.live_inputs], 0)[0]
 
     def _candidate(self, found: Optimum, words: str = "") -> Candidate:
         (evidence, problem), n = self._posed, found.fit.plant.order
@@ -127,7 +141,16 @@ class _Runs:
         return np.where(np.isnan(record.y), np.nan, errors.e @ errors.plant.root.T)
 
     def errors(self) -> Array:
-        return self._errors(self.found.fit, self.form._simulation.record)
+        if (record := self.form._from_rest) is None or self.form._simulation.horizon:
+            return self._errors(self.found.fit, self.form._simulation.record)
+        # The fit had a free start, which can hide what the model would make of the first step.
+        (A, B, C, D, *_), parts = self.found.fit.plant, []
+        for start, stop in pairwise(record.edges):
+            u = record.u[start:stop] - record.u[start]
+            e = record.y[start:stop] - simulate(A, B[:, :-1], C, D[:, :-1], u, np.zeros(len(A)))
+            parts.append(e - np.take_along_axis(e, np.isnan(e).argmin(axis=0)[None], 0))
+        e = np.vstack(parts)
+        return e - np.nanmean(e, axis=0)
 
     def held_out(self, first: float, last: float) -> Array:
         simulation, fit = self.form._simulation, self.found.fit

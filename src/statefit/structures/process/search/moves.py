@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.cleaning.screening import moves_seldom
 from statefit.cleaning.spikes import resolution
+from statefit.cleaning.step_tests import moves_seldom, seen_at_rest, sudden_moves
 from statefit.structures.disturbances.finding import Onsets, best_tone
 from statefit.structures.disturbances.noise import FIRST_ORDER, Noise
 from statefit.structures.process.explanation import Explanation, Load
@@ -48,32 +47,13 @@ class Moves:
     def rare(self) -> dict[int, Array]:
         """The rows at which each input moves, for those that move only a few times."""
         inputs = {j: self.objective.u[j] for j in self.wishes.inputs}
-        return {j: np.flatnonzero(abs(np.diff(u)) > 0.1 * np.ptp(u)) for j, u in inputs.items() if moves_seldom(u)}
+        return {j: sudden_moves(u) for j, u in inputs.items() if moves_seldom(u)}
 
     @cached_property
     def _seen_at_rest(self) -> bool:
-        """Whether this is a test of a few steps in which every experiment begins with a level output."""
-        objective, inputs = self.objective, self.objective.u[list(self.wishes.inputs)]
-        if self.wishes.moving or len(self.rare) < len(inputs) or not all(map(len, self.rare.values())):
-            return False
-        moves, size = (
-            np.sort(np.concatenate([[len(objective.y)], *self.rare.values()])),
-            np.ptp(objective.y[objective.read]),
-        )
-        for start, stop in pairwise(objective.edges):
-            # A logger's first reading is often stale.
-            rows = (
-                start
-                + 1
-                + np.flatnonzero(objective.read[start + 1 : min(max(moves[moves >= start][0], start + 5), stop)])
-            )
-            rows = rows[rows < start + max(len(objective.y) // 50, 30)]
-            if len(rows) > 1:
-                slope, level = np.polyfit(rows - rows[0], objective.y[rows], 1)
-                scatter = np.std(objective.y[rows] - level - slope * (rows - rows[0]))
-                if abs(slope) * np.ptp(rows) > 0.01 * size + 12 * scatter / np.sqrt(len(rows)):
-                    return False
-        return True
+        objective = self.objective
+        y, inputs = np.where(objective.read, objective.y, np.nan), objective.u[list(self.wishes.inputs)]
+        return not self.wishes.moving and seen_at_rest(y, inputs, objective.edges)
 
     def allows(self, plant: Explanation) -> bool:
         """A start in motion would only steal from a plant that was seen at rest. An integrator may be off balance."""

@@ -79,8 +79,11 @@ def _lags(times: tuple[float, ...]) -> Array:
     return frozen(lags[np.argsort(-abs(lags), kind="stable")])
 
 
-def other_paths(path: Path, span: float) -> Iterator[Path]:
-    """Those with one part more or less, each started near `path`. `span` is the length of the record."""
+def other_paths(path: Path, span: float, insist: bool = False) -> Iterator[Path]:
+    """Those with one part more or less, each started near `path`. `span` is the length of the record.
+
+    insist: offer an integrator, however quick the lag that it replaces.
+    """
     j, dead, zeros, integrates, lags = path.input, path.dead, path.zeros, path.integrates, path.lags
     sizes = abs(lags) if len(lags) else np.array([2.0])
     yield from (path._replace(zeros=other) for other in (zeros - 1, zeros + 1) if 0 <= other < path.order)
@@ -105,7 +108,7 @@ def other_paths(path: Path, span: float) -> Iterator[Path]:
                 yield Path.of(j, dead + sizes[gone], np.delete(lags, gone), zeros, integrates)
     if integrates and len(lags) < MOST_LAGS:
         yield Path.of(j, dead, [*lags, span / 3], zeros)
-    elif not integrates and lags[0].imag == 0 and sizes[0] > span / 20:
+    elif not integrates and lags[0].imag == 0 and (sizes[0] > span / 20 or insist):
         yield Path.of(j, dead, lags[1:], zeros, True)
     if sizes[-1] < 2:  # with a lag this short, the likelihood has a ridge at each whole sample
         yield from (path._replace(dead=dead + shift) for shift in (-1, 1) if dead + shift >= 0)

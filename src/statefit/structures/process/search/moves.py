@@ -107,7 +107,7 @@ class Moves:
         return plant._replace(noise=min(FIRST_ORDER, key=cost))
 
     def _reshaped(self, errors: OutputErrors, path: Path) -> Iterator[Path]:
-        yield from other_paths(path, self.objective.span)
+        yield from other_paths(path, self.objective.span, bool(self.wishes.integrators))
         if self.wishes.lags in (None, MOST_LAGS):
             found = self.scans[path.input].best(self._left(errors), ("ring",), bool(errors.plant.noise.ma), path.dead)
             yield from (ringing for _, ring in found if (ringing := with_ring(path, ring)))

@@ -37,7 +37,8 @@ def by_simulation(field: list[Candidate], y: Array, higher: float | None) -> lis
     best = min(trials, key=lambda trial: trial.score)
     finalists = [trial for trial in trials if trial.score < best.score + _BEHIND + min(best.chance, 1)]
     scores = {trial: trial.score for trial in trials}
-    if len(finalists) > 1 and max(trial.chance for trial in finalists) > _NEGLIGIBLE:
+    scarce = max(trial.runs.parameters for trial in finalists) * price > _NEGLIGIBLE
+    if len(finalists) > 1 and scarce and max(trial.chance for trial in finalists) > _NEGLIGIBLE:
         # A refit has fewer rows than the candidate had, so the truth lies between the two.
         scores = {trial: (trial.score + trial.held_out()) / 2 for trial in finalists}
         behind = min(scores.values()) - best.score

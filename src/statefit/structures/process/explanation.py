@@ -132,11 +132,24 @@ class Explanation(NamedTuple):
         )
 
     @property
-    def form(self) -> tuple[Any, ...]:
-        """What is left when the numbers are forgotten."""
-        paths = tuple((path.input, len(path.times), path.zeros, path.integrates) for path in self.paths)
-        counts = len(self.tones), len(self.jumps), len(self.loads)
-        return paths, self.noise.order, self.noise.wanders, counts, self.moving, self.blind > 0, self.late, self.shared
+    def form(self) -> frozenset[tuple[Any, Any]]:
+        """What is left when the numbers are forgotten, as (part, its shape). A path's part is its input."""
+        paths = ((path.input, (len(path.times), path.zeros, path.integrates)) for path in self.paths)
+        counts = ((name, len(getattr(self, name))) for name in ("tones", "jumps", "loads"))
+        noise, start = (self.noise.order, self.noise.wanders), (self.moving, self.blind > 0, self.late)
+        return frozenset([*paths, *counts, ("noise", noise), ("moving", start), ("shared", self.shared)])
+
+    def changed_from(self, other: Explanation) -> set[Any]:
+        """The parts whose shapes differ."""
+        return {part for part, _ in self.form ^ other.form}
+
+    def with_parts(self, parts: set[Any], other: Explanation) -> Explanation:
+        """With these taken from another."""
+        names = [part for part in parts if isinstance(part, str)] + ["blind", "late"] * ("moving" in parts)
+        plant = self._replace(**{name: getattr(other, name) for name in names})
+        for input in parts.difference(names):
+            plant = plant.with_path(input, other.path(input))
+        return plant._replace(loads=tuple(load for load in plant.loads if plant.path(load.input)))
 
 
 @dataclass(frozen=True)

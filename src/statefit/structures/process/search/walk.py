@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
@@ -31,6 +32,8 @@ _ELABORATE = 0.03  # of the errors' variance: what a round must gain once there 
 _LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
 _PLAINLY = math.log(2)  # where a start in motion could steal the response, it must halve that variance
 _HOPELESS = 4  # times the gain of its first steps: how far behind a start may be, and yet be worth more steps
+_INTERPLAY = 0.25  # of what one change gains: the most by which it is expected to alter the worth of another
+_Failed = dict[Any, tuple[float, float]]  # for each change of form: what it lost, and the score that it was tried at
 
 
 class Scored(NamedTuple):
@@ -51,7 +54,7 @@ class Search:
         self.objective, self.wishes, self.moves = objective, wishes, Moves(objective, scans, wishes)
         self.limits = Limits(objective.span, wishes.dead)
         self.price = max(math.log(objective.readings + 8), _LEAST_GAIN * objective.readings)
-        self.seen: dict[tuple[Any, ...], Scored] = {}
+        self.seen: dict[Any, Scored] = {}
         self.caution, self.floor = 1, 0.0
 
     def run(self) -> Scored:
@@ -61,7 +64,7 @@ class Search:
             events = self._as_events(best)
             if events.score < best.score + _PLAINLY * self.objective.readings / 2:
                 best = min(best, self._walk(events, True, best), key=_rank)
-        if not self._settled(best) and len(self.wishes.inputs) <= _FEW_INPUTS:
+        if len(self.wishes.inputs) <= _FEW_INPUTS and not self._settled(best, True):
             # Disturbances that come early can mop up after a wrong path, and keep the right one from being found.
             best = min(best, self._walk(self._walk(self.rough, False), True, best), key=_rank)
         return self._finished(best)
@@ -114,8 +117,8 @@ class Search:
 
     def polish(self, rough: Explanation, disturbed: bool) -> Scored:
         """Carry on from the search of fewer rows, which may have hidden what is quick or rare."""
-        best = self.fitted(rough, 10)
-        if not disturbed:
+        best = self.fitted(rough, 10 if rough.disturbances < 3 else 2)
+        if not disturbed or rough.disturbances > 2:
             return best
         if len(self.objective.y) <= _WALKED and rough.disturbances < 2:
             return self._finished(self._walk(best, True, far=False))
@@ -123,7 +126,7 @@ class Search:
             errors = self.objective.errors(best.plant)
             others = [*self.moves.more(errors, self.price), *[self.moves.coloured(errors)] * (not best.plant.noise.ma)]
             found = min((self.fitted(other, 1, -1) for other in others), key=_rank, default=best)
-            if found.score > best.score - self._enough(found):
+            if found.score > best.score - 0.5 or found.plant.disturbances > 2:
                 break
             best = self.fitted(found.plant, 6)
         return self._finished(best)
@@ -161,10 +164,12 @@ class Search:
         return found
 
     def _race(self, moves: Iterable[Move], kept: int = 3) -> list[Scored]:
-        """Two steps for each start, then more for the best few."""
-        field = sorted(((self.fitted(plant, 2, j), j) for plant, j in moves), key=lambda pair: _rank(pair[0]))
-        leaders = [self.fitted(self.moves.resighted(found.plant), 12, j) for found, j in field[:kept]]
-        return sorted(leaders + [found for found, _ in field[kept:]], key=_rank)
+        """Two steps for each start, then more for the best few. The results are in the order of the moves."""
+        moves = list(moves)
+        field = [self.fitted(plant, 2, j) for plant, j in moves]
+        for k in sorted(range(len(field)), key=lambda k: _rank(field[k]))[:kept]:
+            field[k] = self.fitted(self.moves.resighted(field[k].plant), 12, moves[k].input)
+        return field
 
     def _first(self, disturbed: bool) -> Scored:
         """Each input in turn gets the path that best follows what the others leave."""
@@ -174,7 +179,7 @@ class Search:
             found = self._race(
                 moves.scanned(self.objective.errors(best.plant), j, disturbed), 3 if len(inputs) < 2 else 1
             )
-            best = min(found[:1] + [best] * (len(inputs) > 1 or not found), key=_rank)
+            best = min(found + [best] * (len(inputs) > 1 or not found), key=_rank)
         if len(inputs) < 2:
             return best
         # Inputs that move alike can stand in for each other at a wrong dead time, so all are also started at once.
@@ -193,14 +198,17 @@ class Search:
 
     def _walk(self, best: Scored, disturbed: bool, rival: Scored | None = None, far: bool = True) -> Scored:
         """Downhill from `best`. It gives up where it cannot catch up with a `rival`."""
+        failed: _Failed = {}
         for _ in range(_ROUNDS):
             errors = self.objective.errors(best.plant)
-            found = self._step(best, self.moves.near(errors, self.price if disturbed else None))
+            found = self._step(best, self.moves.near(errors, self.price if disturbed else None), failed)
             if found is None and far and (self._enough(best) < 1 or not best.plant.paths) and not self._settled(best):
-                found = self._step(best, self.moves.far(errors, disturbed))
+                found = self._step(best, self.moves.far(errors, disturbed), {})
             if found is None:
                 break
             gain, best = best.score - found.score, found
+            if not far and best.plant.disturbances > 2:
+                break
             if not best.breaches and (
                 0 < gain < self._enough(best) or (rival and best.score - rival.score > _HOPELESS * gain > 0)
             ):
@@ -211,11 +219,14 @@ class Search:
         """The gain below which the search ends. Where parts pile up, no form is true, and each gains a little."""
         return _ELABORATE * self.objective.readings if found.plant.disturbances > 2 else 0.5
 
-    def _settled(self, found: Scored) -> bool:
-        """Whether the errors are white noise that no input foretells, so that only a simpler form could do better."""
+    def _settled(self, found: Scored, coloured: bool = False) -> bool:
+        """Whether the errors are white noise that no input foretells, so that only a simpler form could do better.
+
+        coloured: whether that may be thanks to noise of first order.
+        """
         if (
             found.breaches
-            or found.plant.noise.ma
+            or (found.plant.noise.ma and not coloured)
             or found.plant.disturbances > 1
             or len(found.plant.loads) > 2
             or not found.plant.paths
@@ -223,23 +234,29 @@ class Search:
             return False
         return not pattern(self.objective, self.objective.errors(found.plant), False).significant
 
-    def _step(self, best: Scored, moves: Iterable[Move]) -> Scored | None:
-        """The best of these neighbours, with whichever other paths also gained; None if none is better."""
-        field = self._race(
-            move
-            for move in moves
-            if self.wishes.breaches(move.plant) <= best.breaches and self.moves.allows(move.plant)
-        )
-        if not (better := [found for found in field if _rank(found) < (best.breaches, best.score - 0.5)]):
+    def _step(self, best: Scored, moves: Iterable[Move], failed: _Failed) -> Scored | None:
+        """The best of these neighbours, with whichever changes of other parts also gain; None if none is better.
+
+        A change that has `failed` before is tried again only once the rest has gained enough to make a difference.
+        """
+        tried, alike = {}, Counter[Any]()
+        for move in moves:
+            change = move.plant.form ^ best.plant.form
+            alike[change] += 1
+            loss, then = failed.get(key := (change, alike[change]), (0.0, np.inf))
+            hopeless = change and loss > _INTERPLAY * (then - best.score) and not best.breaches
+            if not hopeless and self.wishes.breaches(move.plant) <= best.breaches and self.moves.allows(move.plant):
+                tried[key] = move
+        field = self._race(tried.values())
+        failed |= {key: (found.score - best.score, best.score) for key, found in zip(tried, field, strict=True)}
+        if not (better := sorted((one for one in field if _rank(one) < (best.breaches, best.score - 0.5)), key=_rank)):
             return None
-        winner = better[0]
-        if len(self.wishes.inputs) < 2:
-            return winner
-        for j in self.wishes.inputs:
-            other = next((found for found in better if _changed(found.plant, best.plant) == {j}), None)
-            if other and j not in _changed(winner.plant, best.plant):
-                winner = min(winner, self.fitted(winner.plant.with_path(j, other.plant.path(j)), 2, j), key=_rank)
-        return self.fitted(winner.plant, 6)
+        winner, taken = better[0], better[0].plant.changed_from(best.plant)
+        for other in better[1:]:
+            if (parts := other.plant.changed_from(best.plant)) and not parts & taken:
+                both, taken = winner.plant.with_parts(parts, other.plant), taken | parts
+                winner = min(winner, self.fitted(both, 3), key=_rank) if self.moves.allows(both) else winner
+        return winner if len(self.wishes.inputs) < 2 else self.fitted(winner.plant, 6)
 
     def _as_events(self, best: Scored) -> Scored:
         """With as many steps, or tones, as pay, in place of coloured noise: no single one beats that. They are found
@@ -267,8 +284,3 @@ class Search:
 
 def _rank(found: Scored) -> tuple[int, float]:
     return found.breaches, found.score
-
-
-def _changed(plant: Explanation, before: Explanation) -> set[int]:
-    """The inputs whose paths differ."""
-    return {path.input for path in set(plant.paths) ^ set(before.paths)}

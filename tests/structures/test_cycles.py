@@ -138,3 +138,25 @@ def test_bad_periods_are_explained(rng):
         sf.fit(y, structure=sf.Cycles(timedelta(days=1)))
     with pytest.raises(ValueError, match="Leave out order"):
         sf.fit(y, order=2, structure=sf.Cycles(12))
+
+
+def heated(rng, u, period=24):
+    pole = np.exp(-1 / 8)
+    occupied = lfilter([0.4], [1, -0.6], np.arange(len(u)) % period < 0.4 * period)
+    return lfilter([0, 0, 2 * (1 - pole)], [1, -pole], u) + 2 * occupied + coloured(rng, len(u), size=0.1)
+
+
+@pytest.mark.parametrize("structure", [None, sf.Cycles(24)])
+def test_a_cycle_with_harmonics_beside_an_input_that_shares_it(rng, structure):
+    u = coloured(rng, 1200, 0.95) + wave(24, 1200)
+    y = heated(rng, u)
+    model = sf.fit(y[:1100], u[:1100], structure=structure)
+    assert model.order == 1 and abs(model.gain.item() - 2) < 4 * model.gain_std.item() < 0.1
+    forecast = model.forecast(sf.Data(y[:1100], u[:1100]), u[1100:])
+    assert np.std(forecast.output[:, 0] - y[1100:]) < 0.15
+
+
+def test_the_response_to_a_square_wave_is_no_cycle(rng):
+    u = np.sign(wave(60, 1200, 0.01))
+    y = np.tanh(lfilter([0, 0.1], [1, -0.9], u)) + 0.02 * rng.standard_normal(1200)
+    assert 0.6 < sf.fit(y, u).step(30)[-1].item() < 1.1

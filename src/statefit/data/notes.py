@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from statefit.basics.tables import counted, lasting, number
 from statefit.data.info import DisturbanceRow, Note
 
+_TONES = 4
+
 
 def listed(names: Sequence[str]) -> str:
     shown = [repr(name) for name in dict.fromkeys(names)]
@@ -149,6 +151,13 @@ def astray(method: str) -> Note:
 def second_pass(gain: str) -> Note:
     message = f"A second pass over the samples would {gain}. Pass the samples, or Dask arrays of them, to fit."
     return Note("second-pass", message)
+
+
+def disturbances(rows: Sequence[DisturbanceRow], dt: float | None, units: Mapping[str, str]) -> list[Note]:
+    """A note for each, but of an output's tones only for the largest few: a cycle has dozens."""
+    tones = sorted((row for row in rows if row.kind == "tone"), key=lambda row: -row.size)
+    small = [row for k, row in enumerate(tones) if sum(other.output == row.output for other in tones[:k]) >= _TONES]
+    return [disturbance(row, dt, units) for row in rows if row not in small]
 
 
 def disturbance(row: DisturbanceRow, dt: float | None, units: Mapping[str, str]) -> Note:

@@ -139,7 +139,7 @@ def _at_full_rate(coarse: Model, fine: Model, size: int, rest: Rest) -> Model:
         disturbance = Disturbance(sla.block_diag(*(part.A for part in parts)), C, K)
     steps = [replace(row, row=row.row * size) for row in coarse.info.disturbances if row.row is not None]
     kept = [note for note in coarse.info.notes if note.code not in _RETOLD]
-    kept += [say.disturbance(row, fine.dt, fine.units) for row in (*known, *tones, *steps)]
+    kept += say.disturbances((*known, *tones, *steps), fine.dt, fine.units)
     notes = (*rest.account.notes, *kept, say.block_means(size))
     info = replace(_anonymous(coarse.info), notes=notes, samples=rest.account.samples, scoring=None)
     return process_model(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from numbers import Real
 from typing import Any
@@ -17,11 +17,16 @@ from statefit.structures.candidate import Candidate
 from statefit.structures.cycles.fitting import MOST_STATES, Decomposed, cycles_in, states_needed
 from statefit.structures.cycles.readings import Readings
 from statefit.structures.cycles.regression import Cycle
+from statefit.structures.process import readings as process
+from statefit.structures.process.fitting import ProcessSearch
+from statefit.structures.process.process import Process
 
 
 @dataclass(frozen=True)
 class Cycles:
     """Each output is a trend, cycles with their harmonics, and coloured noise. Trend and cycles may change slowly.
+
+    With inputs, the cycles are steady, and stand beside a process model.
 
     periods: one or several, each a `timedelta` or a number of seconds; of samples where `dt` is unknown. They are
         taken as exact, and the record need hold them only once.
@@ -59,13 +64,27 @@ class Cycles:
         if options.order or not options.free_to_choose:
             raise ValueError("Cycles chooses its own states. Leave out order, integrators, stable and focus.")
         if source.data.inputs:
-            raise ValueError("Cycles is for records with no inputs. With inputs, leave out structure.")
+            return self._beside_process(source, options)
         if (evidence := source.excerpt()) is None or (readings := Readings.of(evidence)) is None:
             raise DataError("Cycles needs the samples, with readings of every output. Pass the record itself to fit.")
         cycles = cycles_in(readings, self.named(source.data.dt, len(readings.longest(0))), self.others)
         if (states := states_needed(cycles)) > MOST_STATES:
             raise DataError(f"These cycles take {states} states, and the limit is {MOST_STATES}. Fit fewer outputs.")
         return [Decomposed.of(readings, cycles, self.trend).candidate()]
+
+    def _beside_process(self, source: Source, options: Options) -> list[Candidate]:
+        if self.trend is not None:
+            raise ValueError("With inputs, whether the level wanders is chosen from the data. Leave out trend.")
+        if (evidence := source.excerpt()) is None or evidence.whole is None:
+            raise DataError("Cycles needs samples in which the outputs move. Pass the record itself to fit.")
+        readings = process.Readings.of(*evidence.whole)
+        named = tuple(self.named(source.data.dt, len(readings.record)))
+        wishes = [replace(one, cycles=named, other_cycles=self.others) for one in Process().wishes(evidence, options)]
+        if not (field := ProcessSearch(evidence, readings, wishes, None).candidates()):
+            raise DataError(
+                f"No model with these cycles can be fitted to {len(readings.record)} samples. Record for longer."
+            )
+        return field
 
 
 def _length(period: Any) -> float:

@@ -34,6 +34,7 @@ class Explanation(NamedTuple):
     blind: the rows of each experiment that are left out, since they answer to inputs from before it.
     late: whether that motion only begins after the dead time, as when the plant was at rest at other inputs.
     shared: whether the `sharers` have the same slowest lag, as when the inputs all fill one store.
+    cycles: more tones, which are the harmonics of a few periods. Those are found apart, and held in a refinement.
     """
 
     paths: tuple[Path, ...] = ()
@@ -45,6 +46,11 @@ class Explanation(NamedTuple):
     blind: int = 0
     late: bool = False
     shared: bool = False
+    cycles: tuple[float, ...] = ()
+
+    @property
+    def waves(self) -> tuple[float, ...]:
+        return self.tones + self.cycles
 
     @property
     def order(self) -> int:
@@ -56,12 +62,13 @@ class Explanation(NamedTuple):
         sizes = {path.input: path.zeros + 1 for path in self.paths}
         paths = sum(path.zeros + 2 + len(path.times) + self.moving * path.order for path in self.paths)
         steps = 2 * len(self.jumps) + sum(1 + sizes[load.input] for load in self.loads)
-        return 1 + paths + len(self.noise.parameters) + 3 * len(self.tones) + steps - self.ties
+        waves = 3 * len(self.tones) + 2 * len(self.cycles) + 2 * bool(self.cycles)
+        return 1 + paths + len(self.noise.parameters) + waves + steps - self.ties
 
     @property
     def disturbances(self) -> int:
         """How many kinds it has. Each order of the noise counts as one."""
-        return self.noise.order + bool(self.tones) + bool(self.jumps or self.loads)
+        return self.noise.order + bool(self.waves) + bool(self.jumps or self.loads)
 
     @property
     def sharers(self) -> dict[int, float]:
@@ -129,13 +136,14 @@ class Explanation(NamedTuple):
             self.blind * factor,
             self.late,
             self.shared,
+            tuple(tone / factor for tone in self.cycles),
         )
 
     @property
     def form(self) -> frozenset[tuple[Any, Any]]:
         """What is left when the numbers are forgotten, as (part, its shape). A path's part is its input."""
         paths = ((path.input, (len(path.times), path.zeros, path.integrates)) for path in self.paths)
-        counts = ((name, len(getattr(self, name))) for name in ("tones", "jumps", "loads"))
+        counts = ((name, len(getattr(self, name))) for name in ("tones", "cycles", "jumps", "loads"))
         noise, start = (self.noise.order, self.noise.wanders), (self.moving, self.blind > 0, self.late)
         return frozenset([*paths, *counts, ("noise", noise), ("moving", start), ("shared", self.shared)])
 
@@ -238,4 +246,4 @@ class Coordinates:
         ]
         noise, tones = at.noise.at(taken(at.noise.parameters)), taken(at.tones)
         loads = tuple(Load(max(next(left), 0.0), load.input) for load in at.loads)
-        return Explanation(tuple(paths), noise, tones, at.jumps, loads, at.moving, at.blind, at.late, at.shared)
+        return at._replace(paths=tuple(paths), noise=noise, tones=tones, loads=loads)

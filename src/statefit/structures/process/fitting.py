@@ -40,7 +40,9 @@ class ProcessSearch:
             else []
         )
         if few is not readings:
-            coarse = (replace(wish, dead={j: time / few.size for j, time in wish.dead.items()}) for wish in wishes)
+            coarse = (
+                replace(wish, dead={j: time / few.size for j, time in wish.dead.items()}, cycles=()) for wish in wishes
+            )
             self._rough = [Search(few.objective(i), few.scans, wish) for i, wish in enumerate(coarse)]
             for search, y in zip(self._rough, few.record.y.T, strict=True):
                 search.floor = (few.size > 1) * float(_BLURRED * np.nanstd(y)) ** 2
@@ -51,7 +53,7 @@ class ProcessSearch:
         best = []
         for search in self._rough:
             best.append(found := search.run() if disturbed else search.simulator())
-            if gives_up and len(self._rough) > 1 and found.plant.disturbances > 2:
+            if gives_up and len(self._rough) > 1 and found.plant._replace(cycles=()).disturbances > 2:
                 return []
         if self.order and len(best) > 1:
             best = _sharing(self.order, self._rough, disturbed)
@@ -137,7 +139,7 @@ class _Maker:
         plants = [one.plant for one in found]
         # Several disturbances, or noise of high order, can mop up after a wrong plant. In a loop, though, that
         # is how the loads show, and simulation is no judge.
-        plain = self.evidence.study.feedback or all(plant.disturbances < 2 for plant in plants)
+        plain = self.evidence.study.feedback or all(plant._replace(cycles=()).disturbances < 2 for plant in plants)
         return Candidate(
             "; ".join(map(_described, plants)) + ", fitted for simulation" * self.simulates,
             Lazy(partial(self._model, found)),
@@ -150,7 +152,7 @@ class _Maker:
             rough=Lazy(partial(model_of, found, self.evidence, None)),
             runs=(
                 Runs(found, False),
-                *[Runs(found, True)] * any(plant.tones or plant.jumps or plant.loads for plant in plants),
+                *[Runs(found, True)] * any(plant.waves or plant.jumps or plant.loads for plant in plants),
             ),
         )
 
@@ -164,7 +166,7 @@ class _Maker:
             row for one, i in zip(found, outputs, strict=True) for row in one.rows(data.outputs[i], scales[i], clock)
         )
         built = model_of(found, evidence, "white" if self.fits else "correlated")
-        notes = (*self._notes(built), *(say.disturbance(row, data.dt, data.units) for row in rows))
+        notes = (*self._notes(built), *say.disturbances(rows, data.dt, data.units))
         focus = "simulation" if self.simulates else "prediction"
         info = evidence.info(Info("auto", notes, focus=focus, lack_of_fit=self.lack_of_fit, disturbances=rows))
         info = replace(info, notes=tuple(note for note in info.notes if not (stamped and note.code == "uneven-time")))
@@ -204,6 +206,6 @@ def _described(plant: Explanation) -> str:
         ["integrator"] * p.integrates + counted(len(p.times), "lag") + counted(p.zeros, "zero") for p in plant.paths
     )
     others = ["wander"] * plant.noise.wanders + [f"noise of order {plant.noise.order}"] * bool(plant.noise.ar)
-    others += counted(len(plant.tones), "tone") + counted(len(plant.jumps), "jump") + counted(len(plant.loads), "load")
+    others += counted(len(plant.waves), "tone") + counted(len(plant.jumps), "jump") + counted(len(plant.loads), "load")
     others += ["a shared lag"] * plant.shared + ["a start in motion"] * plant.moving
     return (" / ".join(map(", ".join, paths)) or "no effect") + " with " * bool(others) + ", ".join(others)

@@ -13,6 +13,7 @@ from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
 from statefit.likelihood.refine import refine
 from statefit.model.disturbance import Disturbance
+from statefit.structures.cycles.building import turning
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation, Limits
 from statefit.structures.process.objective import OutputErrors, OutputObjective
@@ -73,7 +74,7 @@ class Found:
         if plant.noise.ma:
             size = float(np.std(self.objective.rest(errors)[self.objective.read]) * abs(scale))
             yield DisturbanceRow("wander" if plant.noise.wanders else "noise", output, size)
-        for tone, pair in zip(plant.tones, weights[rows.tones].reshape(-1, 2), strict=True):
+        for tone, pair in zip(plant.waves, weights[rows.tones].reshape(-1, 2), strict=True):
             yield DisturbanceRow("tone", output, float(np.hypot(*pair)), period=2 * np.pi / tone)
         for jump, weight in sorted(zip(plant.jumps, weights[rows.jumps].tolist(), strict=True)):
             yield DisturbanceRow("jump", output, -weight, round(clock[jump]))
@@ -100,9 +101,9 @@ def disturbance_of(found: list[Found], lift: Array) -> tuple[Disturbance | None,
     """
     blocks, outputs, gains, levels = [], [], [], np.zeros((len(lift), len(lift)))
     for i, one in enumerate(found):
-        turns = [np.array([[np.cos(w), np.sin(w)], [-np.sin(w), np.cos(w)]]) for w in one.plant.tones]
+        turns = [turning(np.array([min(w / (2 * np.pi), 0.5)]))[0] for w in one.plant.waves]
         # A real tone is never quite steady: this gain lets a filter follow it over about the record's length.
-        parts = [(turn, np.eye(2)[0], turn[:, 0] * 2 / len(one.errors.e)) for turn in turns]
+        parts = [(turn, np.eye(len(turn))[0], turn[:, 0] * 2 / len(one.errors.e)) for turn in turns]
         noise, seen, size = one.lasting.plant.noise, np.linalg.pinv(lift[:, [i]])[0], abs(lift[:, i]).max()
         F, K = noise.matrices()
         C = np.eye(1, len(F))[0]

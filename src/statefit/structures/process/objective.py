@@ -49,7 +49,7 @@ class Rows:
         own, sizes = next_rows(1).start, {path.input: path.zeros + 1 for path in plant.paths}
         responses = {input: next_rows(size) for input, size in sizes.items()}
         loads = [next_rows(sizes[load.input]) for load in plant.loads]
-        return cls(own, starts, responses, loads, next_rows(2 * len(plant.tones)), next_rows(len(plant.jumps)))
+        return cls(own, starts, responses, loads, next_rows(2 * len(plant.waves)), next_rows(len(plant.jumps)))
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class OutputObjective:
         self.readings, self.gappy = int(self.read.sum()), not self.read.all()
         self.floor = (_EXACT * float(self.y[self.read].std())) ** 2 + 1e-200
         self._nothing, self._ones, self._whole = np.zeros(len(y)), np.ones(len(edges) - 1), self.edges[[0, -1]]
-        self.unblind, self._tone = cache(self._unblind), lru_cache(16)(self._waves)
+        self.unblind, self._tone = cache(self._unblind), lru_cache(80)(self._waves)
         self._filter = lru_cache(8)(self._gains)
 
     def of(self, y: Array, u: Array) -> OutputObjective:
@@ -174,7 +174,7 @@ class OutputObjective:
         signals[0], signals[rows.own], signals[-1] = 1.0, 1.0, self.y
         for path in plant.paths:
             self._fill(plant, path, rows, signals)
-        for k, tone in enumerate(plant.tones):
+        for k, tone in enumerate(plant.waves):
             signals[rows.tones][2 * k : 2 * k + 2] = self._tone(tone)
         for k, jump in enumerate(plant.jumps, rows.jumps.start):
             signals[k, :jump], signals[k, jump:] = 1.0, 0.0
@@ -218,7 +218,7 @@ class OutputObjective:
                     k + 1,
                 )
         noise = slice(k, k := k + len(plant.noise.parameters))
-        for tone, (a, b) in zip(plant.tones, errors.coefficients[0, rows.tones].reshape(-1, 2), strict=True):
+        for tone, (a, b) in zip(plant.tones, errors.coefficients[0, rows.tones].reshape(-1, 2), strict=False):
             out[k], k = units[k] * self.times * ([b, -a] @ self._tone(tone)), k + 1
         for load, place in zip(plant.loads, rows.loads, strict=True):
             self.step(plant.path(load.input), load.time + _DELTA * units[k], scratch[place])  # type: ignore[arg-type]

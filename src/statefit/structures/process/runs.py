@@ -81,7 +81,7 @@ def _starts(one: Found) -> int:
 
 
 def _bare(plant: Explanation) -> Explanation:
-    return plant._replace(noise=Noise(), tones=(), jumps=(), loads=())
+    return plant._replace(noise=Noise(), tones=(), cycles=(), jumps=(), loads=())
 
 
 def _modes(objective: OutputObjective, path: Path, count: int) -> Array:

@@ -12,6 +12,8 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.cleaning.spikes import resolution
 from statefit.cleaning.step_tests import moves_seldom, seen_at_rest, sudden_moves
+from statefit.structures.cycles.finding import find_cycles
+from statefit.structures.cycles.regression import Rows, frequencies, steady_part
 from statefit.structures.disturbances.finding import Onsets, best_tone
 from statefit.structures.disturbances.noise import FIRST_ORDER, Noise
 from statefit.structures.process.explanation import Explanation, Load
@@ -21,6 +23,8 @@ from statefit.structures.process.search.scan import SHAPES, Scan
 from statefit.structures.process.search.wishes import Wishes
 
 MOST_STEPS, MOST_TONES = 6, 4  # for one output; more are better told as wander, or as coloured noise
+_CELLS = 4_000_000  # rows times harmonics: their regressors then take a few hundred megabytes
+_OWN = 0.1  # the share of an input's variance that must lie off the cycles
 _RINGS = 0.15  # the damping below which a pair can pass for a tone
 _ABRUPT = 3.0  # times a large step between two errors, or the sensor's own step
 _CYCLES = 1.5, 5  # the fewest that a tone makes in the record; and where the input seldom moves
@@ -180,6 +184,25 @@ class Moves:
             for shape in (path, *self._reshaped(errors, path)):
                 if abs((dead := scan.dead_time(y, shape, bool(plant.noise.ma))) - shape.dead) > 1.5 * scan.size:
                     yield Move(self.started(plant.with_path(path.input, shape._replace(dead=dead))), path.input)
+
+    def cyclic(self, errors: OutputErrors) -> Explanation | None:
+        """With cycles and their harmonics in place of the tones, if what the paths leave has more than those."""
+        plant, objective, rows = errors.plant, self.objective, errors.rows
+        if objective.uneven:
+            return None
+        left = self._left(errors) + sum(objective.part(errors, at) for at in (rows.tones, rows.jumps, *rows.loads))
+        slowest = _CYCLES[any(path.input in self.rare for path in plant.paths)] / len(left)
+        found = find_cycles([Rows.of(left)], list(self.wishes.cycles), self.wishes.other_cycles)[0]
+        cycles = [cycle for cycle in found if cycle.named or cycle.frequency > slowest]
+        if not any(len(cycle.harmonics) + cycle.named > 1 for cycle in cycles) and len(cycles) <= MOST_TONES:
+            return None
+        frequency = frequencies(cycles, len(left))
+        largest = np.argsort(-steady_part(left, frequency).sizes)[: max(_CELLS // len(left), MOST_TONES)]
+        # Under an input that repeats with them, the cycles are a path's misfit, and could steal its whole response.
+        if any(steady_part(u, frequency).rest.var() < _OWN * u.var() for u in objective.u[list(self.wishes.inputs)]):
+            return None
+        cycles_of = tuple((2 * np.pi * frequency[np.sort(largest)]).tolist())
+        return plant._replace(tones=(), jumps=(), loads=(), cycles=cycles_of)
 
     def _toned(self, plant: Explanation, e: Array, enough: float) -> Iterator[Explanation]:
         tone, gain = best_tone(e, _CYCLES[any(path.input in self.rare for path in plant.paths)])

@@ -55,11 +55,15 @@ class Search:
         self.limits = Limits(objective.span, wishes.dead)
         self.price = max(math.log(objective.readings + 8), _LEAST_GAIN * objective.readings)
         self.seen: dict[Any, Scored] = {}
-        self.caution, self.floor = 1, 0.0
+        self.caution, self.floor, self.seeks_cycles = 1, 0.0, True
 
     def run(self) -> Scored:
         """The most likely explanation, for its number of parameters."""
-        best = self._walk(self._first(True), True)
+        first = self._first(True)
+        cyclic = self._with_cycles(first)
+        if cyclic.plant.cycles and (self._settled(cyclic) or len(cyclic.plant.cycles) > MOST_TONES):
+            return self._finished(cyclic)
+        best = min(cyclic, self._walk(first, True), key=_rank)
         if best.plant.noise.ma or len(best.plant.jumps) + len(best.plant.loads) > 2:
             events = self._as_events(best)
             if events.score < best.score + _PLAINLY * self.objective.readings / 2:
@@ -67,7 +71,7 @@ class Search:
         if len(self.wishes.inputs) <= _FEW_INPUTS and not self._settled(best, True):
             # Disturbances that come early can mop up after a wrong path, and keep the right one from being found.
             best = min(best, self._walk(self._walk(self.rough, False), True, best), key=_rank)
-        return self._finished(best)
+        return self._finished(best if cyclic.plant.cycles else self._with_cycles(best))
 
     def _finished(self, best: Scored) -> Scored:
         """Refined in full. A dead time that cannot be told from the whole number just below it becomes that, and
@@ -86,6 +90,27 @@ class Search:
         )
         rounded = self.fitted(held.plant, 0)
         return rounded if rounded.score < best.score + 4 * len(whole) else best
+
+    def _with_cycles(self, best: Scored) -> Scored:
+        """With the cycles that this explanation leaves. Twice, since they show better once the paths are right.
+
+        Paths and noise are searched afresh with the cycles taken out: they had bent to follow them.
+        """
+        for _ in range(2):
+            if not self.seeks_cycles or (start := self.moves.cyclic(self.objective.errors(best.plant))) is None:
+                break
+            objective, errors = self.objective, self.objective.errors(self.fitted(start, 5).plant)
+            y = np.where(objective.read, objective.y - objective.part(errors, errors.rows.tones), np.nan)
+            rest = Search(OutputObjective(y, objective.u, objective.edges), self.moves.scans, self.wishes)
+            rest.floor, rest.seeks_cycles = self.floor, False
+            fresh = (
+                rest._walk(rest.fitted(errors.plant._replace(cycles=()), 5), True) if best.plant.cycles else rest.run()
+            )
+            found = self.fitted(fresh.plant._replace(cycles=start.cycles), 8)
+            if not _rank(found) < (best.breaches, best.score - self.price):
+                break
+            best = found
+        return best
 
     @property
     def acting(self) -> set[int]:
@@ -120,7 +145,12 @@ class Search:
         best = self.fitted(rough, 10 if rough.disturbances < 3 else 2)
         if not disturbed or rough.disturbances > 2:
             return best
-        if len(self.objective.y) <= _WALKED and rough.disturbances < 2:
+        best = (
+            self._with_cycles(best)
+            if self.wishes.cycles or (rough.waves and len(self.objective.y) <= _WALKED)
+            else best
+        )
+        if len(self.objective.y) <= _WALKED and rough.disturbances < 2 and not best.plant.cycles:
             return self._finished(self._walk(best, True, far=False))
         for _ in range(MOST_TONES + MOST_STEPS):
             errors = self.objective.errors(best.plant)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from statefit.structures.cycles.regression import Cycle
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.path import Path
 
@@ -18,6 +19,7 @@ class Wishes:
     inputs: those that may have an effect; `required`: those that must. dead: the known dead times, by input.
     lags, zeros, integrates: of each path. order, integrators: of all paths together.
     moving: whether the start is in motion.
+    cycles: those whose periods are known. other_cycles: whether more are looked for.
     """
 
     inputs: tuple[int, ...]
@@ -29,6 +31,8 @@ class Wishes:
     order: int | None = None
     integrators: int | None = None
     moving: bool | None = None
+    cycles: tuple[Cycle, ...] = ()
+    other_cycles: bool = True
 
     def breaches(self, plant: Explanation) -> int:
         pairs: list[tuple[Any, int]] = [(self.order, plant.order), (self.moving, plant.moving)]

@@ -62,3 +62,12 @@ def test_the_damping_intervals_of_a_stabilisation_diagram_hold_the_truth():
         modes = sf.stabilisation(ringing(rng, [0.05, 0.12], 4000, 1, damping=0.02), orders=12).modes
         scores += [(mode.damping - 0.02) / mode.damping_std for mode in modes]
     assert len(scores) == 30 and 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.3
+
+
+def test_the_same_under_a_measured_force(rng):
+    cycles, u = np.array([0.0012, 0.0018, 0.08]), rng.standard_normal(40_000)
+    poles = np.exp(2 * np.pi * cycles * (-0.02 + 1j))
+    pushes = u + 0.5 * rng.standard_normal((3, len(u)))
+    parts = np.array([lfilter([0, 1], np.poly([p, p.conj()]).real, v) for p, v in zip(poles, pushes, strict=True)]).T
+    y = parts / parts.std(axis=0) @ [[1, 1], [1, -1], [1, 0.5]] + 0.1 * rng.standard_normal((len(u), 2))
+    assert [mode.frequency for mode in sf.fit(y, u).modes()] == pytest.approx(cycles, rel=0.02)

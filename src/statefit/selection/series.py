@@ -64,9 +64,10 @@ def series_field(source: Source, options: Options) -> list[Candidate]:
         return [free.get(), *beside.get()]
     found = Decomposed.of(readings, cycles)
     field = [] if found.is_plain or not np.isfinite((own := found.candidate()).score) else [own]
-    if not (field and found.fits and len(cycles) == 1 and not found.may_be_modes):
-        return [*field, free.get(), *beside.get()]
-    return field if cyclic and field[0].score < _floor(readings) else [*field, free.get()]
+    clear = bool(field) and len(cycles) == 1 and not found.may_be_modes
+    if not (clear and cyclic and field[0].score < _floor(readings)):
+        field.append(free.get())
+    return field if clear and found.fits else [*field, *beside.get()]
 
 
 def _free(problem: Problem) -> Optimum:

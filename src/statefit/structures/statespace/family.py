@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +26,7 @@ from statefit.structures.statespace.likeliest import higher_order, most_likely_o
 from statefit.structures.statespace.maximum import affordable, parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
+from statefit.structures.statespace.scales import across_scales, rings
 from statefit.structures.statespace.simulation import Simulation, plainly_stable
 
 
@@ -42,7 +43,8 @@ class FreeForm:
     @cached_property
     def _optimum(self) -> Optimum:
         problem = self._posed[1]
-        return most_likely_optimum(problem, tentative=not problem.certain_order)
+        from_window = partial(most_likely_optimum, problem, tentative=not problem.certain_order)
+        return across_scales(problem, from_window) if rings(problem) else from_window()
 
     @cached_property
     def _simulation(self) -> Simulation:
@@ -84,7 +86,9 @@ class FreeForm:
         study = problem.study
         fits = not (likely.lacks_fit or study.coarse)
         # Where the gains from more states only fade, the plant is not of any order.
-        believed = fits and not likely.may_lack_fit and (study.feedback or problem.certain_order)
+        believed = (
+            fits and not likely.may_lack_fit and (study.feedback or problem.certain_order or self._optimum.far_sighted)
+        )
         believed = believed and (study.feedback or not (self._smooth and (likely.strained or study.seldom_moves)))
         return replace(self._candidate(self._optimum), fits=fits and not likely.strained, believed=believed)
 

@@ -22,12 +22,14 @@ class Optimum:
     """fit: the one that was kept. likely: the most likely one, which is another where `info.focus` is simulation.
 
     spread: the error bars, where they are not those of the fit's linearisation.
+    far_sighted: whether it comes from a bank of filters, so that the window's ranking of orders says nothing of it.
     """
 
     fit: Refined[Any]
     likely: Likely
     info: Info
     spread: Lazy[Uncertainty] | None = None
+    far_sighted: bool = False
 
     @property
     def on_samples(self) -> bool:

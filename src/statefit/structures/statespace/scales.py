@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.cleaning.control_law import smooth_inputs
 from statefit.cleaning.study import Study
 from statefit.data.info import Info, Lazy, OrderRow
 from statefit.data.options import MOST_CHOSEN
@@ -27,6 +28,8 @@ _SCORED = 60_000  # rows on which orders are compared
 _TUNINGS = 3  # each may bring out a mode that the one before could not resolve
 _SLACK = 10  # chi-squared per parameter by which a subspace fit may trail the most likely one
 _SPARE = 4  # states beyond the best order, among which a weak mode may lie
+_LONG = 20_000  # rows: fewer hold too few periods of a mode that a window misses
+_LIGHT = 0.05  # damping
 _POLISH = 1e10  # multiply-adds for steps on the samples: a second or two
 
 
@@ -99,6 +102,19 @@ def remembers(study: Study) -> bool:
     return 2 * study.arx.lags > windows.lags or any(significant(*test, 1e-4 / windows.width) for test in sums)
 
 
+def rings(problem: Problem) -> bool:
+    """Whether a record with inputs is a long vibration test under a broad input, which may hide slower modes.
+
+    Other slow plants are the process models' to find.
+    """
+    study = problem.study
+    if study.filled is None or len(study.filled) < _LONG or not problem.options.free_to_choose:
+        return False
+    poles = np.linalg.eigvals((problem.subspace() if problem.given_order else problem.ranking.plant).A)
+    s = np.log(poles[poles.imag > 0])
+    return bool((-s.real < _LIGHT * abs(s)).any()) and not (study.feedback or smooth_inputs(study.windows).any())
+
+
 def across_scales(problem: Problem, from_window: Callable[[], Optimum]) -> Optimum:
     """The fit from a bank of filters where it is likelier than that from a window; else the latter."""
     study, order, freedom = problem.study, problem.given_order, problem.freedom
@@ -123,5 +139,7 @@ def across_scales(problem: Problem, from_window: Callable[[], Optimum]) -> Optim
         return rival
     values, scores = best.scales.singular_values, best.scores
     table = tuple(OrderRow(n, float(values[n - 1]), scores[n] - best.score) for n in sorted(scores) if not order)
-    found = Optimum(fit, Likely(fit, 0, 0, 1, 0), Info(focus="prediction", orders=table, tails=fit.errors.tails))
+    found = Optimum(
+        fit, Likely(fit, 0, 0, 1, 0), Info(focus="prediction", orders=table, tails=fit.errors.tails), far_sighted=True
+    )
     return found if steps else replace(found, spread=Lazy(lambda: best.scales.uncertainty(best.states)))

@@ -163,3 +163,17 @@ def test_what_cannot_be_asked_is_refused(rng):
         sf.fit(y, u, u_before=[1, 2])
     with pytest.raises(ValueError, match="Leave out method or structure"):
         sf.fit(y, u, structure=sf.Process(), method="em")
+
+
+def test_heavy_tails_are_weighed_down(rng):
+    truth, u = Path(1, 5.5, [(25,)]), steps(rng, 3000, 30)
+    model = sf.fit(truth.run(u) + 0.05 * rng.standard_t(4, 3000), u)
+    assert 3 < model.info.tails < 12 and off(model, truth) < 0.01
+    assert min(model.info.orders, key=lambda row: row.score).order == model.order == 1
+
+
+def test_an_input_with_no_effect_gets_a_band_that_holds_zero(rng):
+    with pytest.warns(sf.FitWarning):
+        model = sf.fit(rng.standard_normal(600), steps(rng, 600, 20))
+    assert "no-input-effect" in codes(model) and (abs(model.step(20)) <= 4 * model.step_std(20)).all()
+    assert model.step_std(20).max() > 0

@@ -14,7 +14,7 @@ from statefit.data.info import Info
 from statefit.data.options import check_channels, check_size
 from statefit.starts.plant import Estimate
 from statefit.starts.scales import far_back, window_only
-from statefit.structures.statespace.scales import tuned
+from statefit.structures.statespace.starting.scales import tuned
 from statefit.transforms.channels import prepare
 from statefit.transforms.restore import as_model
 

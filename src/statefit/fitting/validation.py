@@ -20,6 +20,7 @@ from statefit.model.scores.residuals import Validation
 from statefit.model.system import System
 from statefit.numerics.threads import fitting
 from statefit.selection.selector import select
+from statefit.selection.statespace import StateSpace
 from statefit.sources.memory import Memory
 
 _SMALLER = 0.95  # the free form's one-step errors, as a share of the equations', below which the gain matters
@@ -50,7 +51,7 @@ def free_form(model: System, data: Data) -> FreeForm | None:
     options = Options.checked(None, method, "prediction", "auto", 0, False, None, "auto", None)
     try:
         with fitting():
-            free = select(method.candidates(Memory(grid, options), options))
+            free = select(StateSpace().candidates(Memory(grid, options), options))
         return _beside(model, free, data, grid, len(physics.values) + int((physics.process > 0).sum()))
     except DataError:
         return None

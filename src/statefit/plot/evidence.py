@@ -71,12 +71,13 @@ def order(model: Model, *, figure: Figure | None = None) -> Figure:
         raise ValueError("This model's order was given, not chosen. Fit with no order to see the candidates.")
     table = sorted(model.info.orders, key=lambda row: row.order)
     orders = np.array([row.order for row in table])
-    colours = np.where(orders == model.order, ORANGE, BLUE)
-    figure, grid = panels(figure, *_folded(figure, 1, 2), 4.5, 1.9, sharex=True)
-    top, bottom = grid.flat
-    top.bar(orders, [row.singular_value for row in table], color=colours)
-    logarithmic(top, "y")
-    heading(top, "strength of each state (singular value)")
+    colours, strengths = np.where(orders == model.order, ORANGE, BLUE), [row.singular_value for row in table]
+    figure, grid = panels(figure, *_folded(figure, 1, 1 + any(strengths)), 4.5, 1.9, sharex=True)
+    top, bottom = grid.flat[0], grid.flat[-1]
+    if any(strengths):  # a process model has none
+        top.bar(orders, strengths, color=colours)
+        logarithmic(top, "y")
+        heading(top, "strength of each state (singular value)")
     scores = np.array([row.score for row in table])
     if scores[np.isfinite(scores)].max(initial=0) > 100:
         bottom.set_yscale("symlog", linthresh=10)

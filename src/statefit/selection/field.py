@@ -61,7 +61,7 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     wishes = Process(integrates=False if settles else None).wishes
     search = ProcessSearch(evidence, readings, wishes(evidence, options), options.order) if process else None
     if search and by_likelihood:
-        field = search.candidates(gives_up=not study.feedback)
+        field = _acting(search.candidates(gives_up=not study.feedback))
         # No free form predicts better than errors with no pattern allow.
         if field and field[0].fits and field[0].believed and not _may_share_states(field[0]):
             return field
@@ -76,10 +76,15 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     simulator, misfit = free.simulator()
     simulators = [simulator]
     if search and (readings.record.z.size < _SMALL or study.seldom_moves or search.promise() < _PROMISING * misfit):
-        simulators += [one for one in search.simulators() if by_likelihood or one.simulates]
+        simulators += [one for one in _acting(search.simulators()) if by_likelihood or one.simulates]
     others = [*field[:-1][:1], field[-1]] * by_likelihood
     assert study.record is not None
     return by_simulation(others + simulators, study.record.y, free.at_higher_order())
+
+
+def _acting(field: list[Candidate]) -> list[Candidate]:
+    """Nothing, if the first has no path at all. The free form then says how large an effect could have been missed."""
+    return field if field and field[0].order else []
 
 
 def _may_share_states(process: Candidate) -> bool:

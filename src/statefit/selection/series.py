@@ -40,7 +40,7 @@ from statefit.structures.statespace.likeliest import optimum
 from statefit.structures.statespace.maximum import parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
-from statefit.structures.statespace.scales import across_scales
+from statefit.structures.statespace.starting.scales import across_scales
 
 _FEWEST = 16  # rows of an experiment, for a trend or a cycle to be told from noise
 _SHAKEN = 30.0  # chi-squared per output that a real cycle may lose by being held steady

@@ -106,7 +106,7 @@ def realised(transfers: Transfers, dt: float | None, ramp: Any = 0.0) -> dict[st
     """The arguments of a Model for these transfers. `ramp` is each output's slope at the operating point."""
     arguments, placed, columns = _assembled(transfers, dt, ramp, hold=True)
     (m, n), taps = arguments["C"].shape, len(arguments["taps"])
-    uncertain = any(place.transfer.spread is not None for place in placed)
+    uncertain = not placed or any(place.transfer.spread is not None for place in placed)
     uncertainty = Lazy(lambda: _uncertainty(placed, columns, n, m, taps)) if uncertain else None
     return arguments | {"transfers": transfers, "uncertainty": uncertainty}
 

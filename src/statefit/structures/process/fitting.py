@@ -10,7 +10,7 @@ import numpy as np
 
 from statefit.cleaning.excitation import tie_notes, tone_notes
 from statefit.data import notes as say
-from statefit.data.info import Info, Lazy, Note
+from statefit.data.info import Info, Lazy, Note, OrderRow
 from statefit.model.model import Model
 from statefit.sources.source import Evidence
 from statefit.structures.candidate import Candidate
@@ -64,6 +64,19 @@ class ProcessSearch:
             ]
         return best if all(not one.breaches and one.score < np.inf for one in best) else []
 
+    def _orders(self, best: list[Scored]) -> tuple[OrderRow, ...]:
+        """The best score of each order, as far as changing one output's explanation reaches."""
+        total, scores = sum(one.plant.order for one in best), {}
+        for search, own in zip(self._whole, best, strict=True):
+            for one in sorted(search.seen.values(), reverse=True):
+                if not one.breaches and one.score < np.inf and (order := total - own.plant.order + one.plant.order):
+                    scores[order] = max(one.score - own.score, 0.0)
+        return (
+            ()
+            if self.order
+            else tuple(OrderRow(order, 0.0, score) for order, score in sorted((scores | {total: 0.0}).items()))
+        )
+
     def _found(self, best: list[Scored]) -> list[Found]:
         return [
             Found(search.objective, search.limits, one.plant) for search, one in zip(self._whole, best, strict=True)
@@ -81,7 +94,13 @@ class ProcessSearch:
             S = error_covariance([one.errors for one in found])
             shared = np.linalg.slogdet(S)[1] - np.log(S.diagonal()).sum()
             score += min(min(one.errors.count for one in found) * shared + m * (m - 1) / 2 * self._whole[0].price, 0)
-        maker = _Maker(self.evidence, self.readings, found, set().union(*(search.acting for search in self._rough)))
+        maker = _Maker(
+            self.evidence,
+            self.readings,
+            found,
+            set().union(*(search.acting for search in self._rough)),
+            orders=self._orders(best),
+        )
         field = [maker.candidate(found, score)]
         for i, (search, own) in enumerate(zip(self._whole, best, strict=True)):
             others = sorted(
@@ -125,9 +144,16 @@ class _Maker:
     """Makes candidates, with what checking the `best` explanations has shown. `acting`: inputs with a real effect."""
 
     def __init__(
-        self, evidence: Evidence, readings: Readings, best: list[Found], acting: set[int], simulates: bool = False
+        self,
+        evidence: Evidence,
+        readings: Readings,
+        best: list[Found],
+        acting: set[int],
+        simulates: bool = False,
+        orders: tuple[OrderRow, ...] = (),
     ) -> None:
         self.evidence, self.readings, self.best, self.simulates = evidence, readings, best, simulates
+        self.orders = orders
         patterns = [pattern(one.objective, one.errors, evidence.study.feedthrough) for one in best]
         self.acting, self.lack_of_fit = acting, max(one.statistic / one.freedom for one in patterns)
         self.exhausts, self.fits = (
@@ -161,6 +187,9 @@ class _Maker:
         channels, data, outputs = evidence.channels, evidence.data, evidence.channels.live_outputs
         if stamped := Readings.stamped(evidence):
             found = [one.on(stamped.objective(i), readings.clock, stamped.clock) for i, one in enumerate(found)]
+        if self.fits and not evidence.study.coarse:  # else large errors are the model's own failings, or rounding
+            found = [one.robust() for one in found]
+        tails = min((one.tails for one in found if one.tails), default=None)
         clock, scales = (stamped or readings).clock, channels.scale[channels.inputs :]
         rows = tuple(
             row for one, i in zip(found, outputs, strict=True) for row in one.rows(data.outputs[i], scales[i], clock)
@@ -168,7 +197,17 @@ class _Maker:
         built = model_of(found, evidence, "white" if self.fits else "correlated")
         notes = (*self._notes(built), *say.disturbances(rows, data.dt, data.units))
         focus = "simulation" if self.simulates else "prediction"
-        info = evidence.info(Info("auto", notes, focus=focus, lack_of_fit=self.lack_of_fit, disturbances=rows))
+        info = evidence.info(
+            Info(
+                "auto",
+                notes,
+                focus=focus,
+                lack_of_fit=self.lack_of_fit,
+                tails=tails,
+                orders=self.orders,
+                disturbances=rows,
+            )
+        )
         info = replace(info, notes=tuple(note for note in info.notes if not (stamped and note.code == "uneven-time")))
         return built.replace(info=scored(info, lambda: built.replace(info=info), data))
 
@@ -184,9 +223,8 @@ class _Maker:
             yield say.no_input_effect(idle, len(idle) == len(names))
             # The response to one step could as well be that to another input's one step, a little earlier or later.
             steps = (abs(np.diff(self.readings.record.u, axis=0)) > 0).sum(axis=0)
-            if len(once := [name for name, count in zip(names, steps, strict=True) if count == 1]) > 1 and set(
-                once
-            ) & set(idle):
+            once = [name for name, count in zip(names, steps, strict=True) if count == 1]
+            if len(once) > 1 and set(once) & set(idle):
                 yield say.tied_inputs(once)
         if not self.fits:
             yield say.lack_of_fit(model.order, self.simulates, None)

@@ -13,6 +13,7 @@ from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
 from statefit.likelihood.refine import refine
 from statefit.model.disturbance import Disturbance
+from statefit.numerics import tails as student
 from statefit.structures.cycles.building import turning
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation, Limits
@@ -21,9 +22,12 @@ from statefit.structures.process.objective import OutputErrors, OutputObjective
 
 @dataclass(frozen=True)
 class Found:
+    """tails: the degrees of freedom of Student's t, where the objective's weights are those of heavy tails."""
+
     objective: OutputObjective
     limits: Limits
     plant: Explanation
+    tails: float | None = None
 
     @cached_property
     def errors(self) -> OutputErrors:
@@ -34,6 +38,22 @@ class Found:
         jumps = np.searchsorted(stamps, clock[list(self.plant.jumps)] - 0.5)
         start = self.plant._replace(jumps=tuple(jumps.tolist()))
         return Found(objective, self.limits, refine(objective, start, self.limits, 30, 0.003).plant)
+
+    def robust(self) -> Found:
+        """Refined with large errors weighed down, if they have heavy tails."""
+        objective, plant = self.objective, self.plant
+        read, y = objective.unblind(plant.blind)[0], np.where(objective.read, objective.y, np.nan)
+        found, e, weights = self, self.errors.e, np.ones(len(y))
+        if not student.heavy_tailed(np.square(e[read]), 1):
+            return self
+        for _ in range(3):
+            sizes = np.square(e[read])
+            tails, scale = student.fitted(sizes, np.ones(len(sizes)))
+            weights[read] = student.weights(sizes / scale, np.ones(len(sizes)), tails)
+            weighted = objective.of(y, objective.u, weights)
+            found = Found(weighted, self.limits, refine(weighted, found.plant, self.limits, 3).plant, tails)
+            e = found.errors.e / np.sqrt(weights)
+        return found
 
     @property
     def level(self) -> float:
@@ -61,11 +81,11 @@ class Found:
         """The errors under the noise that a filter should expect. Steps will come again, at other times, so the
         level of an output that had them must be free to wander."""
         plant, objective = self.plant, self.objective
-        if not (plant.jumps or plant.loads):
+        if not (plant.jumps or plant.loads or self.tails):
             return self.errors
         y = np.where(objective.read, objective.rest(self.errors) + self.steps, np.nan)
         alone = objective.of(y, objective.u[:0])
-        noise = plant.noise if plant.noise.wanders else Noise((), (1.0,), True)
+        noise = plant.noise if plant.noise.wanders or not (plant.jumps or plant.loads) else Noise((), (1.0,), True)
         return refine(alone, Explanation(noise=noise, blind=plant.blind), Limits(alone.span), 12).errors
 
     def rows(self, output: str, scale: float, clock: Array) -> Iterator[DisturbanceRow]:

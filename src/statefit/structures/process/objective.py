@@ -77,24 +77,27 @@ class OutputErrors:
 class OutputObjective:
     """One output y, with NaN for what is missing, and inputs u as (input, time) with no gaps.
 
-    times: each row's own, in samples, where they are uneven.
+    times: each row's own, in samples, where they are uneven. weights: of each row's error, if they are unequal.
     """
 
-    def __init__(self, y: Array, u: Array, edges: Array, times: Array | None = None) -> None:
+    def __init__(
+        self, y: Array, u: Array, edges: Array, times: Array | None = None, weights: Array | None = None
+    ) -> None:
         self.read, self.y, self.u = ~np.isnan(y), np.nan_to_num(y), np.ascontiguousarray(u)
         self.edges, self.uneven = edges.astype(np.int64), times is not None
         self.times = np.arange(len(y), dtype=float) if times is None else times
         self.first, self.lengths = np.ascontiguousarray(self.u[:, edges[:-1]]), np.diff(edges)
         self.span = float((self.times[edges[1:] - 1] - self.times[edges[:-1]]).max()) + 1
+        self._roots = None if weights is None else np.sqrt(weights)
         self.readings, self.gappy = int(self.read.sum()), not self.read.all()
         self.floor = (_EXACT * float(self.y[self.read].std())) ** 2 + 1e-200
         self._nothing, self._ones, self._whole = np.zeros(len(y)), np.ones(len(edges) - 1), self.edges[[0, -1]]
         self.unblind, self._tone = cache(self._unblind), lru_cache(80)(self._waves)
         self._filter = lru_cache(8)(self._gains)
 
-    def of(self, y: Array, u: Array) -> OutputObjective:
+    def of(self, y: Array, u: Array, weights: Array | None = None) -> OutputObjective:
         """That of other signals on the same rows."""
-        return OutputObjective(y, u, self.edges, self.times if self.uneven else None)
+        return OutputObjective(y, u, self.edges, self.times if self.uneven else None, weights)
 
     @cached_property
     def positions(self) -> Array:
@@ -161,6 +164,8 @@ class OutputObjective:
             whiten(*self._filter(noise, plant.blind)[:2], self.edges, signals)
         elif self.gappy or plant.blind:
             signals *= self.unblind(plant.blind)[0]
+        if self._roots is not None:
+            signals *= self._roots
         return signals
 
     def log_det(self, noise: Noise, plant: Explanation) -> float:

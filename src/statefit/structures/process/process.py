@@ -91,13 +91,15 @@ class Process:
             if options.stable or (self.lags == 1 and self.integrates is None and not options.integrators)
             else self.integrates
         )
-        wishes = []
+        # A dead time or a form that was given belongs to a path, so there must be one.
+        insists = dead is not None or (self.lags is not None and np.prod(shape) == 1)
+        wishes: list[Wishes] = []
         for row in effects[channels.live_outputs][:, live]:
             inputs = tuple(np.flatnonzero(row).tolist())
             wishes.append(
                 Wishes(
                     inputs,
-                    required=inputs if self.lags is not None and np.prod(shape) == 1 else (),
+                    required=inputs if insists and not wishes else (),
                     dead={} if dead is None else {j: float(dead[live[j]]) for j in inputs},
                     lags=self.lags,
                     zeros=0 if self.lags == 1 and self.zeros is None else self.zeros,

@@ -21,13 +21,13 @@ from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
 from statefit.structures.candidate import Candidate, blind_cost
 from statefit.structures.statespace.fitting import candidate_of, posed
-from statefit.structures.statespace.large import by_regression
 from statefit.structures.statespace.likeliest import higher_order, most_likely_optimum, simulating
 from statefit.structures.statespace.maximum import affordable, parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
-from statefit.structures.statespace.scales import across_scales, rings
 from statefit.structures.statespace.simulation import Simulation, plainly_stable
+from statefit.structures.statespace.starting.large import by_regression
+from statefit.structures.statespace.starting.scales import across_scales, rings
 
 
 class FreeForm:

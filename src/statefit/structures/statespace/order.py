@@ -15,7 +15,7 @@ from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.starts.plant import Plant
 from statefit.structures.statespace.maximum import affordable, memory, parameters, work_per_sample
-from statefit.structures.statespace.slow_sensors import best_start
+from statefit.structures.statespace.starting.slow_sensors import best_start
 from statefit.structures.statespace.structure import Freedom
 from statefit.transforms.wide import MOST_OUTPUTS
 

@@ -11,7 +11,7 @@ from statefit.data.record import Record
 from statefit.starts.plant import Estimate, Plant
 from statefit.structures.statespace.order import Ranking, rank_orders
 from statefit.structures.statespace.poles import PoleRules
-from statefit.structures.statespace.slow_sensors import best_start
+from statefit.structures.statespace.starting.slow_sensors import best_start
 from statefit.structures.statespace.structure import Freedom
 
 

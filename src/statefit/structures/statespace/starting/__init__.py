@@ -1,0 +1,1 @@
+"""What is settled before refinement: dead time, and starts for slow sensors, slow modes and many channels."""

@@ -9,6 +9,7 @@ import numpy as np
 from statefit.basics.arrays import Array, runs, wide_view
 
 _SPOTS, _RUN = 256, 5  # the look is at this many places, this many rows each
+_PLACES = np.arange(_SPOTS) * 0.6180339887 % 1  # golden-ratio places do not fall in step with anything periodic
 _RESTING = 0.25  # the share of readings at the least value, past which quantiles say little of a channel's scale
 _EVENTS = 8  # departures from rest: fewer are a test's steps,
 _RARE = 0.05  # unless they take up less than this share of the record
@@ -39,9 +40,8 @@ def spots(z: Array) -> Array:
     """(spots, run, channel): short runs of consecutive readings from all over the record, gaps closed up."""
 
     def runs_of(values: Array) -> Array:
-        # Golden-ratio places do not fall in step with anything periodic.
-        places = np.arange(_SPOTS) * 0.6180339887 % 1 * max(len(values) - _RUN + 1, 1)
-        return values[np.minimum(places.astype(int)[:, None] + np.arange(_RUN), len(values) - 1)]
+        places = _PLACES * max(len(values) - _RUN + 1, 1)
+        return values.take(places.astype(int)[:, None] + np.arange(_RUN), axis=0, mode="clip")
 
     sample = runs_of(z)
     sample = np.asfortranarray(sample)  # each channel's values together, for speed
@@ -67,7 +67,7 @@ def event_sizes(y: Array) -> Array:
 
     Zero for any other. Such a channel has no usable robust scale: beside its quiet spells every event is a spike.
     """
-    sizes, sample = np.zeros(y.shape[1]), y[:: len(y) // _SPOTS | 1]
+    sizes, sample = np.zeros(y.shape[1]), np.asfortranarray(y[:: len(y) // _SPOTS | 1])
     rest = np.fmin.reduce(sample, axis=0)
     for channel in np.flatnonzero((sample == rest).sum(axis=0) > _RESTING * (~np.isnan(sample)).sum(axis=0)):
         heights = np.nan_to_num(y[:, channel] - rest[channel])
@@ -86,7 +86,9 @@ def copies(z: Array, sample: Array, alive: Array) -> dict[int, tuple[int, float,
     alike = abs(products) >= (1 - 1e-12) * np.outer(size, size)
     alike &= np.equal.outer(size == 0, size == 0)
     found: dict[int, tuple[int, float, float]] = {}
-    for first, second in np.argwhere(np.triu(alike & np.outer(alive, alive), 1)):
+    for first, second in zip(*np.nonzero(alike), strict=True):
+        if first >= second or not (alive[first] and alive[second]):
+            continue
         a, b = z[:, first], z[:, second]
         if first in found or second in found or (np.isnan(a) != np.isnan(b)).any():
             continue

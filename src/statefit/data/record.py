@@ -40,6 +40,11 @@ class Record:
         """Whether any reading is missing."""
         return bool(np.isnan(self.z.sum()))
 
+    @property
+    def zeroed(self) -> Array:
+        """The samples, with zero for what is missing."""
+        return np.where(np.isnan(self.z), 0.0, self.z) if self.gappy else self.z
+
     def __len__(self) -> int:
         return len(self.z)
 

@@ -88,18 +88,20 @@ def refine(
     iterations: int = 30,
     tolerance: float = 0.02,
     floor: float = np.inf,
+    rival: float = np.inf,
 ) -> Refined[E]:
     """Descend from `plant` until the gain per parameter, in units of chi-squared, is below `tolerance`.
 
     A gain of 1 per parameter is the estimate's own statistical error, so 0.02 adds 1% to that error before
     the last step and next to nothing after it. A model that stays far above the `floor`, the cost of a perfect
-    one, stops sooner: its own error then dwarfs the statistical one.
+    one, stops sooner: its own error then dwarfs the statistical one. So does one that, at the pace of its last step,
+    would not come down to a `rival` cost in the steps that are left.
     """
 
     errors = objective.reweighed(objective.errors(structure.tidy(plant, objective)))
     damping = 1e-4
     unmet = not structure.admits(plant)
-    for _ in range(iterations):
+    for left in range(iterations - 1, -1, -1):
         if not np.isfinite(errors.cost):
             break
         coordinates = structure.coordinates(errors)
@@ -123,6 +125,8 @@ def refine(
             # Go straight to a damping that matters: that of the weakest curvature along which we move.
             damping = max(4 * damping, 0.05 * promise / length**2)
         if not unmet and (errors.cost >= before or max(before - errors.cost, promise) < enough):
+            break
+        if not unmet and errors.cost - left * (before - errors.cost) > rival:
             break
         unmet = False
     return Refined(objective, errors, structure)

@@ -44,7 +44,7 @@ class Whitening:
     def errors(self, record: Record) -> tuple[Array, Array]:
         """The error of each window, by the row that it starts at, and which windows are whole. Others get 0."""
         whole = whole_windows(record, self.lags)
-        errors = correlate(np.nan_to_num(record.z) if record.gappy else record.z, self.taps, self.constant)
+        errors = correlate(record.zeroed, self.taps, self.constant)
         if not whole.all():
             errors[~whole] = 0
         return errors, whole

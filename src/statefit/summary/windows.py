@@ -18,14 +18,16 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import blas
 
-from statefit.basics.arrays import Array, add_to_rows, any_in_row
+from statefit.basics.arrays import Array, add_to_rows, any_in_row, runs
 from statefit.data.record import Record
 from statefit.numerics.linalg import cholesky, merged, solve_upper, triangle, triangular
 
 FLOOR = 1e-8  # in working units, the noise that keeps the factor of exact or repeated signals regular
 TAME = 30.0  # in working units, the size of a signal whose Gram matrix is safe as it is
 _VAST = 3e11  # the size past which even products with a bounded signal lose too many digits
-_BLOCK = 2**18  # numbers handled at once: they stay in cache
+_BLOCK = 2**16  # numbers handled at once: they stay in cache
+_WIDE = 24  # columns of the operands that BLAS is given; wider ones waste products, narrower ones its registers
+_SMALL = 10**6  # multiply-adds of a product that BLAS does in place, without first copying its operands
 
 
 @dataclass(frozen=True)
@@ -89,29 +91,42 @@ def whole_windows(record: Record, lags: int) -> Array:
 
 def summarise(record: Record, lags: int) -> Windows:
     """One pass over a real record. Windows with a gap or a break in them are left out."""
-    d, size = record.z.shape[1], 1 + (lags + 1) * record.z.shape[1]
+    size = 1 + (lags + 1) * record.z.shape[1]
     whole = whole_windows(record, lags)
     count = int(np.count_nonzero(whole))
     if count == 0:
         return Windows(np.zeros((size, size)), 0, record.inputs, record.outputs)
-    z = np.nan_to_num(record.z) if record.gappy else np.ascontiguousarray(record.z)
-    head, W = 0, np.eye(1 + d)
-    spread = np.sqrt(np.square(z[:: len(z) // 256 | 1]).mean(axis=0).max())
-    if spread > _VAST:
-        return Windows(_directly(z, np.flatnonzero(whole), lags), count, record.inputs, record.outputs)
-    if spread <= TAME and count * size**2 < 2e7:  # so few windows are quickest multiplied out
-        every = np.column_stack([whole, sliding(z, lags + 1)])
-        every[~whole] = 0
-        R = cholesky(every.T @ every + np.diag(count * FLOOR**2 * (np.arange(size) > 0)))
-        return Windows(R, count, record.inputs, record.outputs)
-    if spread > TAME:
-        head = min(lags, 4 if record.outputs == 1 else 3 if d <= 6 else 2)
-        W = _stabiliser(z, whole, head)
-        # A leading block of W is the filter with fewer lags, and its diagonal holds the inverse sizes of e.
-        # A huge signal needs e as small as it can be.
-        tame = abs(W.diagonal()[1:]).reshape(-1, d).min(axis=1) * TAME > max(1, spread / 1e7)
-        head = next((fewer for fewer in range(1, head) if tame[fewer]), head)
-        W = W[: 1 + (head + 1) * d, : 1 + (head + 1) * d]
+    z = np.ascontiguousarray(record.zeroed)
+    some = z[:: len(z) // 256 | 1]
+    spread = np.sqrt(np.einsum("ij,ij->j", some, some).max() / len(some))
+    try:
+        if spread > _VAST:
+            R = _directly(z, np.flatnonzero(whole), lags)
+        else:
+            R = _plainly(z, whole) if spread <= TAME else _stabilised(z, whole, spread, record.outputs)
+    except np.linalg.LinAlgError:  # huge signals with no noise at all: e is only rounding
+        R = _directly(z, np.flatnonzero(whole), lags)
+    return Windows(R, count, record.inputs, record.outputs)
+
+
+def _plainly(z: Array, whole: Array) -> Array:
+    """The factor of a bounded signal, from its own Gram matrix."""
+    cross, heads = _sums(z, whole, np.eye(1 + z.shape[1]))
+    gram = np.hstack([np.eye(len(cross), 1) * heads, cross])
+    gram.ravel()[len(gram) + 1 :: len(gram) + 1] += heads.item() * FLOOR**2
+    return cholesky(gram, most=1e-4)
+
+
+def _stabilised(z: Array, whole: Array, spread: float, outputs: int) -> Array:
+    """The factor of a signal of size `spread`, from the Gram matrix in the stabilised basis."""
+    d, lags, count = z.shape[1], len(z) - len(whole), np.count_nonzero(whole)
+    head, size = min(lags, 4 if outputs == 1 else 3 if d <= 6 else 2), 1 + (lags + 1) * d
+    W = _stabiliser(z, whole, head)
+    # A leading block of W is the filter with fewer lags, and its diagonal holds the inverse sizes of e.
+    # A huge signal needs e as small as it can be.
+    tame = abs(W.diagonal()[1:]).reshape(-1, d).min(axis=1) * TAME > max(1, spread / 1e7)
+    head = next((fewer for fewer in range(1, head) if tame[fewer]), head)
+    W = W[: 1 + (head + 1) * d, : 1 + (head + 1) * d]
 
     # A ridge of FLOOR on every entry of the window, seen in the stabilised basis, is M'M.
     M = np.zeros((size, size), order="F")
@@ -119,18 +134,12 @@ def summarise(record: Record, lags: int) -> Windows:
     M[:lead, :lead], M[0, lead:] = W[:lead, :lead], np.tile(W[0, lead:], lags + 1 - head)
     for column in range(lead, size, d):
         M[column - head * d : column + d, column : column + d] = W[1:, lead:]
-    cross, heads = np.zeros((size, size - lead)), np.zeros((lead, lead))
-    for start in range(0, len(whole), rows := max(_BLOCK // d, 16_384)):
-        _add_block(z[start : start + rows + lags], whole[start : start + rows], W, cross, heads)
+    cross, heads = _sums(z, whole, W)
     cross[1:] += count * FLOOR**2 * M[1:, lead:]
     heads[1:, 1:] += count * FLOOR**2 * M[1:lead, 1:lead].T @ M[1:lead, 1:lead]
     gram = np.zeros((size, size))
     gram[:lead, :lead], gram[:, lead:] = heads, blas.dtrmm(1.0, M, cross, trans_a=True)
-    try:
-        R = blas.dtrsm(1.0, M, cholesky(gram, most=1e-4), side=1)
-    except np.linalg.LinAlgError:  # huge signals with no noise at all: e is only rounding
-        R = _directly(z, np.flatnonzero(whole), lags)
-    return Windows(R, count, record.inputs, record.outputs)
+    return blas.dtrsm(1.0, M, cholesky(gram, most=1e-4), side=1)
 
 
 def _directly(z: Array, starts: Array, lags: int) -> Array:
@@ -158,46 +167,55 @@ def _stabiliser(z: Array, whole: Array, head: int) -> Array:
     return W
 
 
-def _add_block(z: Array, whole: Array, W: Array, cross: Array, heads: Array) -> None:
-    """Add a block's sums of (raw window)' (its e) to `cross`, and of the whitened heads' squares to `heads`.
+def _sums(z: Array, whole: Array, W: Array) -> tuple[Array, Array]:
+    """The sums over whole windows of (raw window)' (its e), and of the whitened heads' squares.
 
-    Only the part of `cross` on or above the block diagonal is right, and only that is used.
+    Only the part of the first on or above the block diagonal is right, and only that is used. The sums with a window's
+    first sample are a correlation. Each other sum is the one a lag before it, but for the two ends of each run of
+    whole windows. So a gap or a break costs two windows, however many it spoils.
     """
+    d, lags = z.shape[1], len(z) - len(whole)
+    sums, heads = np.zeros((1 + (lags + 1) * d, (lags + 1) * d)), np.zeros((len(W) - d, len(W) - d))
+    for start in range(0, len(whole), rows := max(_BLOCK // d, 8192)):
+        _add_block(z[start : start + rows + lags], whole[start : start + rows], W, sums, heads)
+    sums[0] = sums[0].reshape(-1, d).cumsum(axis=0).ravel()
+    for row in range(1 + d, len(sums), d):
+        sums[row : row + d, d:] += sums[row - d : row, :-d]
+    return sums[:, len(heads) - 1 :], heads
+
+
+def _add_block(z: Array, whole: Array, W: Array, sums: Array, heads: Array) -> None:
+    """Add a block's share to `heads`, and to the changes of `sums` from one lag to the next."""
     count, d = len(whole), z.shape[1]
     lags, head = len(z) - count, (len(W) - 1) // d - 1
-    # Zeros around the block make the sum over every window position a plain correlation.
-    widest = max(1, min(48 // d, lags))
-    group = min(range(widest, widest * 2 // 3, -1), key=lambda group: group * -(-lags // group) + group)
-    rows = -(-(len(z) + 2 * lags) // group) * group + group
-    raw, e = np.empty((2, rows, d))
-    raw[:lags] = raw[lags + len(z) :] = e[: lags + head] = e[lags + len(z) :] = 0
-    raw[lags : lags + len(z)] = z
     broken, lead = np.flatnonzero(~whole), 1 + head * d
+    spans = runs(whole) if len(broken) else np.array([[0, count]])
+    widest = max(1, min(_WIDE // d, lags))
+    group = min(range(widest, widest * 2 // 3, -1), key=lambda group: group * -(-lags // group) + group)
+    rows = -(-count // group) * group
+    first, e = np.empty((rows, d)), np.empty((rows + -(-lags // group) * group, d))
+    first[:count] = z[:count]
+    first[count:] = first[broken] = e[:head] = e[len(z) :] = 0
     heads[0, 0] += count - len(broken)
     if head:
-        _filter(z, W[: lead + d, lead:], e[lags + head : lags + len(z)])
-        first = _filter(z, W[:lead, 1:lead], np.empty((count, head * d)))
-        first[broken] = 0
-        heads[0, 1:] += np.ones(count) @ first
-        heads[1:, 1:] += first.T @ first
+        _filter(z, W[: lead + d, lead:], e[head : len(z)])
+        whitened = _filter(z, W[:lead, 1:lead], np.empty((count, head * d)))
+        whitened[broken] = 0
+        heads[0, 1:] += np.ones(count) @ whitened
+        heads[1:, 1:] += whitened.T @ whitened
+        if len(broken):  # across a gap or a break e is as large as z; no whole window holds such an e
+            e[head : len(z)][np.convolve(whole, np.ones(lags - head + 1)) == 0] = 0
     else:
-        e[lags : lags + len(z)] = z
-    if len(broken):  # across a gap or a break e is as large as z; no whole window holds such an e
-        used = np.convolve(whole, np.ones(lags - head + 1)) > 0
-        e[lags + head : lags + len(z)][~used] = 0
+        e[: len(z)] = z
 
-    unwanted = np.concatenate([np.arange(lags), lags + broken, np.arange(lags + count, lags + len(z))])
-    sign, listed = 1, lags + np.flatnonzero(whole) if 2 * len(unwanted) > count else unwanted
-    if listed is unwanted:
-        sign = -1
-        lag = np.arange(head, lags + 1) - np.arange(lags + 1)[:, None]
-        cross[1:] += _correlation(raw, e, lags, group)[lag].transpose(0, 2, 1, 3).reshape(len(cross) - 1, -1)
-        cross[0] += np.tile(np.ones(rows) @ e, lags + 1 - head)
-    for start in range(0, len(listed), 1024):
-        at = listed[start : start + 1024]
-        tails = sign * sliding(e, lags + 1 - head)[at + head]
-        cross[0] += tails.sum(axis=0)
-        cross[1:] += sliding(raw, lags + 1)[at].T @ tails
+    sums[0, :d] += whole @ e[:count]
+    sums[1 : 1 + d] += _correlation(first, e, lags, group)
+    for start in range(0, len(spans) if lags else 0, 512):
+        ends = spans[start : start + 512].ravel()
+        change = sliding(e, lags)[ends]
+        change[::2] *= -1
+        sums[0, d:] += change.sum(axis=0)
+        sums[1 + d :, d:] += sliding(z, lags)[ends].T @ change
 
 
 def _filter(z: Array, weights: Array, out: Array) -> Array:
@@ -211,10 +229,11 @@ def _filter(z: Array, weights: Array, out: Array) -> Array:
 
 
 def _correlation(z: Array, e: Array, lags: int, group: int) -> Array:
-    """sum_t z[t]' e[t + k] for k = 0..lags. Rows are taken `group` at a time, to give BLAS wide operands."""
+    """sum_t z[t]' e[t + k] for k = 0..lags, side by side. Rows are taken `group` at a time, as wider operands."""
     d = z.shape[1]
     left, right = z.reshape(-1, group * d), e.reshape(-1, group * d)
-    shifts = range(-(-lags // group) + 1)
-    products = np.hstack([left[: len(left) - shift].T @ right[shift:] for shift in shifts])
-    products = products.reshape(group, d, -1, d)
-    return np.add.reduce([products[i, :, i : i + lags + 1] for i in range(group)]).transpose(1, 0, 2)
+    shifted = as_strided(right, (len(right) - len(left) + 1, *left.shape), (right.strides[0], *right.strides))
+    step = _SMALL // (group * d) ** 2 if group > 1 else len(left)
+    products = np.add.reduce([left[at : at + step].T @ shifted[:, at : at + step] for at in range(0, len(left), step)])
+    products = products.transpose(1, 0, 2).reshape(group, d, -1)
+    return np.add.reduce([products[i, :, i * d : (i + lags + 1) * d] for i in range(group)])

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.data.record import Record
 from statefit.numerics.response import simulate
 from statefit.starts.plant import Estimate
@@ -32,8 +33,17 @@ def _error(e: Estimate, record: Record) -> float:
     """The spread of a free run's errors over the outputs' own, in the longest experiment; infinite on overflow."""
     longest = np.diff(record.edges).argmax()
     z = record.z[record.edges[longest] : record.edges[longest + 1]][:_ROWS]
-    u, y = np.nan_to_num(z[:, : record.inputs]), z[:, record.inputs :]
+    u, y = (np.nan_to_num(z) if record.gappy else z)[:, : record.inputs], z[:, record.inputs :]
     run = simulate(e.A, e.B, e.C, e.D, u, np.zeros(len(e.A)), 0.0 if e.drift is None else e.drift)
     if not np.isfinite(run).all():
         return np.inf
-    return float(np.sqrt(np.nanvar(y - run, axis=0).sum() / np.nanvar(y, axis=0).sum()))
+    return float(np.sqrt(_scatter(y - run, record.gappy) / _scatter(y, record.gappy)))
+
+
+def _scatter(signals: Array, gappy: bool) -> np.float64:
+    """The sum of the columns' variances. NumPy is slow along short rows, so each column is made one long row."""
+    rows = np.array(signals.T, order="C")
+    if gappy:
+        return np.nanvar(rows, axis=1).sum()
+    rows -= rows.sum(axis=1, keepdims=True) / len(signals)
+    return np.vdot(rows, rows) / len(signals)

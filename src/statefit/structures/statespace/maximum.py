@@ -151,7 +151,7 @@ def _sensor_noise_only(record: Record, fit: Refined[Any], robust: bool, **limits
     return found
 
 
-def _excess(windows: Windows, study: Study, plant: Plant) -> float:
+def excess_of(windows: Windows, study: Study, plant: Plant) -> float:
     """The likelihood ratio of the long regression against a plant whose covariance is that on these windows."""
     arx, count = Arx(windows, study.feedthrough), windows.count
     yardstick = arx.deviance(arx.root * np.sqrt(max(count - arx.regressors, 1) / count))
@@ -163,11 +163,11 @@ def _excess(windows: Windows, study: Study, plant: Plant) -> float:
 def on_summary_alone(study: Study, start: Plant, freedom: Freedom, **limits: Any) -> Likely:
     fit = on_summary(study, start, freedom, **limits)
     plant, lags, p, m = fit.plant, fit.objective.span, study.windows.inputs, study.windows.outputs
-    excess = calm_excess = 0.0 if study.guessed else _excess(study.windows.shortened(lags), study, plant)
+    excess = calm_excess = 0.0 if study.guessed else excess_of(study.windows.shortened(lags), study, plant)
     spare = lags * m * (m + p) - parameters(start.order, p, m)
     if study.calm and excess > spare:
         calm = study.calm.shortened(lags)
-        calm_excess = min(excess, _excess(calm, study, refine(WindowObjective(calm), plant, freedom, 4).plant))
+        calm_excess = min(excess, excess_of(calm, study, refine(WindowObjective(calm), plant, freedom, 4).plant))
     long_memory = not study.arx.exact and memory(plant, lags)[-1] > harmless(study)
     loss = np.square(plant.white @ fit.errors.gains[:-1] @ plant.root).sum() if long_memory else 0.0
     return Likely(fit, excess, calm_excess, spare, float(loss))
@@ -209,7 +209,7 @@ def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = 
         lags, whole = fit.objective.span, whole_windows(filled, study.windows.lags)
         e = errors.e[lags : lags + len(whole)][whole] @ found.plant.root.T
         judged = found.plant._replace(root=cholesky(e.T @ e / count).T)
-        excess = min(excess, _excess(study.windows.shortened(lags), study, judged))
+        excess = min(excess, excess_of(study.windows.shortened(lags), study, judged))
     calm_excess = likely.calm_excess * excess / likely.excess if likely.excess > 0 else excess
     return Likely(found, excess, calm_excess, likely.freedom, 0.0)
 

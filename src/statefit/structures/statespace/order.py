@@ -14,12 +14,13 @@ from statefit.likelihood.refine import Objective, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.maximum import affordable, memory, parameters, work_per_sample
+from statefit.structures.statespace.maximum import affordable, excess_of, memory, parameters, work_per_sample
 from statefit.structures.statespace.starting.slow_sensors import best_start
 from statefit.structures.statespace.structure import Freedom
 from statefit.transforms.wide import MOST_OUTPUTS
 
 _WORTH = 0.05  # of the errors' variance: what a state must gain there
+_PLAIN = 20  # times its price: a state that gains this much is there, whatever a refinement may make of the rest
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
 
 
@@ -77,21 +78,23 @@ class _Orders:
         self.most, self.lags = max(most, self.least), min(windows.lags, max(study.arx.lags + 4, 12))
         self.objective: Objective[Any] = WindowObjective(windows.shortened(self.lags))
         self.plants: dict[int, Plant] = {}
+        self.costs: dict[int, float] = {}
 
     @property
     def price(self) -> float:
         """What a state must gain, in chi-squared."""
         return float(self.per_state * (np.log(self.count) if self.sparing else 3))
 
-    def score(self, order: int, steps: int) -> float:
+    def score(self, order: int, steps: int, rival: float = np.inf) -> float:
+        """The criterion after so many steps, or fewer if those will not bring it down to the `rival` cost."""
         study, objective = self.study, self.objective
         start = self.plants.get(order) or study.states.plant(order)
         freedom = self.freedom if steps else Freedom(self.freedom.feedthrough)
         if steps and study.narrow_band:
             field = [start, *(one for plant in study.starts(order) for one in (plant, plant._replace(K=0 * plant.K)))]
             start = min(field, key=lambda plant: np.nan_to_num(refine(objective, plant, freedom, 0).cost, nan=np.inf))
-        fit = refine(objective, start, freedom, steps, tolerance=0.1 * self.price / (order * self.per_state))
-        self.plants[order] = fit.plant
+        fit = refine(objective, start, freedom, steps, 0.1 * self.price / (order * self.per_state), rival=rival)
+        self.plants[order], self.costs[order] = fit.plant, fit.cost
         on_summary = isinstance(objective, WindowObjective)
         cost = study.arx.deviance(fit.plant.root) / study.inflation if on_summary else fit.cost
         return float(np.nan_to_num(cost, nan=np.inf)) + order * self.price
@@ -134,12 +137,36 @@ class _Orders:
                 scores = {n: self.score(n, steps) for n in sorted({2, 4, best}) if self.least <= n <= best}
                 best, tries = min(scores, key=scores.__getitem__), tries + 2
         while len(scores) < tries:
-            near = (n for n in (best, best - 1, best - 2, best + 1) if self.least <= n <= self.most)
-            if (order := next((n for n in near if n not in scores), None)) is None:
+            near = (n for n in (best, best - 1, best - 2, best + 1) if self.least <= n <= self.most and n not in scores)
+            if (order := next((n for n in near if n == best or self._open(n, best)), None)) is None:
                 break
-            scores[order] = self.score(order, steps)
+            # The order below is always tried, for the height of the cliff; but not for long if it is far behind.
+            raced = order < best and self._far_behind(order, best)
+            scores[order] = self.score(order, steps, self.costs[best] + _PLAIN * self.price if raced else np.inf)
             best = min(scores, key=scores.__getitem__)
         return scores
+
+    def _open(self, order: int, best: int) -> bool:
+        """Whether an order could yet beat the best one, which is refined."""
+        if order < best:
+            return order == best - 1 or not (self._far_behind(order, best) and self._far_behind(best - 1, best))
+        if not isinstance(self.objective, WindowObjective):
+            return True
+        # A further state can gain only what the long regression does, less what that gains by chance.
+        windows = self.study.windows.shortened(self.lags)
+        spare = self.lags * windows.outputs * windows.width - order * self.per_state
+        excess = excess_of(windows, self.study, self.plants[best])
+        return spare <= 0 or not excess - spare + 2 * np.sqrt(2 * spare) < self.price
+
+    def _far_behind(self, order: int, best: int) -> bool:
+        """Whether both its cost so far and the singular value of the next state say that an order is too low."""
+        study, plain = self.study, _PLAIN * self.price * self.study.inflation
+        if not isinstance(self.objective, WindowObjective) or study.narrow_band or study.arx.exact:
+            return False
+        values = study.states.singular_values
+        # A state shows in each of the forecasts whose singular values these are.
+        gain = self.count * values[order] ** 2 * study.windows.outputs / len(values)
+        return bool(min(gain, self.costs.get(order, -np.inf) - self.costs[best]) > plain)
 
     def climb(self) -> Ranking:
         """The ranking from the samples alone, upwards until two more states gain nothing."""

@@ -43,6 +43,7 @@ from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.starting.scales import across_scales
 
 _FEWEST = 16  # rows of an experiment, for a trend or a cycle to be told from noise
+_EXACT = 1e9  # multiply-adds for a score
 _SHAKEN = 30.0  # chi-squared per output that a real cycle may lose by being held steady
 _TRENDING = 4.0  # how many times the power of the slowest changes must exceed that of the next, to hint at a trend
 
@@ -56,7 +57,7 @@ def series_field(source: Source, options: Options) -> list[Candidate]:
     cyclic, trends = any(cycle.harmonics for own in cycles for cycle in own), _trends(readings)
     if not (cyclic or trends):
         return [candidate(source, options, _free)]
-    free = Lazy(lambda: candidate(source, options, _free, partial(_schwarz, readings.record)))
+    free = Lazy(lambda: candidate(source, options, _free, partial(_schwarz, readings.record, evidence.study.filled)))
     beside = Lazy(lambda: [_beside_free_form(readings, cycles, options)] if cyclic else [])
     # Several outputs are dear to take apart one by one, so their cycles must first prove to be more than sharp modes.
     doubted = len(cycles) > 1 and not trends and beside.get()[0].score > free.get().score + _SHAKEN * len(cycles)
@@ -74,14 +75,17 @@ def _free(problem: Problem) -> Optimum:
     return across_scales(problem, lambda: optimum(problem, tentative=not problem.certain_order))
 
 
-def _schwarz(record: Record, plant: Plant) -> float:
-    """The free form's criterion. Its first states, levels and covariance count as parameters."""
+def _schwarz(record: Record, filled: Record | None, plant: Plant) -> float:
+    """The free form's criterion. Its first states, levels and covariance count as parameters.
+
+    Across gaps the exact filter costs the cube of the order, so for a large job stand-ins are `filled` in.
+    """
     m, rows = record.outputs, (~np.isnan(record.y)).sum() / record.outputs
-    if record.gappy:
+    if record.gappy and (filled is None or rows * plant.order**3 < _EXACT):
         objective = SampleObjective(record)
         cost = objective.reweighed(objective.errors(plant.normalised(objective.span))).cost
     else:
-        cost = rows * cost_per_row(record, plant)
+        cost = rows * cost_per_row(filled if record.gappy and filled else record, plant)
     count = parameters(plant.order, 0, m) + plant.order * (len(record.edges) - 1) + m * (m + 3) / 2
     return float(cost + count * np.log(rows))
 
@@ -137,6 +141,6 @@ def _beside_free_form(readings: Readings, own: list[list[Cycle]], options: Optio
     found, steps = study(rest, None, None), (*evidence.transforms, Steady(cycles, frequency, pairs, len(record)))
     account = replace(evidence.account, disturbances=tones)
     given = replace(evidence, study=found, record=found.record, transforms=steps, passes=None, account=account)
-    free = candidate(_Given(given), options, _free, partial(_schwarz, rest))
+    free = candidate(_Given(given), options, _free, partial(_schwarz, rest, found.filled))
     charge = (pairs.size * (len(record.edges) - 1) + searched(cycles)) * readings.price
     return replace(free, label=f"{described(cycles)} and {free.label}", score=free.score + charge, free=False)

@@ -16,11 +16,12 @@ from statefit.structures.cycles.building import of_outputs
 from statefit.structures.cycles.finding import find_cycles
 from statefit.structures.cycles.output import Output, fit_output
 from statefit.structures.cycles.readings import Readings
-from statefit.structures.cycles.regression import Cycle, Rows
+from statefit.structures.cycles.regression import Cycle, Rows, has_peak
 from statefit.summary.arx import significant
 from statefit.transforms.wide import Narrowed
 
 MOST_STATES = 300  # a row then takes a filter about ten milliseconds
+_LONG = 20_000  # rows, from which the search for cycles is dearer than a plain fit
 _LAGS = 24  # of the errors, in the check of their whiteness
 _SLIGHT = 0.05  # the share of the errors' variance that their past may foretell without harm
 
@@ -28,6 +29,9 @@ _SLIGHT = 0.05  # the share of the errors' variance that their past may foretell
 def cycles_in(readings: Readings, named: list[Cycle], search: bool = True) -> list[list[Cycle]]:
     """Each output's."""
     outputs = range(readings.record.outputs)
+    long = len(readings.longest(0)) > _LONG
+    if long and not named and not any(has_peak(readings.longest(i)) for i in outputs):
+        return [[] for _ in outputs]
     return find_cycles([Rows.of(readings.longest(i)) for i in outputs], named, search)
 
 

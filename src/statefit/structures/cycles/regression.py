@@ -20,6 +20,7 @@ LAGS = 3  # so few that they cannot stand in for a short cycle
 _ROWS = 50_000  # of a longer record, so many are drawn
 _KEPT = 0.2, 0.6  # the share of the readings that must be left with one lag, which does most, and with more
 _STRETCHES = 8
+_LOOK = 256  # points of a long periodogram that give its level to a tenth
 _PADDING = 4  # points of the periodogram to each cycle in the record: a peak then loses 5% at most
 _NEIGHBOURS = 32  # independent points of the periodogram that give the level around a peak
 
@@ -87,6 +88,16 @@ class Rows:
     def plain(self) -> Rows:
         """Without the output's past."""
         return replace(self, known=self.known[:, : self.known.shape[1] - self.lags], lags=0)
+
+
+def has_peak(y: Array) -> bool:
+    """A quick look at a long record: whether its plain periodogram anywhere stands out from its neighbours."""
+    centred = (y - np.nanmean(y) if np.isnan(total := y.sum()) else y - total / len(y)).astype(np.float32)
+    power = np.square(abs(rfft(np.nan_to_num(centred, copy=False), next_fast_len(len(y), real=True))))
+    blocks = np.append(power, np.zeros(-len(power) % _LOOK, np.float32)).reshape(-1, _LOOK)
+    levels = np.partition(blocks, _LOOK // 2, axis=1)[:, _LOOK // 2] / np.log(2)
+    levels[-1] = levels[-2]
+    return bool((blocks.max(axis=1) > 1.5 * np.log(len(y)) * levels).any())
 
 
 class Regression:

@@ -87,6 +87,13 @@ def test_rivals_widen_what_they_can_be_compared_in():
     assert process_model([[own]], rivals=[(0.1, ramp)]).path().gain_std == np.inf
 
 
+def test_a_rival_with_a_slow_lag_that_cancels_leaves_the_time_constant_sharp():
+    u = np.r_[np.zeros(50), np.ones(400)]
+    y = sf.Model(0.97, 0.03, 1, delay=3).simulate(u)[:, 0] + 0.02 * np.random.default_rng(0).standard_normal(450)
+    path = sf.fit(y, u).path()
+    assert abs(path.time_constants[0] + 1 / np.log(0.97)) < 2 * path.time_constants_std[0] < 1.5
+
+
 def test_an_unknown_channel_is_named():
     with pytest.raises(ValueError, match="no input 'u3'"):
         column().path(input="u3")

@@ -207,11 +207,18 @@ def _own(system: System, i: int, j: int, lags: int | None = None, like: Transfer
 
 
 def _with_rival(path: Path, weight: float, other: Path, integrates: bool) -> Path:
-    """Errors widened by the rival's numbers, where it has the same ones. A lag or lead that it lacks is one of zero."""
+    """Errors widened by the rival's numbers, where it has the same ones.
+
+    Each lag or lead is set beside the rival's nearest: it may have others that cancel, and one that it lacks is zero.
+    """
 
     def wider(name: str) -> Array:
         own, theirs = getattr(path, name), getattr(other, name)
-        theirs = np.append(theirs, np.zeros(len(own)))[: len(own)] if np.ndim(own) else theirs
+        if np.size(own) and np.ndim(own):
+            theirs = np.append(theirs, [0.0] * (len(theirs) < len(own)))
+            theirs = theirs[abs(theirs - own[:, None]).argmin(axis=1)]
+        elif np.ndim(own):
+            theirs = own
         return np.hypot(getattr(path, f"{name}_std"), np.sqrt(weight) * np.nan_to_num(theirs - own))
 
     names = ["gain"] * (integrates == path.integrates or not other.transfer)

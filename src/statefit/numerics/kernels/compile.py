@@ -22,7 +22,7 @@ def summing(function: F) -> F:
 
 
 def _compiled(function: F, liberties: set[str]) -> F:
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=liberties)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=liberties, no_cfunc_wrapper=True)  # type: ignore[call-overload]
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
     with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself

@@ -1,4 +1,4 @@
-"""The square-root Kalman recursions. `statefit.core.kalman` sets them up and explains the scheme.
+"""The square-root Kalman recursions. `statefit.numerics.kalman` sets them up and explains the scheme.
 
 A root of a covariance P is any U with U' U = P. Loops run along rows, so that they vectorise.
 """
@@ -43,7 +43,7 @@ def covariance_step(W: Array, noise: Array, prior: Array, y: Array, joint: Array
     for i in range(size):
         for j in range(size):
             joint[i, j] = noise[i, j] if i < width and j < width else 0.0
-    count = 0
+    count = int(np.intp(0))  # a literal would have _fold compiled twice
     for i in range(len(y)):
         if np.isnan(y[i]):
             for j in range(size):
@@ -97,7 +97,7 @@ def forward(
     """
     m, n, p, size = y.shape[1], len(x), u.shape[1], len(joint)
     q = n + doubt.shape[1]
-    v = np.zeros(size)
+    v = np.empty(size)
     count, likelihood, constant = 0, 0.0, 0.0
     t, checked = 0, gate == np.inf
     while t < len(y):

@@ -12,50 +12,71 @@ from statefit.basics.arrays import Array
 from statefit.numerics.kernels.compile import kernel
 
 _TRACE = 1e-100  # added to the input, since a state that decays to zero would pass through slow subnormal numbers
+_LEVELS = 96  # of the ladder: enough for a lag of 1e-23 samples
+
+
+def respond(
+    D: Array,
+    integrates: bool,
+    dead: float,
+    u: Array,
+    before: Array,
+    edges: Array,
+    out: Array,
+    times: Array | None = None,
+) -> None:
+    """Fill the rows of `out` with the first states. Each experiment starts in balance with its input `before`.
+
+    times: of the rows, if they are uneven. The input is held from each to the next.
+    """
+    # Kernels that make no arrays of their own compile in half the time.
+    ladder, x = np.empty((_LEVELS + 2, 4, 5)), np.zeros(4)
+    if times is None:
+        _even(D, integrates, dead, u, before, edges, out, ladder, x)
+    else:
+        _uneven(D, integrates, dead, u, before, edges, out, ladder, x, times)
 
 
 @kernel
-def _doubled(E: Array, out: Array) -> None:
-    """(I + E)^2 - I. Leaving out the identity keeps the digits of slow poles."""
-    for i in range(4):
+def _chained(a: float, E: Array, b: float, F: Array, out: Array) -> None:
+    """a E + b E F."""
+    for i in range(len(E)):
         for j in range(5):
-            total = 2 * E[i, j]
-            for k in range(4):
-                total += E[i, k] * E[k, j]
-            out[i, j] = total
+            out[i, j] = a * E[i, j] + b * (
+                E[i, 0] * F[0, j] + E[i, 1] * F[1, j] + E[i, 2] * F[2, j] + E[i, 3] * F[3, j]
+            )
 
 
 @kernel
-def _ladder(D: Array, integrates: bool, longest: float) -> Array:
-    """exp(M h) - I for h = longest, longest / 2, ..., down to where three terms of its series are exact."""
-    n, first, M = len(D) - 1, int(integrates), np.zeros((4, 5))
+def _ladder(D: Array, integrates: bool, longest: float, ladder: Array) -> int:
+    """exp(M h) - I for h = longest, longest / 2, ..., down to where three terms of its series are exact.
+
+    Returns how many there are. Leaving out the identity keeps the digits of slow poles.
+    """
+    n, first, M = len(D) - 1, 1 if integrates else 0, ladder[_LEVELS]
     tau, size = D[n] ** (1.0 / n) if n else 1.0, 1.0
-    for k in range(first + n):
-        M[k, k + 1 if k + 1 < first + n else 4] = 1 / tau
-    for k in range(n):
-        M[first + n - 1, first + k] = -D[k] / tau ** (k + 1)
-        size += D[k] / tau**k
-    count = max(int(np.log2(longest * size / tau)) + 18, 1)
-    h, ladder = longest / 2.0 ** (count - 1), np.zeros((count, 4, 5))
-    for i in range(4):
+    for i in range(len(M)):
         for j in range(5):
-            total = M[i, j]
-            for k in range(4):
-                total += h / 2 * M[i, k] * M[k, j]
-                for a in range(4):
-                    total += h * h / 6 * M[i, a] * M[a, k] * M[k, j]
-            ladder[count - 1, i, j] = h * total
+            M[i, j] = 1 / tau if i < first + n and j == (i + 1 if i + 1 < first + n else 4) else 0.0
+    for k in range(n):
+        share = D[k] / tau ** float(k)
+        M[first + n - 1, first + k], size = -share / tau, size + share
+    count, h = 1, longest
+    while h * size > tau * 2.0**-17 and count < _LEVELS:
+        count, h = count + 1, h / 2
+    _chained(h, M, h * h / 3, M, ladder[_LEVELS + 1])
+    _chained(h, M, h / 2, ladder[_LEVELS + 1], ladder[count - 1])
     for level in range(count - 1, 0, -1):
-        _doubled(ladder[level], ladder[level - 1])
-    return ladder
+        _chained(2.0, ladder[level], 1.0, ladder[level], ladder[level - 1])
+    return count
 
 
 @kernel
-def _advance(ladder: Array, share: float, x: Array, u: float) -> None:
+def _advance(ladder: Array, levels: int, share: float, x: Array, u: float) -> None:
     """Carry the state on for this share of the ladder's longest step, by its binary digits."""
     level = 0
-    while share > 0 and level < len(ladder):
-        last = level == len(ladder) - 1
+    while share > 0 and level < levels:
+        last = level == levels - 1
         if share >= 1 or last:
             E, weight, a, b, c, d = ladder[level], share if last else 1.0, x[0], x[1], x[2], x[3]
             for i in range(4):
@@ -65,10 +86,11 @@ def _advance(ladder: Array, share: float, x: Array, u: float) -> None:
 
 
 @kernel
-def respond(D: Array, integrates: bool, dead: float, u: Array, before: Array, edges: Array, out: Array) -> None:
-    """Fill the rows of `out` with the first states. Each experiment starts in balance with its input `before`."""
-    ladder, whole, b = _ladder(D, integrates, 1.0), int(dead), np.zeros(4)
-    _advance(ladder, 1 - (dead - whole), b, 1.0)
+def _even(
+    D: Array, integrates: bool, dead: float, u: Array, before: Array, edges: Array, out: Array, ladder: Array, b: Array
+) -> None:
+    levels, whole = _ladder(D, integrates, 1.0, ladder), int(dead)
+    _advance(ladder, levels, 1 - (dead - whole), b, 1.0)
     E, count = ladder[0], len(out)
     e00, e01, e02, e03, e10, e11, e12, e13 = E[0, 0], E[0, 1], E[0, 2], E[0, 3], E[1, 0], E[1, 1], E[1, 2], E[1, 3]
     e20, e21, e22, e23, e30, e31, e32, e33 = E[2, 0], E[2, 1], E[2, 2], E[2, 3], E[3, 0], E[3, 1], E[3, 2], E[3, 3]
@@ -97,14 +119,22 @@ def respond(D: Array, integrates: bool, dead: float, u: Array, before: Array, ed
 
 
 @kernel
-def respond_at(
-    D: Array, integrates: bool, dead: float, u: Array, before: Array, edges: Array, out: Array, times: Array
+def _uneven(
+    D: Array,
+    integrates: bool,
+    dead: float,
+    u: Array,
+    before: Array,
+    edges: Array,
+    out: Array,
+    ladder: Array,
+    x: Array,
+    times: Array,
 ) -> None:
-    """The same for rows at any rising `times`, with the input held from each to the next."""
-    longest, x = 1.0, np.zeros(4)
+    longest = 1.0
     for t in range(1, len(times)):
         longest = max(longest, times[t] - times[t - 1])
-    ladder = _ladder(D, integrates, longest)
+    levels = _ladder(D, integrates, longest, ladder)
     for experiment in range(len(edges) - 1):
         source, rest, held = edges[experiment], before[experiment], 0.0
         now = times[source]
@@ -113,10 +143,10 @@ def respond_at(
         for t in range(edges[experiment], edges[experiment + 1]):
             while source < t and times[source] + dead < times[t]:
                 if u[source] - rest + _TRACE != held:
-                    _advance(ladder, (times[source] + dead - now) / longest, x, held)
+                    _advance(ladder, levels, (times[source] + dead - now) / longest, x, held)
                     now, held = times[source] + dead, u[source] - rest + _TRACE
                 source += 1
-            _advance(ladder, (times[t] - now) / longest, x, held)
+            _advance(ladder, levels, (times[t] - now) / longest, x, held)
             now = times[t]
             for i in range(len(out)):
                 out[i, t] = x[i]

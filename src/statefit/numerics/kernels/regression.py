@@ -13,29 +13,29 @@ from statefit.numerics.kernels.compile import kernel, summing
 
 
 @kernel
-def noise_gains(ar: Array, ma: Array, read: Array, edges: Array, gains: Array) -> float:
+def noise_gains(ar: Array, ma: Array, read: Array, edges: Array, gains: Array, work: Array) -> float:
     """The Kalman filter of the noise, begun as long before each experiment as the record lasts.
 
     Returns the sum of the log variances. gains[t] is the gain, then one over the error's standard deviation; all
-    zero where there is no reading.
+    zero where there is no reading. `work` is room for four 3 by 3 matrices.
     """
     f0, f1, f2, k0, k1, k2 = -ar[0], -ar[1], -ar[2], ma[0] - ar[0], ma[1] - ar[1], ma[2] - ar[2]
-    log_det, product, P0, power = 0.0, 1.0, np.zeros((3, 3)), np.zeros((3, 3))
-    for i in range(3):
-        power[i, 0] = -ar[i]
-        for j in range(3):
+    log_det, product, P0, power, added, squared = 0.0, 1.0, work[0], work[1], work[2], work[3]
+    size, time = len(P0), 1
+    for i in range(size):
+        for j in range(size):
             P0[i, j] = (ma[i] - ar[i]) * (ma[j] - ar[j])
-    power[0, 1] = power[1, 2] = 1.0
-    for _ in range(int(np.log2(len(read))) + 1):  # each round doubles the time
-        added, squared = np.zeros((3, 3)), np.zeros((3, 3))
-        for i in range(3):
-            for j in range(3):
-                added[i, j] = P0[i, j]
-                for a in range(3):
+            power[i, j] = -ar[i] if j == 0 else 1.0 * (j == i + 1)
+    while time <= len(read):
+        for i in range(size):
+            for j in range(size):
+                added[i, j], squared[i, j] = P0[i, j], 0.0
+                for a in range(size):
                     squared[i, j] += power[i, a] * power[a, j]
-                    for b in range(3):
-                        added[i, j] += power[i, a] * P0[a, b] * power[j, b]
-        P0, power = added, squared
+                    added[i, j] += power[i, a] * (
+                        P0[a, 0] * power[j, 0] + P0[a, 1] * power[j, 1] + P0[a, 2] * power[j, 2]
+                    )
+        P0, power, added, squared, time = added, squared, P0, power, 2 * time
     for experiment in range(len(edges) - 1):
         p00, p01, p02, p11, p12, p22 = P0[0, 0], P0[0, 1], P0[0, 2], P0[1, 1], P0[1, 2], P0[2, 2]
         for t in range(edges[experiment], edges[experiment + 1]):
@@ -43,7 +43,7 @@ def noise_gains(ar: Array, ma: Array, read: Array, edges: Array, gains: Array) -
                 gains[t, 0], gains[t, 1], gains[t, 2], gains[t, 3] = k0, k1, k2, 1.0
                 continue
             h0, h1, h2 = f0 * p00 + p01, f1 * p00 + p02, f2 * p00
-            variance = max(p00, 0.0) + 1
+            variance = p00 + 1 if p00 > 0 else 1.0
             inverse = 1 / variance if read[t] else 0.0
             g0, g1, g2 = (h0 + k0) * inverse, (h1 + k1) * inverse, (h2 + k2) * inverse
             p00, p01, p02, p11, p12, p22 = (
@@ -96,7 +96,7 @@ def project(M: Array, done: int, basis: int, own: int, edges: Array, R: Array) -
     """
     for j in range(done, len(M)):
         size = _dot(M[j], M[j]) if j < basis else 0.0
-        for i in range(min(j + 1, basis)):
+        for i in range(j + 1 if j < basis else basis):
             for part in range(len(edges) - 1 if i < own else 1):
                 first, last = (edges[part], edges[part + 1]) if i < own else (0, M.shape[1])
                 a, b = M[i, first:last], M[j, first:last]

@@ -53,7 +53,7 @@ class Noise(NamedTuple):
         from statefit.numerics.kernels.regression import noise_gains
 
         (ar, ma), gains = self.polynomials(), np.empty((len(read), MOST + 1))
-        return ar, gains, noise_gains(ar, ma, read, edges, gains)
+        return ar, gains, noise_gains(ar, ma, read, edges, gains, np.empty((4, MOST, MOST)))
 
     def inverse(self, signal: Array) -> Array:
         """ar(q) / ma(q) times a signal that starts from rest."""

@@ -131,10 +131,9 @@ class OutputObjective:
     def respond(self, path: Path, dead: float, u: Array, before: Array, edges: Array, out: Array) -> Array:
         from statefit.numerics.kernels import lags
 
-        if self.uneven:
-            lags.respond_at(path.denominator, path.integrates, dead, u, before, edges, out, self.times)
-        else:
-            lags.respond(path.denominator, path.integrates, dead, u, before, edges, out)
+        lags.respond(
+            path.denominator, path.integrates, dead, u, before, edges, out, self.times if self.uneven else None
+        )
         return out
 
     def step(self, path: Path, time: float, out: Array) -> Array:

@@ -177,3 +177,13 @@ def test_an_input_with_no_effect_gets_a_band_that_holds_zero(rng):
         model = sf.fit(rng.standard_normal(600), steps(rng, 600, 20))
     assert "no-input-effect" in codes(model) and (abs(model.step(20)) <= 4 * model.step_std(20)).all()
     assert model.step_std(20).max() > 0
+
+
+@pytest.mark.parametrize("rows", [100_000, 400_000])
+def test_a_long_noisy_record_keeps_a_lag_that_its_block_means_hide(rows):
+    rng = np.random.default_rng(0)
+    u = rng.choice([-1.0, 1.0], rows // 2000).repeat(2000)
+    y = lfilter([0, 1 - np.exp(-1 / 300)], [1, -np.exp(-1 / 300)], np.r_[np.zeros(150), u[:-150]])
+    y = lfilter([1 - np.exp(-1 / 60)], [1, -np.exp(-1 / 60)], y) + 0.3 * rng.standard_normal(rows)
+    model = sf.fit(y, u)
+    assert model.path().time_constants == pytest.approx([300, 60], rel=0.15) and model.info.lack_of_fit < 2

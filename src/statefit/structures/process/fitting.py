@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from statefit.structures.candidate import Candidate
 from statefit.structures.process.building import model_of
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.found import Found, error_covariance
-from statefit.structures.process.readings import Readings
+from statefit.structures.process.readings import SEARCHED, Readings
 from statefit.structures.process.runs import Runs
 from statefit.structures.process.search.checking import pattern
-from statefit.structures.process.search.walk import Scored, Search
+from statefit.structures.process.search.walk import WALKED, Scored, Search
 from statefit.structures.process.search.wishes import Wishes
 from statefit.transforms.restore import scored
 
@@ -32,21 +33,14 @@ class ProcessSearch:
     """The searches of all outputs. `order` is that of all their paths together, if it was given."""
 
     def __init__(self, evidence: Evidence, readings: Readings, wishes: list[Wishes], order: int | None) -> None:
-        self.evidence, self.readings, self.order, few = evidence, readings, order, readings.for_search()
-        self._few = few
-        self._whole = self._rough = (
-            [Search(readings.objective(i), readings.scans, wish) for i, wish in enumerate(wishes)]
-            if few is readings
-            else []
-        )
-        if few is not readings:
-            coarse = (
-                replace(wish, dead={j: time / few.size for j, time in wish.dead.items()}, cycles=()) for wish in wishes
-            )
-            self._rough = [Search(few.objective(i), few.scans, wish) for i, wish in enumerate(coarse)]
-            for search, y in zip(self._rough, few.record.y.T, strict=True):
-                search.floor = (few.size > 1) * float(_BLURRED * np.nanstd(y)) ** 2
-            self._whole = [Search(readings.objective(i), readings.scans, wish) for i, wish in enumerate(wishes)]
+        self.evidence, self.readings, self.order = evidence, readings, order
+        # From all the rows to the fewest. The search starts on the last, and each before it polishes the answer.
+        self._levels, size = [(readings, _searches(readings, wishes, 1))], 1
+        for count in int(WALKED / 1.25), SEARCHED:
+            if (fewer := self._levels[-1][0].for_search(count)) is not self._levels[-1][0]:
+                size, plain = size * fewer.size, [replace(wish, cycles=()) for wish in wishes]
+                self._levels.append((fewer, _searches(fewer, plain, size)))
+        (_, self._whole), (self._few, self._rough) = self._levels[0], self._levels[-1]
 
     def _best(self, disturbed: bool, gives_up: bool = False) -> list[Scored]:
         """Each output's best explanation, or nothing if one has none."""
@@ -57,11 +51,9 @@ class ProcessSearch:
                 return []
         if self.order and len(best) > 1:
             best = _sharing(self.order, self._rough, disturbed)
-        if self._rough is not self._whole:
-            best = [
-                search.polish(one.plant.stretched(self._few.size, self._few.clock), disturbed)
-                for search, one in zip(self._whole, best, strict=False)
-            ]
+        for (fewer, _), (_, searches) in pairwise(reversed(self._levels)):
+            plants = (one.plant.stretched(fewer.size, fewer.clock) for one in best)
+            best = [search.polish(plant, disturbed) for search, plant in zip(searches, plants, strict=False)]
         return best if all(not one.breaches and one.score < np.inf for one in best) else []
 
     def _orders(self, best: list[Scored]) -> tuple[OrderRow, ...]:
@@ -90,6 +82,7 @@ class ProcessSearch:
         if not (best := self._best(True, gives_up)):
             return []
         found, score = self._found(best), sum(one.score for one in best)
+        score -= sum(search.surcharge(one.errors) for search, one in zip(self._whole, found, strict=True))
         if (m := len(found)) > 1:  # errors that are correlated between outputs count once
             S = error_covariance([one.errors for one in found])
             shared = np.linalg.slogdet(S)[1] - np.log(S.diagonal()).sum()
@@ -125,6 +118,17 @@ class ProcessSearch:
         coloured = self._found([search.fitted(search.moves.coloured(one.errors), 10) for one, search in pairs])
         makers = (_Maker(self.evidence, self.readings, found, acting, found is plain) for found in (plain, coloured))
         return [maker.candidate(maker.best, 0.0) for maker in makers]
+
+
+def _searches(readings: Readings, wishes: list[Wishes], size: int) -> list[Search]:
+    """One for each output, of rows that each stand for `size` of the record's."""
+    searches = []
+    for i, wish in enumerate(wishes):
+        dead = {j: time / size for j, time in wish.dead.items()}
+        searches.append(Search(readings.objective(i), readings.scans, replace(wish, dead=dead)))
+        if size > 1:
+            searches[-1].floor = float(_BLURRED * np.nanstd(readings.record.y[:, i])) ** 2
+    return searches
 
 
 def _sharing(order: int, searches: list[Search], disturbed: bool) -> list[Scored]:

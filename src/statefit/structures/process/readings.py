@@ -77,12 +77,12 @@ class Readings:
     def scans(self) -> list[Scan]:
         return [Scan(j, np.ascontiguousarray(u), self.record.edges) for j, u in enumerate(self.record.u.T)]
 
-    def for_search(self) -> Readings:
-        """About SEARCHED rows at most: block means as far as the inputs are slow enough, then an excerpt."""
+    def for_search(self, count: int) -> Readings:
+        """About `count` rows at most: block means as far as the inputs are slow enough, then an excerpt."""
         record, rows = self.record, np.arange(len(self.record))
-        if len(record) <= 1.25 * SEARCHED:
+        if len(record) <= 1.25 * count:
             return self
-        size = min(block_size(u, -(-len(record) // SEARCHED)) for u in record.u.T)
+        size = min(block_size(u, -(-len(record) // count)) for u in record.u.T)
         if size > 1:
             parts = [_in_blocks(record.z[start:stop], record.inputs, size) for start, stop in pairwise(record.edges)]
             rows = np.concatenate(
@@ -92,8 +92,8 @@ class Readings:
                 ]
             )
             record = Record(np.vstack(parts), record.inputs, np.cumsum([0, *map(len, parts)]))
-        first = record.liveliest(SEARCHED) if len(record) > 1.25 * SEARCHED else 0
-        part = record.keep(np.arange(len(record)) >= first).head(int(1.25 * SEARCHED))
+        first = record.liveliest(count) if len(record) > 1.25 * count else 0
+        part = record.keep(np.arange(len(record)) >= first).head(int(1.25 * count))
         return Readings(part, rows[first : first + len(part)], size=size)
 
 

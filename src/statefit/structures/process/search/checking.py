@@ -65,5 +65,5 @@ def pattern(objective: OutputObjective, errors: OutputErrors, at_once: bool) -> 
     gram = M @ M.T
     R, freedom = cholesky(gram, 1e-9), sum(map(len, tried))
     useful = R.diagonal()[-freedom - 1 : -1] ** 2 > 1e-7 * gram.diagonal()[-freedom - 1 : -1]
-    explained = np.square(R[-freedom - 1 : -1, -1]).sum() / (errors.variance * M.shape[1] / count)
+    explained = np.square(R[-freedom - 1 : -1, -1]).sum() / errors.variance
     return Pattern(float(explained), max(int(useful.sum()), 1), min(errors.count, M.shape[1]))

@@ -27,7 +27,7 @@ from statefit.structures.process.search.wishes import Wishes
 _ROUNDS = 20
 _FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each path is a smaller part of the score
 _SLIVER = 0.15  # of a sample
-_WALKED = 50_000  # rows: on more, the paths keep the form that the search of fewer found
+WALKED = 50_000  # rows: on more, the paths keep the form that was found in so many block means
 _ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
 _LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
 _PLAINLY = math.log(2)  # where a start in motion could steal the response, it must halve that variance
@@ -53,7 +53,8 @@ class Search:
     def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
         self.objective, self.wishes, self.moves = objective, wishes, Moves(objective, scans, wishes)
         self.limits = Limits(objective.span, wishes.dead)
-        self.price = max(math.log(objective.readings + 8), _LEAST_GAIN * objective.readings)
+        self._schwarz = math.log(objective.readings + 8)
+        self.price = max(self._schwarz, _LEAST_GAIN * objective.readings)
         self.seen: dict[Any, Scored] = {}
         self.caution, self.floor, self.seeks_cycles = 1, 0.0, True
 
@@ -146,11 +147,9 @@ class Search:
         if not disturbed or rough.disturbances > 2:
             return best
         best = (
-            self._with_cycles(best)
-            if self.wishes.cycles or (rough.waves and len(self.objective.y) <= _WALKED)
-            else best
+            self._with_cycles(best) if self.wishes.cycles or (rough.waves and len(self.objective.y) <= WALKED) else best
         )
-        if len(self.objective.y) <= _WALKED and rough.disturbances < 2 and not best.plant.cycles:
+        if len(self.objective.y) <= WALKED and rough.disturbances < 2 and not best.plant.cycles:
             return self._finished(self._walk(best, True, far=False))
         for _ in range(MOST_TONES + MOST_STEPS):
             errors = self.objective.errors(best.plant)
@@ -161,7 +160,11 @@ class Search:
             best = self.fitted(found.plant, 6)
         return self._finished(best)
 
-    def charge(self, errors: OutputErrors) -> float:
+    def surcharge(self, errors: OutputErrors) -> float:
+        """What the search of a long record charges above Schwarz's criterion, by which other structures are scored."""
+        return self.charge(errors, self.price) - self.charge(errors, self._schwarz)
+
+    def charge(self, errors: OutputErrors, price: float) -> float:
         """A price for each parameter, and again for a start in motion and for each tone or step searched for.
 
         What plants seldom have costs more, by `caution`.
@@ -174,7 +177,7 @@ class Search:
             path.integrates for path in plant.paths
         )  # where a long lag does as well, the plant is stable
         steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
-        return (count + self.caution * rare / 3) * self.price + _PLAINLY * errors.count * steals
+        return (count + self.caution * rare / 3) * price + _PLAINLY * errors.count * steals
 
     def fitted(self, plant: Explanation, iterations: int, only: int | None = None, tolerance: float = 0.1) -> Scored:
         """With several inputs, `only` holds all paths still but that input's."""
@@ -187,7 +190,7 @@ class Search:
         room = errors.count - 2 * (errors.rows.count + errors.rows.own * (len(self.objective.lengths) - 1))
         score = np.inf
         if room > 0 and errors.cost < np.inf:
-            score = errors.cost + self.objective.blind_cost(errors) + self.charge(errors)
+            score = errors.cost + self.objective.blind_cost(errors) + self.charge(errors, self.price)
             score += errors.count * math.log1p(self.floor / errors.variance)
         found, form = Scored(self.wishes.breaches(errors.plant), score, errors.plant), errors.plant.form
         self.seen[form] = min(found, self.seen.get(form, found), key=_rank)

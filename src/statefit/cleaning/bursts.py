@@ -9,10 +9,11 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.cleaning.spikes import quantile
 from statefit.data.record import Record
 from statefit.numerics.linalg import cholesky, solve_upper
 from statefit.summary.arx import Arx
-from statefit.summary.whitening import Whitening, whitening_of
+from statefit.summary.whitening import Residuals, Whitening, whitening_of
 from statefit.summary.windows import Windows, summarise
 
 LONGEST = 50  # rows
@@ -20,39 +21,58 @@ _WILD = 64.0  # the squared size of an error, over the usual one, at which a run
 
 
 def bursts(filled: Record, whitening: Whitening) -> Array:
-    """A mask of the readings in such runs, and of plain lone ones, under a regression that has not seen them."""
-    found, errors = np.zeros(filled.y.shape, bool), whitening.errors(filled)[0]
-    sizes, lags, m = np.square(errors).sum(axis=1), whitening.lags, filled.outputs
-    usual = _usual(sizes, m)
+    """The cells of the readings in such runs, and of plain lone ones, under a regression that has not seen them."""
+    residuals, lags, (p, d) = Residuals(whitening, filled), whitening.lags, (filled.inputs, filled.z.shape[1])
+    usual = _usual(sizes := residuals.sizes(), filled.outputs)
     wild = np.flatnonzero(sizes > _WILD * usual)
-    found[wild + lags] = _lone(filled.y, wild + lags)
-    onsets = wild[np.diff(wild, prepend=-len(sizes)) > lags]
-
-    # The gain from freeing the first k rows of a run follows for all k from one Cholesky factor.
-    blocks = np.zeros((LONGEST + lags + 1, m, m))
-    blocks[: lags + 1] = whitening.overlaps()[-1, :, -m:, -m:]
-    apart = np.arange(LONGEST) - np.arange(LONGEST)[:, None]
-    R = cholesky(blocks[np.maximum(apart, -1)].transpose(0, 2, 1, 3).reshape(LONGEST * m, -1))
-    pulls = np.pad(whitening.pulls(errors)[lags:, -m:], ((0, LONGEST), (0, 0)))
-    pulls = pulls[onsets[:, None] + np.arange(LONGEST)].reshape(len(onsets), LONGEST * m)
-    gains = np.square(solve_upper(R, pulls.T, transposed=True)).T.reshape(-1, LONGEST, m).sum(axis=2)
-    reached = np.pad(sizes, (0, LONGEST + lags))[onsets[:, None] + np.arange(LONGEST + lags)].cumsum(axis=1)
-    total = reached[:, lags:]
-    left = total - gains.cumsum(axis=1)
-    explained = left < 0.02 * total + 2 * usual * (np.arange(LONGEST) + lags)
-    for onset, last, gain, whole in zip(onsets, explained.argmax(axis=1), gains, total, strict=True):
-        start, stop = onset + lags, onset + lags + last + 1
-        if last > 0 and gain[last] > max(0.1 * whole[last], _WILD * usual / 2):
-            found[start:stop] |= _abrupt(filled.y, start, stop)
-    return found
+    rows, outputs = _lone(filled, wild + lags)
+    found, onsets = [rows * d + p + outputs], wild[np.diff(wild, prepend=-len(sizes)) > lags]
+    # Most end with their first row, and that is quickly seen.
+    onsets = onsets[~_freed(residuals, sizes, usual, onsets, 1)[0][:, 0]]
+    explained, gains = _freed(residuals, sizes, usual, onsets, LONGEST)
+    last = explained.argmax(axis=1)
+    ends = (last > 0) & gains[np.arange(len(last)), last]
+    for start, stop in zip(onsets[ends] + lags, (onsets + last)[ends] + lags + 1, strict=True):
+        if _abrupt(filled.y, start, stop):
+            found.append((np.arange(start, stop)[:, None] * d + np.arange(p, d)).ravel())
+    return np.concatenate(found)
 
 
-def _lone(y: Array, rows: Array) -> Array:
-    """Which readings of these rows the eye would pick out. They need no model, so no other spike can hide them."""
-    near = y[np.clip(rows, 5, len(y) - 6)[:, None] + np.arange(-5, 6)]
-    step = np.median(abs(np.diff(near, axis=1)), axis=1)
-    rise, fall = y[rows] - y[rows - 1], y[rows] - y[np.where(rows + 1 < len(y), rows + 1, rows - 2)]
-    return (np.minimum(abs(rise), abs(fall)) > 8 * step + abs(rise - fall)) & (rise * fall > 0)
+def _freed(residuals: Residuals, sizes: Array, usual: float, onsets: Array, count: int) -> tuple[Array, Array]:
+    """For each onset and each k < `count`: whether freeing k + 1 rows explains the errors, and the last gains much.
+
+    The gains follow for all k from one Cholesky factor.
+    """
+    lags, filled = residuals.whitening.lags, residuals.record
+    m, d = filled.outputs, filled.z.shape[1]
+    blocks = np.zeros((count + lags + 1, m, m))
+    blocks[: lags + 1] = residuals.whitening.overlaps[-1, :, -m:, -m:]
+    apart = np.arange(count) - np.arange(count)[:, None]
+    R = cholesky(blocks[np.maximum(apart, -1)].transpose(0, 2, 1, 3).reshape(count * m, -1))
+    rows = onsets[:, None, None] + lags + np.arange(count)[:, None]
+    cells = np.minimum(rows, len(filled) - 1) * d + np.arange(d - m, d)
+    pulls = (residuals.pulls_at(cells.ravel()).reshape(cells.shape) * (rows < len(filled))).reshape(-1, count * m)
+    gains = np.square(solve_upper(R, pulls.T, transposed=True)).T.reshape(-1, count, m) @ np.ones(m)
+    windows = onsets[:, None] + np.arange(count + lags)
+    total = (sizes.take(windows, mode="clip") * (windows < len(sizes))).cumsum(axis=1)[:, lags:]
+    explained = total - gains.cumsum(axis=1) < 0.02 * total + 2 * usual * (np.arange(count) + lags)
+    return explained, gains > np.maximum(0.1 * total, _WILD * usual / 2)
+
+
+def _lone(filled: Record, rows: Array) -> tuple[Array, Array]:
+    """(rows, outputs) of the readings in these rows that the eye would pick out.
+
+    They need no model, so no other spike can hide them.
+    """
+    z, p = filled.z, filled.inputs
+    here = z.take(rows, axis=0)
+    rise, fall = (here - z.take(at, axis=0) for at in (rows - 1, np.where(rows + 1 < len(z), rows + 1, rows - 2)))
+    height = (np.minimum(abs(rise), abs(fall)) - abs(rise - fall)) * (rise * fall > 0)
+    at, outputs = np.nonzero(height[:, p:] > 0)
+    near = np.clip(rows[at], 5, len(z) - 6)[:, None] + np.arange(-5, 6)
+    steps = np.sort(abs(np.diff(z.take(near * z.shape[1] + p + outputs[:, None], mode="clip"))))
+    plain = height[at, p + outputs] > 8 * (steps[:, 4] + steps[:, 5]) / 2
+    return rows[at[plain]], outputs[plain]
 
 
 def _abrupt(y: Array, start: int, stop: int) -> bool:
@@ -65,7 +85,7 @@ def _abrupt(y: Array, start: int, stop: int) -> bool:
 
 def _usual(sizes: Array, outputs: int) -> float:
     """About the mean of squared sizes, were there no wild ones."""
-    return float(np.median(sizes[:: 1 + len(sizes) // 20_000])) / min(0.45 * outputs, 1)
+    return float(quantile(sizes[:: 1 + len(sizes) // 20_000], 0.5)) / min(0.45 * outputs, 1)
 
 
 def without_wild_errors(filled: Record, skipped: Array, lags: int, feedthrough: bool) -> Windows | None:
@@ -75,13 +95,12 @@ def without_wild_errors(filled: Record, skipped: Array, lags: int, feedthrough: 
     """
     found, before = None, np.count_nonzero(skipped)
     for _ in range(5):
-        windows = summarise(filled.with_samples(np.where(skipped[:, None], np.nan, filled.z)), lags)
+        windows = summarise(filled, lags, skipped)
         if windows.count < max(5 * len(windows.R), 0.2 * len(filled)) or Arx(windows, True).exact:
             break
         found = windows if (wild := np.count_nonzero(skipped) - before) else None
         whitening = whitening_of(windows, feedthrough)
-        errors = whitening.errors(filled)[0]
-        sizes = np.pad(np.square(errors).sum(axis=1), (whitening.lags, 0))
+        sizes = np.concatenate([np.zeros(whitening.lags), Residuals(whitening, filled).sizes()])
         fresh = (sizes > _WILD * _usual(sizes, filled.outputs)) & (
             np.convolve(skipped, np.ones(lags + 1))[: len(sizes)] == 0
         )

@@ -11,10 +11,11 @@ from itertools import pairwise
 
 import numpy as np
 import scipy.linalg as sla
+from scipy.special import ndtri
 
 from statefit.basics.arrays import Array
 from statefit.data.record import Record
-from statefit.summary.whitening import Whitening, correlate
+from statefit.summary.whitening import Residuals, correlate
 
 _BAND = 2**24  # entries of the banded system that are held at once
 
@@ -25,11 +26,11 @@ def interpolated(record: Record) -> Record:
         return record
     z = record.z.copy()
     for start, stop in pairwise(record.edges):
-        gaps = np.isnan(z[start:stop])
-        for channel in np.flatnonzero(gaps.any(axis=0)):
-            column, lost = z[start:stop, channel], gaps[:, channel]
-            known = np.flatnonzero(~lost)
-            column[lost] = np.interp(np.flatnonzero(lost), known, column[known]) if len(known) else 0
+        for column in z[start:stop].T:
+            if (lost := np.isnan(column)).any():
+                beside = np.flatnonzero(lost[1:] != lost[:-1])
+                known, rows = beside + lost[beside], np.flatnonzero(lost)
+                column[rows] = np.interp(rows, known, column[known]) if len(known) else 0
     return record.with_samples(z)
 
 
@@ -55,23 +56,28 @@ def informed(filled: Record, unknown: Array, lags: int) -> Record:
     return filled.with_samples(z)
 
 
-def conditional(
-    filled: Record, unknown: Array, whitening: Whitening, draws: Array, anchor: Array
-) -> tuple[Array, Array]:
-    """The most likely change to the cells of the mask `unknown`, and a random deviation from it.
+def _draws(cells: Array) -> Array:
+    """A standard normal number for each cell, the same in every turn. The hash is SplitMix64's."""
+    bits = (cells.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return ndtri(((bits >> np.uint64(32)) + 0.5) / 2**32)
 
-    `draws` holds standard normal numbers, shaped as the record. The errors' sum of squares is quadratic in the
-    unknown cells, with a banded matrix. The first rows of an experiment are in no error of their own, so they are
-    also tied to their present values, with the precision `anchor` per channel.
+
+def conditional(residuals: Residuals, unknown: Array, anchor: Array) -> tuple[Array, Array]:
+    """The most likely readings in the sorted cells `unknown`, and a random deviation from them.
+
+    The errors' sum of squares is quadratic in those cells, with a banded matrix. The first rows of an experiment are
+    in no error of their own, so they are also tied to their present values, with the precision `anchor` per channel.
     """
-    rows, channels = np.nonzero(unknown)
-    lags, overlaps = whitening.lags, whitening.overlaps()
-    pulls = whitening.pulls(whitening.errors(filled)[0])[rows, channels]
+    filled, lags, overlaps = residuals.record, residuals.whitening.lags, residuals.whitening.overlaps
+    (rows, channels), pulls = np.divmod(unknown, filled.z.shape[1]), residuals.pulls_at(unknown)
     experiment = np.searchsorted(filled.edges, rows, side="right") - 1
     # A row stands at places `low` to `high` of the windows that hold it.
     high = np.minimum(rows - filled.edges[experiment], lags)
     low = np.maximum(rows + lags + 1 - filled.edges[experiment + 1], 0)
     reach = np.searchsorted(rows, np.minimum(rows + lags, filled.edges[experiment + 1] - 1), side="right")
+    d, upto, since = filled.z.shape[1], (high + 1) * overlaps[0].size, np.minimum(low, high + 1) * overlaps[0].size
     bandwidth = int((reach - np.arange(len(rows))).max())
     change, deviation = np.zeros((2, len(rows)))
     step = max(_BAND // bandwidth, 4 * bandwidth)
@@ -79,17 +85,17 @@ def conditional(
         # Neighbours on each side are solved for as well, so that the cut does not show.
         cells = np.arange(max(first - bandwidth, 0), min(first + step + bandwidth, len(rows)))
         band = np.zeros((min(bandwidth, len(cells)), len(cells)))
+        a = cells
         for offset, diagonal in enumerate(band):
-            a = cells[: len(cells) - offset]
-            a = a[a + offset < reach[a]]
-            pair = rows[a + offset] - rows[a], channels[a], channels[a + offset]
-            diagonal[a - cells[0]] = overlaps[high[a] + 1, *pair] - overlaps[np.minimum(low[a], high[a] + 1), *pair]
+            a = a[a + offset < np.minimum(reach[a], cells[-1] + 1)]
+            pair = ((rows[a + offset] - rows[a]) * d + channels[a]) * d + channels[a + offset]
+            diagonal[a - cells[0]] = overlaps.take(upto[a] + pair) - overlaps.take(since[a] + pair)
         early = high[cells] < lags
         own = overlaps[-1, 0].diagonal()[channels[cells]]
         band[0] = band[0] * (1 + 1e-12) + early * anchor[channels[cells]] + 1e-12 * own + 1e-14
         lower = sla.cholesky_banded(band, lower=True, check_finite=False)
         half = sla.lapack.dtbtrs(lower, -pulls[cells, None], uplo="L")[0]
-        noise = draws[rows[cells], channels[cells]] * ~early
+        noise = _draws(unknown[cells]) * ~early
         both = sla.lapack.dtbtrs(lower, np.column_stack([half, noise]), uplo="L", trans="T")[0]
         change[first : first + step], deviation[first : first + step] = both[first - cells[0] :][:step].T
-    return change, deviation
+    return filled.z.take(unknown) + change, deviation

@@ -1,77 +1,174 @@
-"""Finding a record's spikes, and stand-ins for them and for its gaps, by turns with the long regression."""
+"""Finding a record's spikes, and stand-ins for them and for its gaps, by turns with the long regression.
+
+On a long record the turns are taken on a pilot, a few stretches from all over it. The pilot's regression then
+mends all the rows, and stands if the summary of those bears it out.
+"""
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from statefit.basics.arrays import Array, any_in_row
+from statefit.basics.arrays import Array
 from statefit.cleaning import screening, spikes
 from statefit.cleaning.bursts import bursts, without_wild_errors
 from statefit.cleaning.control_law import LIKELY, control_share
 from statefit.cleaning.imputation import conditional, informed, interpolated
 from statefit.data.record import Record
-from statefit.numerics.linalg import log_det
+from statefit.numerics.linalg import log_det, triangle
 from statefit.summary.arx import Arx, has_feedback
-from statefit.summary.whitening import Whitening, joint_whitening_of, whitening_of
+from statefit.summary.whitening import Residuals, Whitening, joint_whitening_of, whitening_of
 from statefit.summary.windows import Windows, summarise
+
+_STRETCHES = 8  # of a pilot
+_PILOT = 50  # its rows for each entry of a window: its regression then adds 2% to the errors' variance,
+_FAIR = 0.08  # and one that adds more than this has not seen what the record holds
+_SETTLED = 0.01  # the change in a turn, of the errors' level and of the set of spikes, that counts as none
+
+
+def pilot_of(record: Record, lags: int) -> Record | None:
+    """Stretches from all over the record, as experiments of their own. None unless they are a small part of it."""
+    length = max(_PILOT * (lags + 1) * record.z.shape[1], 4000) // _STRETCHES
+    if len(record) < 4 * _STRETCHES * length:
+        return None
+    rows = (np.linspace(0, len(record) - length, _STRETCHES).astype(int)[:, None] + np.arange(length)).ravel()
+    inner = np.searchsorted(rows, record.edges)
+    pilot = Record(record.z.take(rows, axis=0), record.inputs, np.union1d(inner, length * np.arange(_STRETCHES)))
+    return pilot if 2 * np.maximum(np.diff(pilot.edges) - lags, 0).sum() > len(pilot) else None
+
+
+def mended(record: Record, lags: int, feedthrough: bool | None, pilot: Record | None) -> Mending:
+    if pilot is not None:
+        first = Mending(pilot, lags, feedthrough)
+        first.settle()
+        if not first.guessed and (mending := Mending(record, lags, feedthrough)).follow(first):
+            return mending
+    mending = Mending(record, lags, feedthrough)
+    mending.settle()
+    mending.review()
+    return mending
 
 
 class Mending:
-    """filled: the record with stand-ins. bad: a mask of the outputs' spikes.
+    """filled: the record with stand-ins. lost, bad: masks of its cells, flat, for the gaps and the outputs' spikes.
 
     guessed: no run of rows was whole enough to learn from, as with a slow sensor. The stand-ins then say as much
         about the first guess as about the plant.
+    residuals: the errors of `filled` under the latest regression.
     """
 
+    residuals: Residuals
+
     def __init__(self, record: Record, lags: int, feedthrough: bool | None) -> None:
-        self.record, self.lags, self.lost = record, lags, np.isnan(record.z)
-        self.sure = np.zeros(record.y.shape, bool)
-        self.sure[spikes.wild_at_the_start(record, lags)] = True
+        self.record, self.lags, self.feedthrough = record, lags, feedthrough
+        self.short, self.width = min(lags, max(3, 8 // record.outputs)), record.z.shape[1]
+        self.lost, self.sure = np.isnan(record.z).ravel(), np.zeros(record.z.size, bool)
+        rows, outputs = spikes.wild_at_the_start(record, lags)
+        self.sure[rows * self.width + record.inputs + outputs] = True
         self.bad, self.hunting, self.guessed = self.sure.copy(), False, False
         self.scores: spikes.Scores | None = None
-        self.filled = interpolated(record.with_samples(np.where(self.unknown, np.nan, record.z)))
-        self.draws = np.random.default_rng(0).standard_normal(record.z.shape, np.float32)
-        # A straight line may be off by a step or so. Once a short regression has had its say, much less.
-        self.anchor = 1 / (np.square(np.diff(self.filled.z[:: 1 + len(record) // 50_000], axis=0)).mean(axis=0) + 1)
-        # A controller's answer gives away the reading that it answers to, until the setpoint moves. With that input
-        # among the regressors, each such move would look like a spike.
-        short = summarise(self.filled.head(50_000), min(lags, 8))
-        self.through = bool(feedthrough) or not (has_feedback(short) or control_share(self.filled, short) > LIKELY)
-        self.step, self.intermittent = spikes.resolution(record.y), screening.event_sizes(record.y) > 0
+        self.filled = interpolated(self.gapped() if len(rows) else record)
+        if self.filled is record:
+            self.filled = record.with_samples(record.z.copy())
+        self.inputs_too = bool((np.flatnonzero(self.lost) % self.width < record.inputs).any())
+        self.intermittent = screening.event_sizes(record.y) > 0
+
+    @cached_property
+    def anchor(self) -> Array:
+        """A straight line may be off by a step or so. Once a short regression has had its say, much less."""
+        return 1 / (np.square(np.diff(self.filled.z[:: 1 + len(self.record) // 50_000], axis=0)).mean(axis=0) + 1)
+
+    @cached_property
+    def through(self) -> bool:
+        """Whether the inputs of the same row are regressors.
+
+        A controller's answer gives away the reading that it answers to, until the setpoint moves. With that input
+        among the regressors, each such move would look like a spike.
+        """
+        if self.feedthrough:
+            return True
+        short = summarise(self.filled.head(50_000), min(self.lags, 8))
+        return not (has_feedback(short) or control_share(self.filled, short) > LIKELY)
+
+    @cached_property
+    def step(self) -> Array:
+        return spikes.resolution(self.record.y)
+
+    @cached_property
+    def windows(self) -> Windows:
+        """The summary, once the stand-ins are final."""
+        return summarise(self.filled, self.lags)
 
     @property
     def unknown(self) -> Array:
-        unknown = self.lost.copy()
-        unknown[:, self.record.inputs :] |= self.bad
-        return unknown
+        """The cells with stand-ins."""
+        return np.flatnonzero(self.lost | self.bad)
 
-    def run(self) -> None:
+    def _unknown_rows(self) -> Array:
+        rows = np.zeros(len(self.record), bool)
+        rows[self.unknown // self.width] = True
+        return rows
+
+    def gapped(self) -> Record:
+        """The record with its spikes as missing readings."""
+        z = self.record.z.copy()
+        z.reshape(-1)[self.bad] = np.nan
+        return self.record.with_samples(z)
+
+    def settle(self) -> None:
         self.guessed = not self._on_whole_windows() and bool(self.lost.any())
         if self.guessed:
-            self.filled = informed(self.filled, self.unknown, self.lags)
+            self.filled = informed(self.filled, (self.lost | self.bad).reshape(-1, self.width), self.lags)
         self._on_all_windows()
-        self._review()
+
+    def follow(self, pilot: Mending) -> bool:
+        """Mend under a pilot's regression. False if that turns out not to suit the record."""
+        self.through, self.anchor, self.hunting = pilot.through, pilot.anchor, pilot.hunting
+        windows = pilot.windows
+        if Arx(windows, True).exact:
+            return False
+        self._bursts(windows.shortened(self.short))
+        self._adopt(windows)
+        for _ in range(8):
+            was = self.bad.copy()
+            self._hunt()
+            if self._settled(was):
+                break
+        self.review()
+        return _suits(self.residuals.whitening, windows, self.windows, self.through)
+
+    def _bursts(self, calm: Windows) -> None:
+        cells = bursts(self.filled, whitening_of(calm, self.through))
+        cells = cells[~self.lost[cells] & ~self.intermittent[cells % self.width - self.record.inputs]]
+        self.bad[cells] = True
+        self.hunting |= bool(len(cells))
+
+    def _settled(self, was: Array) -> bool:
+        return bool(np.count_nonzero(self.bad != was) <= _SETTLED * np.count_nonzero(self.bad))
 
     def _on_whole_windows(self) -> bool:
         """The first turns, on short windows that hold no stand-in. False if there are too few of those.
 
         Poor stand-ins teach the regression their own errors, and it is slow to unlearn them.
         """
-        level, short = np.inf, min(self.lags, max(3, 8 // self.record.outputs))
-        if calm := without_wild_errors(self.filled, any_in_row(self.unknown), short, self.through):
-            self.bad |= (
-                bursts(self.filled, whitening_of(calm, self.through)) & ~np.isnan(self.record.y) & ~self.intermittent
-            )
+        level = np.inf
+        if calm := without_wild_errors(self.filled, self._unknown_rows(), self.short, self.through):
+            self._bursts(calm)
             self.hunting = True
+            self._adopt(calm)
             for _ in range(2):  # one spike can hide its neighbour
-                self._turn(calm, may_hunt=True)
+                self._hunt()
         for _ in range(10):
-            gapped = self.record.with_samples(np.where(self.unknown, np.nan, self.record.z))
-            windows = summarise(gapped, short)
-            if windows.count < max(3 * len(windows.R), 0.05 * len(gapped)):
+            windows = summarise(self.filled, self.short, self._unknown_rows())
+            if windows.count < max(3 * len(windows.R), 0.05 * len(self.record)):
                 break
             before, level = level, _level(windows)
-            if before - level < 0.3 or not self._turn(windows, may_hunt=True):
+            if before - level < 0.3:
+                break
+            self._adopt(windows)
+            self._hunt()
+            if not len(self.unknown):
                 break
         return level < np.inf
 
@@ -82,53 +179,79 @@ class Mending:
             warm = turn > 1 or not self.guessed  # the first guess's own errors are not spikes
             if warm:
                 self.anchor = np.maximum(self.anchor, 0.05)
-            windows, was = summarise(self.filled, self.lags), self.bad
+            windows, was = summarise(self.filled, self.lags), self.bad.copy()
             before, level = level, _level(windows)
-            if not self._turn(windows, may_hunt=warm):
-                return
-            if warm and abs(before - level) < 0.01 and np.count_nonzero(self.bad != was) <= 0.01 * self.bad.sum():
+            self._adopt(windows)
+            if warm:
+                self._hunt()
+            if not len(self.unknown) or (warm and abs(before - level) < _SETTLED and self._settled(was)):
                 return
 
-    def _review(self) -> None:
+    def review(self) -> None:
         """Put back the readings that are not spikes after all. Each may clear its neighbours in turn."""
         for _ in range(4):
-            if not (self.scores and (doubted := self.bad & ~self.sure).any()):
+            if not (self.scores and len(doubted := np.flatnonzero(self.bad & ~self.sure))):
                 return
-            misses = (self.record.y - self.filled.y)[doubted]
-            self.bad[doubted] = kept = self.scores.convicted(doubted, misses, self.filled)
-            np.copyto(self.filled.y, self.record.y, where=doubted & ~self.bad)
+            kept = self.scores.convicted(doubted, self.record.z.take(doubted) - self.filled.z.take(doubted))
+            self._put_back(doubted[~kept])
             if kept.mean() > 0.97:
                 return
 
-    def _turn(self, windows: Windows, may_hunt: bool) -> bool:
-        """Look for spikes and renew the stand-ins under this summary's regression. False if there is none to renew."""
-        record, filled, p = self.record, self.filled, self.record.inputs
+    def _adopt(self, windows: Windows) -> None:
+        """Renew the stand-ins under this summary's regression."""
         whitening = whitening_of(windows, self.through)
-        arx, absent = Arx(windows.shortened(whitening.lags), True), self.lost[:, p:]
-        inputs_too = bool(self.lost[:, :p].any())
-        filling = joint_whitening_of(windows) if inputs_too else whitening
-        if self.unknown.any():
-            self._renew(filling, 1.0)
-        if may_hunt and not self.hunting and not arx.exact:
-            self.hunting = spikes.unruly(spikes.squared_sizes(whitening, filled), record.outputs)
-        if self.hunting:
-            scores = self.scores = spikes.Scores(whitening, filled, np.maximum(self.step, 10 * arx.resolution))
-            self.bad = self.bad | (scores.suspects(any_in_row(self.bad | absent)) & ~absent)
-            if self.bad.any():
-                self._renew(filling, 0.0)
-                doubted, self.bad = self.bad & ~self.sure, self.sure.copy()
-                self.bad[doubted] = scores.confirmed(doubted, (record.y - filled.y)[doubted])
-                np.copyto(filled.y, record.y, where=doubted & ~self.bad)
-            if self.unknown.any():
-                self._renew(filling, min(1.0, scores.typical.mean()))
-        return bool(self.unknown.any())
+        self.residuals, self._arx = Residuals(whitening, self.filled), Arx(windows.shortened(whitening.lags), True)
+        self._joint = Residuals(joint_whitening_of(windows), self.filled) if self.inputs_too else None
+        self._renew(1.0)
 
-    def _renew(self, whitening: Whitening, noise: float) -> None:
+    def _hunt(self) -> None:
+        """Look for spikes, and give them stand-ins."""
+        record, residuals = self.record, self.residuals
+        if not self.hunting and not self._arx.exact:
+            self.hunting = spikes.unruly(residuals.sizes()[residuals.whole], record.outputs)
+        if not self.hunting:
+            return
+        scores = self.scores = spikes.Scores(residuals, np.maximum(self.step, 10 * self._arx.resolution))
         unknown = self.unknown
-        change, deviation = conditional(self.filled, unknown, whitening, self.draws, self.anchor)
-        self.filled.z[unknown] += change + noise * deviation
+        suspects = scores.suspects(unknown[unknown % self.width >= record.inputs] // self.width)
+        self.bad[suspects[~self.lost[suspects]]] = True
+        if not len(unknown := self.unknown):
+            return
+        likeliest, deviation = conditional(self._joint or residuals, unknown, self.anchor)
+        doubted, noise = self.bad[unknown] & ~self.sure[unknown], min(1.0, scores.typical.mean())
+        cells = unknown[doubted]
+        cleared = cells[~scores.confirmed(cells, record.z.take(cells) - likeliest[doubted])]
+        if len(cleared):
+            self._put_back(cleared)
+            self._renew(noise)
+        else:
+            self._put(unknown, likeliest + noise * deviation)
+
+    def _renew(self, noise: float) -> None:
+        if len(unknown := self.unknown):
+            likeliest, deviation = conditional(self._joint or self.residuals, unknown, self.anchor)
+            self._put(unknown, likeliest + noise * deviation)
+
+    def _put_back(self, cells: Array) -> None:
+        self.bad[cells] = False
+        self._put(cells, self.record.z.take(cells))
+
+    def _put(self, cells: Array, values: Array) -> None:
+        change = values - self.filled.z.take(cells)
+        self.filled.z.reshape(-1)[cells] = values
+        for residuals in filter(None, (self.residuals, self._joint)):
+            residuals.follow(cells, change)
 
 
 def _level(windows: Windows) -> float:
     """The log of the variance of the regression's errors, averaged over the outputs."""
     return log_det(Arx(windows, True).root) / windows.outputs
+
+
+def _suits(whitening: Whitening, pilot: Windows, whole: Windows, through: bool) -> bool:
+    """Whether the pilot's regression does nearly as well as the whole record's, and its inputs were as lively."""
+    arx = Arx(whole.shortened(whitening.lags), through)
+    errors = arx.windows.R @ whitening.weights
+    excess = (log_det(triangle(errors)) - log_det(triangle(arx.windows.R @ arx.whitener))) / whole.outputs
+    news = [abs(one.R.diagonal()[-one.width : -one.outputs]) / np.sqrt(one.count) for one in (pilot, whole)]
+    return bool(excess < _FAIR and (2 * news[0] > news[1]).all())

@@ -7,6 +7,8 @@ only if changing it explains more of the errors than its own error does (Fox, 19
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
@@ -14,7 +16,7 @@ from statefit.basics.arrays import Array
 from statefit.cleaning.screening import event_sizes
 from statefit.data.record import Record
 from statefit.numerics.tails import heavy_tailed
-from statefit.summary.whitening import Whitening
+from statefit.summary.whitening import Residuals, Whitening, squares_by_row
 
 THRESHOLD = 4.0  # standard deviations, once the record is known to have spikes
 _NEIGHBOURS = 48  # rows that set the local level of the noise
@@ -22,8 +24,8 @@ _NEIGHBOURS = 48  # rows that set the local level of the noise
 
 def squared_sizes(whitening: Whitening, record: Record) -> Array:
     """The squared size of each whole window's whitened error."""
-    errors, whole = whitening.errors(record)
-    sizes = np.square(errors, out=errors) @ np.ones(errors.shape[1])
+    residuals = Residuals(whitening, record)
+    sizes, whole = residuals.sizes(), residuals.whole
     return sizes if whole.all() else sizes[whole]
 
 
@@ -34,9 +36,16 @@ def unruly(sizes: Array, outputs: int) -> bool:
 
 def resolution(y: Array) -> Array:
     """Per channel, about the least step between readings, or an event's height: no error of that size is a spike."""
-    steps = abs(np.diff(y[:20_000], axis=0))
-    least = np.where(steps > 1e-9, steps, np.inf).min(axis=0, initial=np.inf)
-    return np.maximum(np.where((abs(steps - least) < 0.1 * least).mean(axis=0) > 0.002, least, 0), event_sizes(y))
+    steps = abs(np.diff(np.array(y[:20_000].T, order="C")))
+    least = np.where(steps > 1e-9, steps, np.inf).min(axis=1, initial=np.inf, keepdims=True)
+    common = np.count_nonzero(abs(steps - least) < 0.1 * least, axis=1) > 0.002 * steps.shape[1]
+    return np.maximum(np.where(common, least[:, 0], 0), event_sizes(y))
+
+
+def quantile(values: Array, share: float) -> Array:
+    """Along the last axis, by one partial sort: NumPy's own takes several times as long."""
+    rank = round(share * (values.shape[-1] - 1))
+    return np.partition(values, rank)[..., rank]
 
 
 class Scores:
@@ -45,38 +54,58 @@ class Scores:
     weight[j] is the precision of such a two-sided estimate of output j, under the regression's own noise level.
     """
 
-    def __init__(self, whitening: Whitening, filled: Record, floor: Array) -> None:
-        self.whitening = whitening
-        errors, whole = whitening.errors(filled)
-        p, lags = filled.inputs, whitening.lags
-        taps = whitening.taps[:, p:]
+    def __init__(self, residuals: Residuals, floor: Array) -> None:
+        self.residuals, filled, lags = residuals, residuals.record, residuals.whitening.lags
+        taps = residuals.whitening.taps[:, filled.inputs :]
         precision = np.einsum("kim,kjm->ij", taps, taps)
         self.weight = np.sqrt(precision.diagonal())
-        pulls = whitening.pulls(errors)[:, p:]
-        self.size = abs(pulls) / self.weight
-        self.typical = np.quantile(self.size[lags:][whole][:: 1 + len(whole) // 20_000], 0.8, axis=0) / 1.2816
-        self.scale = np.maximum(_local(self.size), np.maximum(self.typical, floor * self.weight))
-        self.explained = np.einsum("ti,ti->t", pulls @ np.linalg.pinv(precision, hermitian=True), pulls)
-        self.own = np.zeros(len(pulls))
-        self.own[lags:][whole] = np.einsum("ti,ti->t", errors, errors)[whole]
+        self._pulls = residuals.pulls(np.eye(filled.z.shape[1], filled.outputs, -filled.inputs) / self.weight)
+        self._inverse = np.linalg.pinv(precision, hermitian=True) * np.outer(self.weight, self.weight)
+        self._size = np.abs(self._pulls.T, order="C", dtype=np.float32)
+        step = 1 + len(filled) // 20_000
+        some = self._size[:, lags::step].compress(residuals.whole[::step], axis=1)
+        self.typical = quantile(some if some.size else self._size, 0.8).astype(float) / 1.2816
+        self._least, self._local = np.maximum(self.typical, floor * self.weight), _local(self._size)
+
+    def _scale(self, rows: Array, outputs: Array) -> Array:
+        blocks = np.minimum(rows // _NEIGHBOURS, self._local.shape[1] - 1)
+        return np.maximum(self._local[outputs, blocks], self._least[outputs])
+
+    def _places(self, cells: Array) -> tuple[Array, Array]:
+        rows, channels = np.divmod(cells, self.residuals.record.z.shape[1])
+        return rows, channels - self.residuals.record.inputs
 
     def suspects(self, unknown: Array) -> Array:
-        """A mask (time, outputs) of the readings that stand out most in their neighbourhood.
+        """The cells of the readings that stand out most in their neighbourhood.
 
-        `unknown` marks the rows with stand-ins. Those take up a spike's aftermath, so just before them none is needed.
+        `unknown` holds the sorted rows with stand-ins. Those take up a spike's aftermath, so just before them none is
+        needed.
         """
-        explained = np.pad(self.explained, 2)
-        peak = self.explained >= np.maximum.reduce([explained[k : k + len(self.own)] for k in (0, 1, 3, 4)])
-        hidden = np.convolve(unknown, np.ones(4))[3:] > unknown
-        rows = peak & (self.explained >= np.where(hidden, 0.4, 0.9) * self.own)
-        return rows[:, None] & (self.size > THRESHOLD * self.scale)
+        filled, errors, count = self.residuals.record, self.residuals.errors, len(self._pulls)
+        outputs, rows = np.divmod(np.flatnonzero(self._size > np.float32(THRESHOLD * self._least[:, None])), count)
+        far = self._size[outputs, rows] > THRESHOLD * self._scale(rows, outputs)
+        rows, outputs = rows[far], outputs[far]
+        explained = self._explained(rows)
+        for offset in 1, -1, 2, -2:
+            peak = explained >= self._explained(rows + offset)
+            rows, outputs, explained = rows[peak], outputs[peak], explained[peak]
+        windows = rows - self.residuals.whitening.lags
+        own = squares_by_row(errors.take(windows, axis=0, mode="clip")) * (windows >= 0)
+        hidden = np.searchsorted(unknown, rows + 3, side="right") > np.searchsorted(unknown, rows, side="right")
+        cells = rows * filled.z.shape[1] + filled.inputs + outputs
+        return cells[explained >= np.where(hidden, 0.4, 0.9) * own]
+
+    def _explained(self, rows: Array) -> Array:
+        """How much of the errors' sum of squares a change of each row's outputs would take away."""
+        pulls = self._pulls.take(rows, axis=0, mode="clip")
+        return (pulls @ self._inverse * pulls) @ np.ones(pulls.shape[1])
 
     def confirmed(self, cells: Array, misses: Array) -> Array:
-        """Which of the cells of a mask are far enough off, by `misses`, to stay set aside."""
-        rows, channels = np.nonzero(cells)
-        return abs(misses) * self.weight[channels] > THRESHOLD * self.scale[rows, channels]
+        """Which of these cells are far enough off, by `misses`, to stay set aside."""
+        rows, outputs = self._places(cells)
+        return abs(misses) * self.weight[outputs] > THRESHOLD * self._scale(rows, outputs)
 
-    def convicted(self, cells: Array, misses: Array, mended: Record) -> Array:
+    def convicted(self, cells: Array, misses: Array) -> Array:
         """The same, as the last word, once all spikes are mended.
 
         Mending a spike leaves the errors near it ordinary; where they still are not, the plant itself was stirred. If
@@ -84,45 +113,53 @@ class Scores:
         relied on, and a spike must stand out from the signal's own steps. Last, at most 1 in 20 of those set
         aside may be so far out by chance (Benjamini and Hochberg, 1995).
         """
-        rows, channels = np.nonzero(cells)
-        errors = self.whitening.errors(mended)[0]
-        weight, lags = self.weight[channels], self.whitening.lags
-        near = rows[:, None] + np.arange(-4, 5)
-        left = np.square(errors[np.clip(near - lags, 0, len(errors) - 1)]).sum(axis=(1, 2))
+        (rows, outputs), mended, sizes = self._places(cells), self.residuals.record, self.residuals.sizes()
+        weight, near = self.weight[outputs], rows[:, None] + np.arange(-4, 5)
+        left = sizes.take(near - self.residuals.whitening.lags, mode="clip").sum(axis=1)
         stirred = np.sqrt(np.maximum(left - 20 * mended.outputs * self.typical.mean() ** 2, 0)) / 2
-        scale = np.maximum(self.scale[rows, channels], stirred)
-        if _in_spells(errors) or _follow_moves(rows, mended.u):
-            steps = abs(np.diff(mended.y, axis=0))[np.clip(near, 0, len(cells) - 2), channels[:, None]]
+        scale = np.maximum(self._scale(rows, outputs), stirred)
+        if _in_spells(sizes[:200_000]) or _follow_moves(rows, self._moving):
+            near = np.clip(near, 0, len(mended) - 2)
+            steps = abs(mended.y[near + 1, outputs[:, None]] - mended.y[near, outputs[:, None]])
             scale = np.maximum(scale, weight * steps.max(axis=1))
         sizes = abs(misses) * weight / scale
         ranked = np.sort(sizes)[::-1]
-        rare = chdtrc(1, ranked**2) * cells.size <= 0.05 * np.arange(1, len(ranked) + 1)
+        rare = chdtrc(1, ranked**2) * mended.y.size <= 0.05 * np.arange(1, len(ranked) + 1)
         return sizes >= max(ranked[rare].min(initial=np.inf), 0.8 * THRESHOLD)
 
+    @cached_property
+    def _moving(self) -> Array:
+        """A mask of the rows at and just after the largest moves of the inputs."""
+        moves = np.zeros(len(self.residuals.record))
+        for u in self.residuals.record.u.T:
+            moves[1:] += np.square(u[1:] - u[:-1])
+        large = moves > quantile(moves[:200_000], 0.85)
+        after = large.copy()
+        after[1:] |= large[:-1]
+        after[2:] |= large[:-2]
+        return after
 
-def _in_spells(errors: Array) -> bool:
+
+def _in_spells(sizes: Array) -> bool:
     """Whether a large error foretells another a few rows later."""
-    sizes = np.square(errors[:200_000]).sum(axis=1)
-    large = sizes > np.quantile(sizes, 0.9)
-    return len(sizes) > 200 and bool((large[6:] & large[:-6]).mean() > 0.02 + 0.5 / np.sqrt(len(sizes)))
+    large = sizes > quantile(sizes, 0.9)
+    repeats = np.count_nonzero(large[6:] & large[:-6])
+    return len(sizes) > 200 and bool(repeats / (len(sizes) - 6) > 0.02 + 0.5 / np.sqrt(len(sizes)))
 
 
-def _follow_moves(rows: Array, u: Array) -> bool:
-    """Whether these rows come just after moves of the inputs far more often than rows at large."""
-    moves = np.square(np.diff(u, axis=0, prepend=u[:1])).sum(axis=1)
-    after = np.convolve(moves > np.quantile(moves[:200_000], 0.85), np.ones(3))[: len(u)] > 0
-    return bool(after[rows].mean() > after.mean() + max(0.2, 2 / np.sqrt(len(rows))))
+def _follow_moves(rows: Array, after: Array) -> bool:
+    """Whether these rows come just `after` moves of the inputs far more often than rows at large."""
+    return bool(after[rows].mean() > np.count_nonzero(after) / len(after) + max(0.2, 2 / np.sqrt(len(rows))))
 
 
 def _local(size: Array) -> Array:
-    """A robust standard deviation around each row, so that a burst of real activity is not taken for spikes."""
-    count = len(size) // _NEIGHBOURS
+    """A robust standard deviation in each block of rows, so that a burst of real activity is not taken for spikes."""
+    count = size.shape[1] // _NEIGHBOURS
     if count == 0:
-        return np.zeros_like(size)
-    blocks = size[: count * _NEIGHBOURS].reshape(count, _NEIGHBOURS, -1)
-    level = np.partition(blocks, _NEIGHBOURS // 2, axis=1)[:, _NEIGHBOURS // 2] / 0.6745
+        return np.zeros((len(size), 1))
+    blocks = size[:, : count * _NEIGHBOURS].reshape(len(size), count, _NEIGHBOURS)
     # The median of so few is rough, so it takes over only where it is well above the record's level.
-    return 0.7 * level[np.minimum(np.arange(len(size)) // _NEIGHBOURS, count - 1)]
+    return 0.7 * np.sort(blocks)[..., _NEIGHBOURS // 2] / 0.6745
 
 
 def wild_at_the_start(record: Record, rows: int) -> tuple[Array, Array]:

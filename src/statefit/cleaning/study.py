@@ -12,18 +12,20 @@ from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.basics.errors import DataError
 from statefit.cleaning import spikes
 from statefit.cleaning.control_law import CERTAIN, LIKELY, control_share
-from statefit.cleaning.mending import Mending
+from statefit.cleaning.mending import Mending, mended, pilot_of
 from statefit.cleaning.step_tests import moves_seldom
+from statefit.data.info import Lazy
 from statefit.data.record import Record
 from statefit.numerics.response import spectral_radius
 from statefit.numerics.tails import heavy_tailed
 from statefit.starts.plant import Plant
 from statefit.starts.subspace import States, classical_states, predictor_states
 from statefit.summary.arx import Arx, best_lags, has_feedback
-from statefit.summary.whitening import Whitening, whitening_of
+from statefit.summary.whitening import Residuals, Whitening, whitening_of
 from statefit.summary.windows import Windows, summarise
 
 USUAL_LAGS = 24
+_GLANCE = 8  # lags that are enough to show plain damage
 _MOST_ENTRIES = 1300  # of a window, unless the order needs more: the summary's algebra is cubic in this
 
 
@@ -37,7 +39,7 @@ class Study:
     missing: the share of the outputs' readings that are stand-ins.
     guessed: whether those are so many that the summary is good for starts only, and judges nothing.
     heavy: whether what is left of the noise has heavy tails.
-    calm: then, the summary without the windows that hold its very largest values.
+    calm: then, the summary without the windows that hold its very largest values, if enough are left.
     controlled: whether an input is certainly a known kind of controller's answer to the reading of the same sample.
     """
 
@@ -51,7 +53,7 @@ class Study:
     missing: float = 0.0
     guessed: bool = False
     heavy: bool = False
-    calm: Windows | None = None
+    calm: Lazy[Windows | None] | None = None
     controlled: bool = False
 
     @classmethod
@@ -153,45 +155,55 @@ def study(record: Record, order: int | None, feedthrough: bool | None, lags: int
     kept = _without_outages(record, wanted)
     record = record.keep(kept)
     length = usable_lags(record, order, wanted)
-    if not (record.gappy or len(spikes.wild_at_the_start(record, length)[0])):
-        found = Study.of(_summary(record, length, order, grow=lags is None), order, feedthrough, record)
+    pilot = pilot_of(record, length)
+    plain = not (record.gappy or len(spikes.wild_at_the_start(record, length)[0]))
+    # Damage that shows in the pilot spares a summary of all the rows as they are.
+    if plain and (pilot is None or _gaussian(Arx(summarise(pilot, min(length, _GLANCE)), True), pilot)):
+        windows = _grown(summarise(record, length), record, order, lags is None)
+        found = Study.of(windows, order, feedthrough, record)
         # Where D is held at zero, it may yet be what makes the errors Gaussian.
-        for arx in (found.arx, *[Arx(found.arx.windows, True)] * (not found.feedthrough)):
-            whitening = Whitening(arx.whitener, found.windows.width)
-            if arx.exact or not spikes.unruly(spikes.squared_sizes(whitening, record), record.outputs):
-                return _with(found, record=record, filled=record)
+        if _gaussian(found.arx, record) or (not found.feedthrough and _gaussian(Arx(found.arx.windows, True), record)):
+            return _with(found, record=record, filled=record)
 
-    mending = Mending(record, length, feedthrough)
-    mending.run()
-    filled, bad = mending.filled, mending.bad
-    z = filled.z.copy()
-    z[:, record.inputs :][bad | np.isnan(record.y)] = np.nan
-    set_aside = np.argwhere(bad)
-    set_aside[:, 0] = np.flatnonzero(kept)[set_aside[:, 0]]
-    found = Study.of(_summary(filled, length, order, grow=lags is None), order, feedthrough, filled)
+    mending = mended(record, length, feedthrough, pilot)
+    filled, unknown = mending.filled, mending.unknown
+    rows, channels = np.divmod(np.flatnonzero(mending.bad), record.z.shape[1])
+    unknown, z = unknown[unknown % record.z.shape[1] >= record.inputs], filled.z.copy()
+    z.reshape(-1)[unknown] = np.nan
     found = replace(
-        found,
+        Study.of(_grown(mending.windows, filled, order, lags is None), order, feedthrough, filled),
         record=record.with_samples(z),
         filled=filled,
-        set_aside=set_aside,
+        set_aside=np.column_stack([rows if kept.all() else np.flatnonzero(kept)[rows], channels - record.inputs]),
         guessed=mending.guessed,
-        missing=float(np.isnan(z[:, record.inputs :]).mean()),
+        missing=len(unknown) / record.y.size,
     )
-    return found if found.arx.exact or found.guessed else _with_tails(found, filled)
+    return found if found.arx.exact or found.guessed else _with_tails(found, mending)
 
 
-def _with_tails(found: Study, filled: Record) -> Study:
-    whitening = whitening_of(found.windows, found.feedthrough or not found.feedback)
-    errors, whole = whitening.errors(filled)
-    sizes = np.square(errors).sum(axis=1)
-    if not heavy_tailed(sizes[whole], filled.outputs):
+def _gaussian(arx: Arx, record: Record) -> bool:
+    """Whether the regression's errors are what Gaussian noise, or none, would give."""
+    whitening = Whitening(arx.whitener, arx.windows.width)
+    return arx.exact or not spikes.unruly(spikes.squared_sizes(whitening, record), record.outputs)
+
+
+def _with_tails(found: Study, mending: Mending) -> Study:
+    through, filled, residuals = found.feedthrough or not found.feedback, mending.filled, mending.residuals
+    if through != mending.through or found.windows.lags > mending.lags:
+        residuals = Residuals(whitening_of(found.windows, through), filled)
+    sizes = residuals.sizes()
+    if not heavy_tailed(seen := sizes[residuals.whole], filled.outputs):
         return found
-    # At most a fifth of the windows go.
-    huge = max(np.quantile(sizes[whole], 1 - 0.2 / (found.windows.lags + 1)), 25 * np.median(sizes[whole]))
-    z = filled.z.copy()
-    z[whitening.lags :][sizes > huge] = np.nan
-    calm = summarise(filled.with_samples(z), found.windows.lags)
-    return replace(found, heavy=True, calm=calm if calm.count > 2 * len(calm.R) else None)
+
+    def calm() -> Windows | None:
+        # At most a fifth of the windows go.
+        huge = max(spikes.quantile(seen, 1 - 0.2 / (found.windows.lags + 1)), 25 * spikes.quantile(seen, 0.5))
+        windows = summarise(
+            filled, found.windows.lags, np.append(np.zeros(len(filled) - len(sizes), bool), sizes > huge)
+        )
+        return windows if windows.count > 2 * len(windows.R) else None
+
+    return replace(found, heavy=True, calm=Lazy(calm))
 
 
 def _with(found: Study, record: Record, filled: Record) -> Study:
@@ -201,10 +213,14 @@ def _with(found: Study, record: Record, filled: Record) -> Study:
     return whole
 
 
-def _summary(record: Record, lags: int, order: int | None, grow: bool) -> Windows:
+def _grown(windows: Windows, record: Record, order: int | None, may_grow: bool) -> Windows:
     """The summary, with more lags if the regression wants all that it was given."""
-    windows = summarise(record, lags)
-    if grow and best_lags(windows, penalty=2) >= 0.9 * lags and (more := usable_lags(record, order, 3 * lags)) > lags:
+    lags = windows.lags
+    if (
+        may_grow
+        and best_lags(windows, penalty=2) >= 0.9 * lags
+        and (more := usable_lags(record, order, 3 * lags)) > lags
+    ):
         return summarise(record, more)
     return windows
 

@@ -27,7 +27,7 @@ TAME = 30.0  # in working units, the size of a signal whose Gram matrix is safe 
 _VAST = 3e11  # the size past which even products with a bounded signal lose too many digits
 _BLOCK = 2**16  # numbers handled at once: they stay in cache
 _WIDE = 24  # columns of the operands that BLAS is given; wider ones waste products, narrower ones its registers
-_SMALL = 10**6  # multiply-adds of a product that BLAS does in place, without first copying its operands
+SMALL = 10**6  # multiply-adds of a product that BLAS does in place, without first copying its operands
 
 
 @dataclass(frozen=True)
@@ -78,26 +78,33 @@ def sliding(z: Array, length: int) -> Array:
     return as_strided(z, (len(z) - length + 1, length * z.shape[1]), (z.shape[1] * 8, 8), writeable=False)
 
 
-def whole_windows(record: Record, lags: int) -> Array:
-    """For each row that a window could start at, whether that window is free of gaps and breaks."""
-    whole = np.ones(max(len(record) - lags, 0), bool)
+def whole_windows(record: Record, lags: int, skipped: Array | None = None) -> Array:
+    """For each row that a window could start at, whether that window is free of gaps, breaks and `skipped` rows."""
+    if record.gappy:
+        gaps = any_in_row(np.isnan(record.z))
+        skipped = gaps if skipped is None else skipped | gaps
+    if skipped is None or len(record) <= lags:
+        whole = np.ones(max(len(record) - lags, 0), bool)
+    else:
+        whole, length = ~skipped, 1
+        while length <= lags:  # each round doubles the rows that are vouched for
+            step = min(length, lags + 1 - length)
+            whole, length = whole[:-step] & whole[step:], length + step
     for edge in record.edges[1:-1]:
         whole[max(edge - lags, 0) : edge] = False
-    if record.gappy and len(whole):
-        gaps = np.concatenate([[0], np.cumsum(any_in_row(np.isnan(record.z)))])
-        whole &= gaps[lags + 1 :] == gaps[: len(whole)]
     return whole
 
 
-def summarise(record: Record, lags: int) -> Windows:
-    """One pass over a real record. Windows with a gap or a break in them are left out."""
+def summarise(record: Record, lags: int, skipped: Array | None = None) -> Windows:
+    """One pass over a real record. Windows with a gap, a break or a row of the mask `skipped` are left out."""
     size = 1 + (lags + 1) * record.z.shape[1]
-    whole = whole_windows(record, lags)
+    whole = whole_windows(record, lags, skipped)
     count = int(np.count_nonzero(whole))
     if count == 0:
         return Windows(np.zeros((size, size)), 0, record.inputs, record.outputs)
     z = np.ascontiguousarray(record.zeroed)
-    some = z[:: len(z) // 256 | 1]
+    step = len(z) // 256 | 1
+    some = z[::step] if skipped is None else z[::step] * ~skipped[::step, None]
     spread = np.sqrt(np.einsum("ij,ij->j", some, some).max() / len(some))
     try:
         if spread > _VAST:
@@ -233,7 +240,7 @@ def _correlation(z: Array, e: Array, lags: int, group: int) -> Array:
     d = z.shape[1]
     left, right = z.reshape(-1, group * d), e.reshape(-1, group * d)
     shifted = as_strided(right, (len(right) - len(left) + 1, *left.shape), (right.strides[0], *right.strides))
-    step = _SMALL // (group * d) ** 2 if group > 1 else len(left)
+    step = SMALL // (group * d) ** 2 if group > 1 else len(left)
     products = np.add.reduce([left[at : at + step].T @ shifted[:, at : at + step] for at in range(0, len(left), step)])
     products = products.transpose(1, 0, 2).reshape(group, d, -1)
     return np.add.reduce([products[i, :, i * d : (i + lags + 1) * d] for i in range(group)])

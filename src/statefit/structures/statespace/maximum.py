@@ -165,8 +165,8 @@ def on_summary_alone(study: Study, start: Plant, freedom: Freedom, **limits: Any
     plant, lags, p, m = fit.plant, fit.objective.span, study.windows.inputs, study.windows.outputs
     excess = calm_excess = 0.0 if study.guessed else excess_of(study.windows.shortened(lags), study, plant)
     spare = lags * m * (m + p) - parameters(start.order, p, m)
-    if study.calm and excess > spare:
-        calm = study.calm.shortened(lags)
+    if study.calm and excess > spare and (calm := study.calm.get()):
+        calm = calm.shortened(lags)
         calm_excess = min(excess, excess_of(calm, study, refine(WindowObjective(calm), plant, freedom, 4).plant))
     long_memory = not study.arx.exact and memory(plant, lags)[-1] > harmless(study)
     loss = np.square(plant.white @ fit.errors.gains[:-1] @ plant.root).sum() if long_memory else 0.0

@@ -32,9 +32,8 @@ def bursts(filled: Record, whitening: Whitening) -> Array:
     explained, gains = _freed(residuals, sizes, usual, onsets, LONGEST)
     last = explained.argmax(axis=1)
     ends = (last > 0) & gains[np.arange(len(last)), last]
-    for start, stop in zip(onsets[ends] + lags, (onsets + last)[ends] + lags + 1, strict=True):
-        if _abrupt(filled.y, start, stop):
-            found.append((np.arange(start, stop)[:, None] * d + np.arange(p, d)).ravel())
+    spans = np.column_stack([onsets, onsets + last + 1])[ends] + lags
+    found += [(np.arange(*span)[:, None] * d + np.arange(p, d)).ravel() for span in spans[_abrupt(filled.y, spans)]]
     return np.concatenate(found)
 
 
@@ -75,17 +74,17 @@ def _lone(filled: Record, rows: Array) -> tuple[Array, Array]:
     return rows[at[plain]], outputs[plain]
 
 
-def _abrupt(y: Array, start: int, stop: int) -> bool:
-    """Whether an output jumps into these rows and out again. A plant that is not linear errs in runs too."""
-    before, after = (abs(np.diff(y[max(a, 0) : a + 7], axis=0)) for a in (start - 6, stop - 1))
-    if min(len(before), len(after)) < 6:
-        return False
-    return bool((np.minimum(before[-1], after[0]) > 2.5 * (before[:-1] + after[1:]).mean(axis=0) / 2).any())
+def _abrupt(y: Array, spans: Array) -> Array:
+    """Whether an output jumps into each (start, stop) and out again. A plant that is not linear errs in runs too."""
+    near = (spans - [6, 1])[..., None] + np.arange(7)
+    before, after = abs(np.diff(y[np.clip(near, 0, len(y) - 1)], axis=2)).transpose(1, 2, 0, 3)
+    jumps = np.minimum(before[-1], after[0]) > 2.5 * (before[:-1] + after[1:]).mean(axis=0) / 2
+    return jumps.any(axis=1) & (near[:, 0, 0] >= 0) & (near[:, 1, -1] < len(y))
 
 
 def _usual(sizes: Array, outputs: int) -> float:
     """About the mean of squared sizes, were there no wild ones."""
-    return float(quantile(sizes[:: 1 + len(sizes) // 20_000], 0.5)) / min(0.45 * outputs, 1)
+    return float(quantile(sizes, 0.5)) / min(0.45 * outputs, 1)
 
 
 def without_wild_errors(filled: Record, skipped: Array, lags: int, feedthrough: bool) -> Windows | None:

@@ -84,7 +84,7 @@ def conditional(residuals: Residuals, unknown: Array, anchor: Array) -> tuple[Ar
     for first in range(0, len(rows), step):
         # Neighbours on each side are solved for as well, so that the cut does not show.
         cells = np.arange(max(first - bandwidth, 0), min(first + step + bandwidth, len(rows)))
-        band = np.zeros((min(bandwidth, len(cells)), len(cells)))
+        band = np.zeros((min(bandwidth, len(cells)), len(cells)), order="F")
         a = cells
         for offset, diagonal in enumerate(band):
             a = a[a + offset < np.minimum(reach[a], cells[-1] + 1)]
@@ -93,7 +93,7 @@ def conditional(residuals: Residuals, unknown: Array, anchor: Array) -> tuple[Ar
         early = high[cells] < lags
         own = overlaps[-1, 0].diagonal()[channels[cells]]
         band[0] = band[0] * (1 + 1e-12) + early * anchor[channels[cells]] + 1e-12 * own + 1e-14
-        lower = sla.cholesky_banded(band, lower=True, check_finite=False)
+        lower = sla.cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
         half = sla.lapack.dtbtrs(lower, -pulls[cells, None], uplo="L")[0]
         noise = _draws(unknown[cells]) * ~early
         both = sla.lapack.dtbtrs(lower, np.column_stack([half, noise]), uplo="L", trans="T")[0]

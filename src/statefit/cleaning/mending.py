@@ -17,19 +17,22 @@ from statefit.cleaning.control_law import LIKELY, control_share
 from statefit.cleaning.imputation import conditional, informed, interpolated
 from statefit.data.record import Record
 from statefit.numerics.linalg import log_det, triangle
+from statefit.numerics.tails import heavy_tailed
 from statefit.summary.arx import Arx, has_feedback
 from statefit.summary.whitening import Residuals, Whitening, joint_whitening_of, whitening_of
 from statefit.summary.windows import Windows, summarise
 
 _STRETCHES = 8  # of a pilot
-_PILOT = 50  # its rows for each entry of a window: its regression then adds 2% to the errors' variance,
-_FAIR = 0.08  # and one that adds more than this has not seen what the record holds
+_PILOT = 50  # its least rows for each entry of a window: its regression then adds 2% to the errors' variance
+_PART = 20  # the record's rows for each of the pilot's, so that what stand-ins take of its error stays below chance
+_FAIR, _FOREIGN = 0.08, 0.3  # a regression that adds more needs further turns; or has not seen what the record holds
+_QUICK = 0.1  # the share of stand-ins below which one turn leaves next to nothing of the first guess
 _SETTLED = 0.01  # the change in a turn, of the errors' level and of the set of spikes, that counts as none
 
 
 def pilot_of(record: Record, lags: int) -> Record | None:
     """Stretches from all over the record, as experiments of their own. None unless they are a small part of it."""
-    length = max(_PILOT * (lags + 1) * record.z.shape[1], 4000) // _STRETCHES
+    length = max(_PILOT * (lags + 1) * record.z.shape[1], 4000, len(record) // _PART) // _STRETCHES
     if len(record) < 4 * _STRETCHES * length:
         return None
     rows = (np.linspace(0, len(record) - length, _STRETCHES).astype(int)[:, None] + np.arange(length)).ravel()
@@ -41,7 +44,7 @@ def pilot_of(record: Record, lags: int) -> Record | None:
 def mended(record: Record, lags: int, feedthrough: bool | None, pilot: Record | None) -> Mending:
     if pilot is not None:
         first = Mending(pilot, lags, feedthrough)
-        first.settle()
+        first.settle(roughly=True)
         if not first.guessed and (mending := Mending(record, lags, feedthrough)).follow(first):
             return mending
     mending = Mending(record, lags, feedthrough)
@@ -55,10 +58,12 @@ class Mending:
 
     guessed: no run of rows was whole enough to learn from, as with a slow sensor. The stand-ins then say as much
         about the first guess as about the plant.
+    piloted: whether a pilot's regression did the mending.
     residuals: the errors of `filled` under the latest regression.
     """
 
     residuals: Residuals
+    piloted = False
 
     def __init__(self, record: Record, lags: int, feedthrough: bool | None) -> None:
         self.record, self.lags, self.feedthrough = record, lags, feedthrough
@@ -116,27 +121,36 @@ class Mending:
         z.reshape(-1)[self.bad] = np.nan
         return self.record.with_samples(z)
 
-    def settle(self) -> None:
+    def settle(self, roughly: bool = False) -> None:
+        """Take turns to the end; or `roughly`, where only the regression is wanted."""
         self.guessed = not self._on_whole_windows() and bool(self.lost.any())
         if self.guessed:
             self.filled = informed(self.filled, (self.lost | self.bad).reshape(-1, self.width), self.lags)
-        self._on_all_windows()
+        self._on_all_windows(1 if roughly and len(self.unknown) < _QUICK * self.record.y.size else 16)
 
     def follow(self, pilot: Mending) -> bool:
         """Mend under a pilot's regression. False if that turns out not to suit the record."""
         self.through, self.anchor, self.hunting = pilot.through, pilot.anchor, pilot.hunting
-        windows = pilot.windows
+        windows, self.piloted = pilot.windows, True
         if Arx(windows, True).exact:
             return False
         self._bursts(windows.shortened(self.short))
         self._adopt(windows)
-        for _ in range(8):
+        for turn in range(8):
             was = self.bad.copy()
-            self._hunt()
+            self._hunt(locally=turn > 0)
             if self._settled(was):
                 break
         self.review()
-        return _suits(self.residuals.whitening, windows, self.windows, self.through)
+        excess = _excess(self.residuals.whitening, self.windows, self.through)
+        if not (excess < _FOREIGN and (2 * _news(windows) > _news(self.windows)).all()):
+            return False
+        # Under heavy tails the excess is that of a few huge events, which no regression foretells.
+        if excess > _FAIR and not heavy_tailed(self.residuals.sizes()[self.residuals.whole], self.record.outputs):
+            del self.windows
+            self._on_all_windows()
+            self.review()
+        return True
 
     def _bursts(self, calm: Windows) -> None:
         cells = bursts(self.filled, whitening_of(calm, self.through))
@@ -172,10 +186,10 @@ class Mending:
                 break
         return level < np.inf
 
-    def _on_all_windows(self) -> None:
+    def _on_all_windows(self, most: int = 16) -> None:
         """Turns at the full length, until the spikes and the level of the errors have settled."""
         level = np.inf
-        for turn in range(16):
+        for turn in range(most):
             warm = turn > 1 or not self.guessed  # the first guess's own errors are not spikes
             if warm:
                 self.anchor = np.maximum(self.anchor, 0.05)
@@ -202,10 +216,10 @@ class Mending:
         whitening = whitening_of(windows, self.through)
         self.residuals, self._arx = Residuals(whitening, self.filled), Arx(windows.shortened(whitening.lags), True)
         self._joint = Residuals(joint_whitening_of(windows), self.filled) if self.inputs_too else None
-        self._renew(1.0)
+        self._renew(self.unknown, 1.0)
 
-    def _hunt(self) -> None:
-        """Look for spikes, and give them stand-ins."""
+    def _hunt(self, locally: bool = False) -> None:
+        """Look for spikes, and give them stand-ins. The earlier ones are judged again; `locally`, near new ones only."""
         record, residuals = self.record, self.residuals
         if not self.hunting and not self._arx.exact:
             self.hunting = spikes.unruly(residuals.sizes()[residuals.whole], record.outputs)
@@ -214,23 +228,27 @@ class Mending:
         scores = self.scores = spikes.Scores(residuals, np.maximum(self.step, 10 * self._arx.resolution))
         unknown = self.unknown
         suspects = scores.suspects(unknown[unknown % self.width >= record.inputs] // self.width)
-        self.bad[suspects[~self.lost[suspects]]] = True
-        if not len(unknown := self.unknown):
+        self.bad[suspects := suspects[~self.lost[suspects]]] = True
+        if not len(unknown := self._near(self.unknown, suspects) if locally else self.unknown):
             return
         likeliest, deviation = conditional(self._joint or residuals, unknown, self.anchor)
         doubted, noise = self.bad[unknown] & ~self.sure[unknown], min(1.0, scores.typical.mean())
         cells = unknown[doubted]
         cleared = cells[~scores.confirmed(cells, record.z.take(cells) - likeliest[doubted])]
+        self._put(unknown, likeliest + noise * deviation)
         if len(cleared):
             self._put_back(cleared)
-            self._renew(noise)
-        else:
-            self._put(unknown, likeliest + noise * deviation)
+            self._renew(self._near(unknown[self.lost[unknown] | self.bad[unknown]], cleared), noise)
 
-    def _renew(self, noise: float) -> None:
-        if len(unknown := self.unknown):
-            likeliest, deviation = conditional(self._joint or self.residuals, unknown, self.anchor)
-            self._put(unknown, likeliest + noise * deviation)
+    def _near(self, cells: Array, others: Array) -> Array:
+        """Those of the cells that share a window with any of the others."""
+        others, reach = np.sort(others), (self.residuals.whitening.lags + 1) * self.width
+        return cells[np.searchsorted(others, cells - reach) < np.searchsorted(others, cells + reach)]
+
+    def _renew(self, cells: Array, noise: float) -> None:
+        if len(cells):
+            likeliest, deviation = conditional(self._joint or self.residuals, cells, self.anchor)
+            self._put(cells, likeliest + noise * deviation)
 
     def _put_back(self, cells: Array) -> None:
         self.bad[cells] = False
@@ -248,10 +266,13 @@ def _level(windows: Windows) -> float:
     return log_det(Arx(windows, True).root) / windows.outputs
 
 
-def _suits(whitening: Whitening, pilot: Windows, whole: Windows, through: bool) -> bool:
-    """Whether the pilot's regression does nearly as well as the whole record's, and its inputs were as lively."""
-    arx = Arx(whole.shortened(whitening.lags), through)
-    errors = arx.windows.R @ whitening.weights
-    excess = (log_det(triangle(errors)) - log_det(triangle(arx.windows.R @ arx.whitener))) / whole.outputs
-    news = [abs(one.R.diagonal()[-one.width : -one.outputs]) / np.sqrt(one.count) for one in (pilot, whole)]
-    return bool(excess < _FAIR and (2 * news[0] > news[1]).all())
+def _excess(whitening: Whitening, windows: Windows, through: bool) -> float:
+    """The share by which a filter's errors have more variance than those of the summary's own regression."""
+    arx = Arx(windows.shortened(whitening.lags), through)
+    given, own = (log_det(triangle(arx.windows.R @ weights)) for weights in (whitening.weights, arx.whitener))
+    return (given - own) / windows.outputs
+
+
+def _news(windows: Windows) -> Array:
+    """For each input, the size of what its past does not foretell."""
+    return abs(windows.R.diagonal()[-windows.width : -windows.outputs]) / np.sqrt(windows.count)

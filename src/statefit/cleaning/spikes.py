@@ -15,10 +15,12 @@ from scipy.special import chdtrc, chdtri
 from statefit.basics.arrays import Array
 from statefit.cleaning.screening import event_sizes
 from statefit.data.record import Record
+from statefit.numerics.linalg import cholesky, solve_upper
 from statefit.numerics.tails import heavy_tailed
 from statefit.summary.whitening import Residuals, Whitening, squares_by_row
 
 THRESHOLD = 4.0  # standard deviations, once the record is known to have spikes
+_ENOUGH = 6000  # values, for a quantile
 _NEIGHBOURS = 48  # rows that set the local level of the noise
 
 
@@ -43,9 +45,9 @@ def resolution(y: Array) -> Array:
 
 
 def quantile(values: Array, share: float) -> Array:
-    """Along the last axis, by one partial sort: NumPy's own takes several times as long."""
-    rank = round(share * (values.shape[-1] - 1))
-    return np.partition(values, rank)[..., rank]
+    """Along the last axis, from so many values spread over it as give the bulk's quantiles to about 1%."""
+    values = np.sort(values[..., :: values.shape[-1] // _ENOUGH | 1])
+    return values[..., round(share * (values.shape[-1] - 1))]
 
 
 class Scores:
@@ -60,9 +62,10 @@ class Scores:
         precision = np.einsum("kim,kjm->ij", taps, taps)
         self.weight = np.sqrt(precision.diagonal())
         self._pulls = residuals.pulls(np.eye(filled.z.shape[1], filled.outputs, -filled.inputs) / self.weight)
-        self._inverse = np.linalg.pinv(precision, hermitian=True) * np.outer(self.weight, self.weight)
-        self._size = np.abs(self._pulls.T, order="C", dtype=np.float32)
-        step = 1 + len(filled) // 20_000
+        self._white = solve_upper(cholesky(precision / np.outer(self.weight, self.weight)), np.eye(filled.outputs))
+        self._size = self._pulls.T.astype(np.float32, order="C")
+        np.abs(self._size, out=self._size)
+        step = len(filled) // _ENOUGH | 1
         some = self._size[:, lags::step].compress(residuals.whole[::step], axis=1)
         self.typical = quantile(some if some.size else self._size, 0.8).astype(float) / 1.2816
         self._least, self._local = np.maximum(self.typical, floor * self.weight), _local(self._size)
@@ -97,8 +100,7 @@ class Scores:
 
     def _explained(self, rows: Array) -> Array:
         """How much of the errors' sum of squares a change of each row's outputs would take away."""
-        pulls = self._pulls.take(rows, axis=0, mode="clip")
-        return (pulls @ self._inverse * pulls) @ np.ones(pulls.shape[1])
+        return squares_by_row(self._pulls.take(rows, axis=0, mode="clip") @ self._white)
 
     def confirmed(self, cells: Array, misses: Array) -> Array:
         """Which of these cells are far enough off, by `misses`, to stay set aside."""
@@ -133,7 +135,7 @@ class Scores:
         moves = np.zeros(len(self.residuals.record))
         for u in self.residuals.record.u.T:
             moves[1:] += np.square(u[1:] - u[:-1])
-        large = moves > quantile(moves[:200_000], 0.85)
+        large = moves > quantile(moves, 0.85)
         after = large.copy()
         after[1:] |= large[:-1]
         after[2:] |= large[:-2]

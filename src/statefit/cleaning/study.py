@@ -11,7 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.basics.errors import DataError
 from statefit.cleaning import spikes
-from statefit.cleaning.control_law import CERTAIN, LIKELY, control_share
+from statefit.cleaning.control_law import CERTAIN, LIKELY, control_share, smooth_inputs
 from statefit.cleaning.mending import Mending, mended, pilot_of
 from statefit.cleaning.step_tests import moves_seldom
 from statefit.data.info import Lazy
@@ -25,6 +25,7 @@ from statefit.summary.whitening import Residuals, Whitening, whitening_of
 from statefit.summary.windows import Windows, summarise
 
 USUAL_LAGS = 24
+FEW = 0.02  # the share of stand-ins that adds 1% to an estimate's error, as the tolerance of a refinement does
 _GLANCE = 8  # lags that are enough to show plain damage
 _MOST_ENTRIES = 1300  # of a window, unless the order needs more: the summary's algebra is cubic in this
 
@@ -40,6 +41,8 @@ class Study:
     guessed: whether those are so many that the summary is good for starts only, and judges nothing.
     heavy: whether what is left of the noise has heavy tails.
     calm: then, the summary without the windows that hold its very largest values, if enough are left.
+    scattered: for a long record with inputs that keep moving, the largest share of any output that is stand-ins. It is
+        1 for other records, and where runs of stand-ins are more than FEW.
     controlled: whether an input is certainly a known kind of controller's answer to the reading of the same sample.
     """
 
@@ -55,6 +58,7 @@ class Study:
     heavy: bool = False
     calm: Lazy[Windows | None] | None = None
     controlled: bool = False
+    scattered: float = 1.0
 
     @classmethod
     def of(cls, windows: Windows, order: int | None, feedthrough: bool | None, filled: Record | None = None) -> Study:
@@ -178,7 +182,16 @@ def study(record: Record, order: int | None, feedthrough: bool | None, lags: int
         guessed=mending.guessed,
         missing=len(unknown) / record.y.size,
     )
+    if mending.piloted and not (smooth_inputs(found.windows).any() and found.seldom_moves):
+        found = replace(found, scattered=_scattered(unknown, record))
     return found if found.arx.exact or found.guessed else _with_tails(found, mending)
+
+
+def _scattered(cells: Array, record: Record) -> float:
+    d = record.z.shape[1]
+    in_runs = cells[cells.take(np.searchsorted(cells, cells + d), mode="clip") == cells + d]
+    each, runs = (np.bincount(some % d, minlength=1).max() / len(record) for some in (cells, in_runs))
+    return float(each) if runs <= FEW else 1.0
 
 
 def _gaussian(arx: Arx, record: Record) -> bool:

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from statefit.basics.arrays import Array
+from statefit.numerics.linalg import cholesky, solve_upper
 
 _GRID = 2 * 1.35 ** np.arange(12)  # 2 to 54; past that a t is a Gaussian for our purpose
-_SAMPLE = 20_000  # errors enough to tell the shape
+_USUAL = 4.0  # degrees of freedom under which the shape of the errors is first found
+SAMPLE = 20_000  # errors enough to tell the shape
 
 
 def heavy_tailed(sizes: Array, freedom: int) -> bool:
@@ -35,7 +37,7 @@ def deviance(sizes: Array, counts: Array, tails: float | None) -> float:
 
 def fitted(sizes: Array, counts: Array) -> tuple[float, float]:
     """The most likely degrees of freedom, and the factor by which the errors' covariance should change."""
-    step = 1 + len(sizes) // _SAMPLE
+    step = 1 + len(sizes) // SAMPLE
     sizes, counts = sizes[::step].copy(), counts[::step].copy()
     # The floor keeps a record that is mostly at rest from shrinking the scale to nothing.
     least = 1e-2 * np.quantile(sizes / np.maximum(counts, 1), 0.9) + 1e-300
@@ -49,3 +51,17 @@ def fitted(sizes: Array, counts: Array) -> tuple[float, float]:
             break
         best = cost, float(tails), float(scale)
     return best[1:]
+
+
+def shaped(errors: Array) -> tuple[float, Array]:
+    """The most likely degrees of freedom of these rows, and the matrix that gives `errors @ matrix` a unit scale."""
+    rows, m = np.array(errors.T, order="C"), errors.shape[1]
+    white, tails = np.eye(m), _USUAL
+    for turn in range(4):
+        sizes = np.square(white.T @ rows).sum(axis=0)
+        scale = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] / m if turn == 0 else 1.0
+        if turn == 3:
+            tails, scale = fitted(sizes, np.full(len(sizes), float(m)))
+        shares = weights(sizes / scale, np.array(m), tails)
+        white = solve_upper(cholesky(rows * shares @ rows.T / shares.sum()), np.eye(m))
+    return tails, white

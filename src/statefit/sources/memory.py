@@ -23,6 +23,11 @@ from statefit.transforms.wide import MOST_OUTPUTS, Narrowed, narrow
 _LEAD_IN = 8  # rows at rest that pin down the state of a free form; a process model reads none of them
 
 
+def _gaps(signals: Array) -> Array:
+    """How many readings each channel misses. NumPy's own sum is slow along short rows."""
+    return np.array([np.count_nonzero(np.isnan(column)) for column in signals.T], int)
+
+
 class Memory:
     """`data` is on an even grid; `data.stamped()` has the rows with their own stamps, if there are any.
 
@@ -121,11 +126,14 @@ class Memory:
             spikes = spikes[:0]
         cells = prepared.all_set_aside(spikes, kept)
         cells[:, 0] = self._led_in[1][cells[:, 0]]
-        outliers = tuple((row, names[j]) for row, j in sorted(cells.tolist()) if row >= 0)
+        rows, channels = cells[cells[:, 0] >= 0].T
+        order = np.argsort(rows * len(names) + channels, kind="stable")
+        culprits = np.array(names, object)[channels[order]].tolist()
+        outliers = tuple(zip(rows[order].tolist(), culprits, strict=True))
         if outliers:
-            notes.append(say.outliers(len(outliers), [name for _, name in outliers]))
-        if prepared.record.gappy and (gaps := np.append(np.isnan(data.u).sum(0), np.isnan(data.y).sum(0))).any():
+            notes.append(say.outliers(len(outliers), culprits))
+        if prepared.record.gappy and (gaps := np.append(_gaps(data.u), _gaps(data.y))).any():
             notes.append(say.missing(int(gaps.sum()), [names[j] for j in np.flatnonzero(gaps)]))
-            sparse = prepared.channels.live_inputs[np.isnan(record.u).mean(axis=0) > 0.3]
+            sparse = prepared.channels.live_inputs[_gaps(record.u) > 0.3 * len(record)]
             notes += [say.sparse_input(data.inputs[j]) for j in sparse if found.guessed]
         return Info(samples=len(data), notes=tuple(notes), outliers=outliers)

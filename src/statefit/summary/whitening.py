@@ -17,24 +17,24 @@ _HUGE = 1e9  # in working units, a change whose rounding would stay behind in th
 _GROUPED = 16  # results that one row of a product gives
 
 
-def correlate(z: Array, taps: Array, constant: Array | None = None, out: Array | None = None) -> Array:
-    """out[t] = constant + sum_k z[t + k] @ taps[k], for every t at which z holds all the terms."""
+def correlate(z: Array, taps: Array, constant: Array | None = None, out: Array | None = None, every: int = 1) -> Array:
+    """out[t] = constant + sum_k z[every t + k] @ taps[k], for each t at which z holds all the terms."""
     z, (length, d, m) = np.ascontiguousarray(z), taps.shape
-    count, group = max(len(z) - length + 1, 0), max(1, _GROUPED // m)
+    count, group = max((len(z) - length) // every + 1, 0), max(1, _GROUPED // m)
     out = np.empty((count, m)) if out is None else out
-    done, phases = count - count % group, -(-(length - 1) // group) + 1
+    done, span = count - count % group, length + (group - 1) * every
     if done:
         # Rows are taken `group` at a time, against a block Toeplitz matrix, to give BLAS wide operands.
-        toeplitz = np.zeros((length + group - 1, d, group, m))
+        toeplitz = np.zeros((span, d, group, m))
         for i in range(group):
-            toeplitz[i : i + length, :, i] = taps
-        toeplitz = toeplitz.reshape(-1, group * m)
-        windows, results = sliding(z, length + group - 1)[::group], out[:done].reshape(-1, group * m)
+            toeplitz[i * every : i * every + length, :, i] = taps
+        toeplitz, phases = toeplitz.reshape(-1, group * m), -(-span // (group * every))
+        windows, results = sliding(z, span)[:: group * every], out[:done].reshape(-1, group * m)
         for first in range(0, len(results), step := phases * max(SMALL // toeplitz.size, 128)):
             for at in range(first, first + phases):  # windows this far apart do not overlap, so are read in place
                 np.matmul(windows[at : first + step : phases], toeplitz, out=results[at : first + step : phases])
     if done < count:
-        out[done:] = sliding(z[done:], length) @ taps.reshape(-1, m)
+        out[done:] = sliding(z[done * every :], length)[::every] @ taps.reshape(-1, m)
     if constant is not None:
         add_to_rows(out, constant)
     return out
@@ -96,7 +96,11 @@ class Residuals:
         elif len(cells):
             rows, channels = np.divmod(cells, len(self._effects))
             places = rows[:, None] * m + np.arange(self._effects.shape[1])
-            np.add.at(self._padded.reshape(-1), places.ravel(), (self._effects[channels] * change[:, None]).ravel())
+            np.add.at(
+                self._padded.reshape(-1),
+                places.ravel(),
+                (self._effects.take(channels, axis=0) * change[:, None]).ravel(),
+            )
             self._padded[self._void] = 0
 
     def pulls(self, mix: Array) -> Array:
@@ -109,7 +113,7 @@ class Residuals:
         windows, pulls = sliding(self._padded, self.whitening.lags + 1), np.empty(len(cells))
         for first in range(0, len(cells), step := 1 + 2**15 // windows.shape[1]):
             part = slice(first, first + step)
-            pulls[part] = np.einsum("ij,ij->i", windows[rows[part]], self._effects[channels[part]])
+            pulls[part] = np.einsum("ij,ij->i", windows[rows[part]], self._effects.take(channels[part], axis=0))
         return pulls
 
 

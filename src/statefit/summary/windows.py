@@ -18,7 +18,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import blas
 
-from statefit.basics.arrays import Array, add_to_rows, any_in_row, runs
+from statefit.basics.arrays import Array, add_to_rows, any_in_row, frozen, runs
 from statefit.data.record import Record
 from statefit.numerics.linalg import cholesky, merged, solve_upper, triangle, triangular
 
@@ -75,7 +75,7 @@ class Windows:
 
 def sliding(z: Array, length: int) -> Array:
     """A view whose row t is z[t], ..., z[t + length - 1], flat. `z` is C-contiguous."""
-    return as_strided(z, (len(z) - length + 1, length * z.shape[1]), (z.shape[1] * 8, 8), writeable=False)
+    return frozen(np.ndarray((len(z) - length + 1, length * z.shape[1]), float, z, 0, (z.shape[1] * 8, 8)))
 
 
 def whole_windows(record: Record, lags: int, skipped: Array | None = None) -> Array:
@@ -197,26 +197,22 @@ def _add_block(z: Array, whole: Array, W: Array, sums: Array, heads: Array) -> N
     lags, head = len(z) - count, (len(W) - 1) // d - 1
     broken, lead = np.flatnonzero(~whole), 1 + head * d
     spans = runs(whole) if len(broken) else np.array([[0, count]])
-    widest = max(1, min(_WIDE // d, lags))
-    group = min(range(widest, widest * 2 // 3, -1), key=lambda group: group * -(-lags // group) + group)
-    rows = -(-count // group) * group
-    first, e = np.empty((rows, d)), np.empty((rows + -(-lags // group) * group, d))
-    first[:count] = z[:count]
-    first[count:] = first[broken] = e[:head] = e[len(z) :] = 0
+    first, e = z[:count], z
+    if len(broken):
+        first = first.copy()
+        first[broken] = 0
     heads[0, 0] += count - len(broken)
     if head:
-        _filter(z, W[: lead + d, lead:], e[head : len(z)])
+        _filter(z, W[: lead + d, lead:], (e := np.zeros(z.shape))[head:])
         whitened = _filter(z, W[:lead, 1:lead], np.empty((count, head * d)))
         whitened[broken] = 0
         heads[0, 1:] += np.ones(count) @ whitened
         heads[1:, 1:] += whitened.T @ whitened
         if len(broken):  # across a gap or a break e is as large as z; no whole window holds such an e
-            e[head : len(z)][np.convolve(whole, np.ones(lags - head + 1)) == 0] = 0
-    else:
-        e[: len(z)] = z
+            e[head:][np.convolve(whole, np.ones(lags - head + 1)) == 0] = 0
 
     sums[0, :d] += whole @ e[:count]
-    sums[1 : 1 + d] += _correlation(first, e, lags, group)
+    sums[1 : 1 + d] += _correlation(first, e, lags)
     for start in range(0, len(spans) if lags else 0, 512):
         ends = spans[start : start + 512].ravel()
         change = sliding(e, lags)[ends]
@@ -235,12 +231,27 @@ def _filter(z: Array, weights: Array, out: Array) -> Array:
     return out
 
 
-def _correlation(z: Array, e: Array, lags: int, group: int) -> Array:
-    """sum_t z[t]' e[t + k] for k = 0..lags, side by side. Rows are taken `group` at a time, as wider operands."""
-    d = z.shape[1]
-    left, right = z.reshape(-1, group * d), e.reshape(-1, group * d)
-    shifted = as_strided(right, (len(right) - len(left) + 1, *left.shape), (right.strides[0], *right.strides))
-    step = SMALL // (group * d) ** 2 if group > 1 else len(left)
-    products = np.add.reduce([left[at : at + step].T @ shifted[:, at : at + step] for at in range(0, len(left), step)])
-    products = products.transpose(1, 0, 2).reshape(group, d, -1)
-    return np.add.reduce([products[i, :, i * d : (i + lags + 1) * d] for i in range(group)])
+def products(z: Array, e: Array) -> Array:
+    """The sum over t of the window (1, z[t], ..., z[t + lags]), as a column, times e[t]."""
+    lags = len(z) - len(e)
+    return np.vstack([np.ones(len(e)) @ e, _correlation(np.ascontiguousarray(e), np.ascontiguousarray(z), lags).T])
+
+
+def _correlation(left: Array, right: Array, lags: int) -> Array:
+    """sum_t left[t]' right[t + k] for k = 0..lags, side by side. Rows are taken in groups, as wider operands."""
+    (count, m), d = left.shape, right.shape[1]
+    widest = max(1, min(_WIDE // d, lags))
+    group = min(range(widest, widest * 2 // 3, -1), key=lambda group: group * -(-lags // group) + group)
+    shifts = -(-lags // group) + 1
+    rows = max(min(count // group, len(right) // group - shifts + 1), 0)
+    done, step = rows * group, SMALL // (group**2 * d * m) if group > 1 else count
+    grouped = left[:done].reshape(rows, group * m)
+    shifted = as_strided(right, (shifts, rows, group * d), (8 * group * d, 8 * group * d, 8))
+    sums = np.zeros((shifts, group * m, group * d))
+    for at in range(0, rows, step):
+        sums += grouped[at : at + step].T @ shifted[:, at : at + step]
+    sums = sums.transpose(1, 0, 2).reshape(group, m, -1)
+    total = left[done:].T @ sliding(right, lags + 1)[done:count]
+    for i in range(group):
+        total += sums[i, :, i * d : (i + lags + 1) * d]
+    return total

@@ -91,7 +91,7 @@ def _with_second_pass(
         return found, problem
     # The pilot's own fit says which errors to minimise; the passes over all partitions then do so.
     order = found.fit.plant.order if problem.certain_order else None
-    pilot = replace(pilot, order=order, feedback=study.feedback, feedthrough=study.feedthrough)
+    pilot = replace(pilot, order=order, feedback=study.feedback, feedthrough=study.feedthrough, scattered=1.0)
     local = Problem(replace(options, order=order), pilot, pilot.record, problem.given_start)
     second = estimator(local)
     if not (isinstance(second, Optimum) and second.on_samples):

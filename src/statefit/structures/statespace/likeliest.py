@@ -36,9 +36,9 @@ def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
     likely = _likely(problem, **limits)
     orders = () if problem.given_order else order_table(problem.study, problem.ranking.scores)
     notes = (say.lack_of_fit(likely.fit.plant.order, False, None),) * likely.lacks_fit
-    tails = getattr(likely.fit.errors, "tails", None)
+    tails = getattr(likely.fit.errors, "tails", likely.tails)
     info = Info(notes=notes, focus="prediction", lack_of_fit=likely.lack_of_fit, orders=orders, tails=tails)
-    return Optimum(likely.fit, likely, info)
+    return Optimum(likely.fit, likely, info, likely.spread)
 
 
 def simulating(

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from statefit.cleaning.study import Study
+from statefit.cleaning.study import FEW, Study
+from statefit.data.info import Lazy
 from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
+from statefit.likelihood.rescoring import Gaps, Tails
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.model.chart import Uncertainty
@@ -21,6 +23,11 @@ from statefit.summary.arx import Arx, significant
 from statefit.summary.windows import Windows, whole_windows
 from statefit.transforms.wide import MOST_OUTPUTS
 
+_SCATTERED = 0.1  # the most of an output that may be missing, for the summary's curvature to stand for the samples'
+_PRECISE = 1e7  # the state over the noise, up to which plain sums over the samples keep enough digits
+_SHARE = 0.1  # of the first step's gain, that the second may have at most
+_SCORINGS = 6  # steps; if these do not settle, the summary's curvature is not that of the samples
+
 
 @dataclass(frozen=True)
 class Likely:
@@ -30,6 +37,7 @@ class Likely:
     calm_excess: the same without the windows that hold a huge disturbance. The regression can fit each such
         event's own aftermath, which is no evidence against the model.
     window_loss: the share of the errors' variance that is due to the shortness of the summary's window.
+    tails, spread: the errors' degrees of freedom and the error bars, where `fit` does not hold them.
     """
 
     fit: Refined[Any]
@@ -37,6 +45,8 @@ class Likely:
     calm_excess: float
     freedom: float
     window_loss: float
+    tails: float | None = None
+    spread: Lazy[Uncertainty] | None = None
 
     @property
     def lack_of_fit(self) -> float:
@@ -165,12 +175,41 @@ def on_summary_alone(study: Study, start: Plant, freedom: Freedom, **limits: Any
     plant, lags, p, m = fit.plant, fit.objective.span, study.windows.inputs, study.windows.outputs
     excess = calm_excess = 0.0 if study.guessed else excess_of(study.windows.shortened(lags), study, plant)
     spare = lags * m * (m + p) - parameters(start.order, p, m)
-    if study.calm and excess > spare and (calm := study.calm.get()):
+    if study.calm and significant(excess, spare, 1e-2) and (calm := study.calm.get()):
         calm = calm.shortened(lags)
         calm_excess = min(excess, excess_of(calm, study, refine(WindowObjective(calm), plant, freedom, 4).plant))
     long_memory = not study.arx.exact and memory(plant, lags)[-1] > harmless(study)
     loss = np.square(plant.white @ fit.errors.gains[:-1] @ plant.root).sum() if long_memory else 0.0
     return Likely(fit, excess, calm_excess, spare, float(loss))
+
+
+def _rescored(study: Study, likely: Likely, iterations: int = _SCORINGS, tolerance: float = 0.05) -> Likely | None:
+    """The fit to a long record's heavy tails or scattered gaps, by scoring. None where it takes the samples' Jacobian."""
+    fit, record, filled, freedom = likely.fit, study.record, study.filled, likely.fit.structure
+    assert record is not None and filled is not None
+    if study.scattered > (FEW if study.heavy else _SCATTERED) or fit.errors.reach > _PRECISE or study.coarse:
+        return None
+    if study.scattered <= FEW and not study.heavy:
+        return likely
+    windows, plant = study.windows.shortened(fit.objective.span), fit.plant
+    law = Tails(windows, filled) if study.heavy else Gaps(windows, filled, record)
+    gain = 0.0
+    for _ in range(min(iterations, _SCORINGS)):
+        objective = WindowObjective(law.around(plant))
+        before = objective.reweighed(objective.errors(plant)).cost
+        plant = (step := refine(objective, plant, freedom, 2)).plant
+        last, gain = gain, before - step.cost
+        # Each step gains a steady share of what the one before did, so what is left can be foreseen.
+        if gain * (gain / last if last else _SHARE) < tolerance * freedom.coordinates(step.errors).count:
+            break
+    else:
+        return None
+    if memory(plant, windows.lags)[-1] > harmless(study):
+        return None
+    fit, exact = refine(fit.objective, plant, freedom, 0), replace(freedom, keep_basis=True)
+    plant = freedom.poles.imposed(fit.plant)
+    spread = Lazy(lambda: uncertainty(refine(SampleObjective(record, study.heavy), plant, exact, 0)))
+    return replace(likely, fit=fit, tails=law.tails, spread=spread)
 
 
 def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = False, **limits: Any) -> Likely:
@@ -188,6 +227,11 @@ def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = 
         return likely
     if not (likely.window_loss or study.heavy or record.gappy or count < 0.97 * len(record) or study.arx.exact):
         return likely
+
+    if not (likely.window_loss or likely.lacks_fit or count < 0.97 * len(record)) and (
+        scored := _rescored(study, likely, **limits)
+    ):
+        return scored
 
     # Where the model plainly lacks fit, large errors are its own failings and fine points are not worth much time.
     plainly = replace(likely, calm_excess=(likely.calm_excess - 2 * count * likely.window_loss) / 3).lacks_fit

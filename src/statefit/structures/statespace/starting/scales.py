@@ -22,6 +22,7 @@ from statefit.structures.statespace.maximum import Likely, parameters, work_per_
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
 from statefit.summary.arx import Arx, significant
+from statefit.summary.beyond import foretold_from_afar
 
 _LAGS = 12  # of the bank's window: its slower filters and the predictor's own poles do the rest
 _SCORED = 60_000  # rows on which orders are compared
@@ -112,7 +113,9 @@ def rings(problem: Problem) -> bool:
         return False
     poles = np.linalg.eigvals((problem.subspace() if problem.given_order else problem.ranking.plant).A)
     s = np.log(poles[poles.imag > 0])
-    return bool((-s.real < _LIGHT * abs(s)).any()) and not (study.feedback or smooth_inputs(study.windows).any())
+    if not (-s.real < _LIGHT * abs(s)).any() or study.feedback or smooth_inputs(study.windows).any():
+        return False
+    return foretold_from_afar(Arx(study.windows, study.feedthrough), study.filled)
 
 
 def across_scales(problem: Problem, from_window: Callable[[], Optimum]) -> Optimum:

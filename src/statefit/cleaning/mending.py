@@ -219,7 +219,7 @@ class Mending:
         self._renew(self.unknown, 1.0)
 
     def _hunt(self, locally: bool = False) -> None:
-        """Look for spikes, and give them stand-ins. The earlier ones are judged again; `locally`, near new ones only."""
+        """Look for spikes, and give them stand-ins. Earlier ones are judged again; `locally`, near new ones only."""
         record, residuals = self.record, self.residuals
         if not self.hunting and not self._arx.exact:
             self.hunting = spikes.unruly(residuals.sizes()[residuals.whole], record.outputs)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtri, erfc
 
 from statefit.basics.arrays import Array
 from statefit.cleaning.screening import event_sizes
@@ -46,8 +46,9 @@ def resolution(y: Array) -> Array:
 
 def quantile(values: Array, share: float) -> Array:
     """Along the last axis, from so many values spread over it as give the bulk's quantiles to about 1%."""
-    values = np.sort(values[..., :: values.shape[-1] // _ENOUGH | 1])
-    return values[..., round(share * (values.shape[-1] - 1))]
+    values = values[..., :: (values.shape[-1] // _ENOUGH + 1) | 1] if values.shape[-1] > _ENOUGH else values
+    rank = round(share * (values.shape[-1] - 1))
+    return np.partition(values, rank)[..., rank]
 
 
 class Scores:
@@ -68,11 +69,12 @@ class Scores:
         step = len(filled) // _ENOUGH | 1
         some = self._size[:, lags::step].compress(residuals.whole[::step], axis=1)
         self.typical = quantile(some if some.size else self._size, 0.8).astype(float) / 1.2816
-        self._least, self._local = np.maximum(self.typical, floor * self.weight), _local(self._size)
+        self._least = np.maximum(self.typical, floor * self.weight)
+        self._local = _local(self._size, self._least)
 
     def _scale(self, rows: Array, outputs: Array) -> Array:
         blocks = np.minimum(rows // _NEIGHBOURS, self._local.shape[1] - 1)
-        return np.maximum(self._local[outputs, blocks], self._least[outputs])
+        return self._local[outputs, blocks]
 
     def _places(self, cells: Array) -> tuple[Array, Array]:
         rows, channels = np.divmod(cells, self.residuals.record.z.shape[1])
@@ -126,7 +128,7 @@ class Scores:
             scale = np.maximum(scale, weight * steps.max(axis=1))
         sizes = abs(misses) * weight / scale
         ranked = np.sort(sizes)[::-1]
-        rare = chdtrc(1, ranked**2) * mended.y.size <= 0.05 * np.arange(1, len(ranked) + 1)
+        rare = erfc(ranked / np.sqrt(2)) * mended.y.size <= 0.05 * np.arange(1, len(ranked) + 1)
         return sizes >= max(ranked[rare].min(initial=np.inf), 0.8 * THRESHOLD)
 
     @cached_property
@@ -154,14 +156,19 @@ def _follow_moves(rows: Array, after: Array) -> bool:
     return bool(after[rows].mean() > np.count_nonzero(after) / len(after) + max(0.2, 2 / np.sqrt(len(rows))))
 
 
-def _local(size: Array) -> Array:
+def _local(size: Array, least: Array) -> Array:
     """A robust standard deviation in each block of rows, so that a burst of real activity is not taken for spikes."""
-    count = size.shape[1] // _NEIGHBOURS
-    if count == 0:
-        return np.zeros((len(size), 1))
+    count, half = size.shape[1] // _NEIGHBOURS, _NEIGHBOURS // 2
+    level = least[:, None].repeat(max(count, 1), axis=1)
     blocks = size[:, : count * _NEIGHBOURS].reshape(len(size), count, _NEIGHBOURS)
     # The median of so few is rough, so it takes over only where it is well above the record's level.
-    return 0.7 * np.sort(blocks)[..., _NEIGHBOURS // 2] / 0.6745
+    factor = 0.7 / 0.6745
+    bar = (least / factor).astype(np.float32)[:, None, None]
+    above = (blocks > bar).view(np.uint8).sum(
+        axis=2, dtype=np.uint8
+    ) >= half
+    level[:, :count][above] = factor * np.partition(blocks[above], half)[:, half]
+    return level
 
 
 def wild_at_the_start(record: Record, rows: int) -> tuple[Array, Array]:

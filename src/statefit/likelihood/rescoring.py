@@ -21,6 +21,8 @@ from statefit.starts.plant import Plant
 from statefit.summary.whitening import Residuals, Whitening, squares_by_row
 from statefit.summary.windows import Windows, products
 
+_SHAPE = 8000  # errors that tell their law well enough: an estimate's error hardly depends on it
+
 
 def _weights(windows: Windows, plant: Plant) -> Array:
     """window @ weights is the plant's prediction error."""
@@ -48,7 +50,7 @@ class Tails:
         if self.tails is None:
             self._white = plant.white.T
         residuals = Residuals(Whitening(weights @ self._white, self.windows.width), self.filled)
-        e, step = residuals.errors, len(self.filled) // student.SAMPLE | 1
+        e, step = residuals.errors, len(self.filled) // _SHAPE | 1
         whole = residuals.whole[::step]
         if self.tails is None:
             self.tails, change = student.shaped(e[::step].compress(whole, axis=0))
@@ -77,11 +79,12 @@ class Gaps:
         self.cells = np.flatnonzero(np.isnan(record.z))
 
     def around(self, plant: Plant) -> Windows:
-        weights, z, sums = _weights(self.windows, plant), self.filled.z, 0.0
+        weights, z = _weights(self.windows, plant), self.filled.z
+        sums = np.zeros(weights.shape)
         residuals = Residuals(Whitening(weights @ plant.white.T, self.windows.width), self.filled)
         likeliest, deviation = conditional(residuals, self.cells, np.ones(z.shape[1]))
         for values in likeliest + deviation, likeliest - deviation:
             change, z.reshape(-1)[self.cells] = values - z.take(self.cells), values
             residuals.follow(self.cells, change)
-            sums = sums + products(z, residuals.errors) / 2
+            sums += products(z, residuals.errors) / 2
         return _rewritten(self.windows, weights, sums @ plant.root.T, plant.root.T)

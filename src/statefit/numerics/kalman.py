@@ -8,6 +8,7 @@ ordinary cases.
 
 Roots depend on the gaps but not on the readings. Once they settle, a row costs only its matrix-vector
 products, and shares its root with the row before. Work goes in blocks, to keep memory small at any order.
+Where a large model's roots never settle, a block is first tried on covariances, which is quicker but less safe.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from statefit.basics.arrays import Array
 from statefit.numerics import response
@@ -24,6 +26,9 @@ from statefit.numerics.linalg import triangular
 
 DIFFUSE = 1e6  # the standard deviation that stands for "unknown", in units of `Plant.scale`
 _BLOCK = 2**21  # numbers in one block's table of steps, at most
+_LARGE = 8  # states, from which rotations cost more than the calls to BLAS that stand in for them
+_RESTLESS = 0.01  # the share of rows with a change of gaps, at which the root hardly ever settles
+_KEPT = 1e-5  # of its terms, what must be left of a variance that is their difference: it then has 11 digits
 
 
 def root_of(covariance: Array) -> Array:
@@ -106,13 +111,15 @@ class Plant:
 class Block(NamedTuple):
     """Estimates for some rows: the `mean` of the state, and of the inputs where there is doubt about them.
 
-    `roots[entry[t]]` is a root for row t's (next state, state, inputs in doubt).
+    `roots[entry[t]]` is a root for row t's (next state, state, inputs in doubt). Where `covariances` is given,
+    there are no roots, and `covariances[entry[t]]` is that of the state.
     """
 
     rows: slice
     mean: Array
     entry: Array
     roots: Array
+    covariances: Array | None = None
 
     def first(self, order: int) -> Belief:
         """The state in the first row."""
@@ -197,12 +204,38 @@ class Filter:
         for rows in self._blocks(signals):
             yield rows, self._advance(signals.rows(rows)).means[:, : self._n]
 
-    def filtered(self, signals: Signals) -> Iterator[Block]:
-        """Estimates given each row and all earlier ones, first block first."""
+    def _unsettled(self, rows: slice, signals: Signals) -> Block | None:
+        """These rows filtered on covariances. None, and no change, where that is no gain or would lose digits."""
+        plant, (y, u, *_), m, n = self.plant, signals, self._m, self._n
+        if n < _LARGE or self._q > n or self.gate < np.inf or signals.steps is not None:
+            return None
+        if np.diff(np.isnan(y), axis=0).any(axis=1).sum() <= _RESTLESS * len(y):
+            return None
+        from statefit.numerics.kernels.unsettled import unsettled
+
+        x, P = self.belief.mean.copy(), self.belief.root.T @ self.belief.root
+        noise, pushes = plant.noise.T @ plant.noise, u @ plant.W[n:-1] + plant.W[-1]
+        means, covariances, least = np.empty((len(y), n)), np.empty((len(y), n, n)), plant.noise.diagonal()[:m] ** 2
+        likelihood = unsettled(plant.W[:n], noise, least, _KEPT, y, pushes, x, P, means, covariances)
+        root, failed = lapack.dpotrf(P)
+        if np.isnan(likelihood) or failed or (root.diagonal() ** 2 < _KEPT * P.diagonal()).any():
+            return None
+        self.likelihood += likelihood
+        self.restart(Belief(x, root))
+        return Block(rows, means, np.arange(len(y)), np.empty((0, 0, 2 * n)), covariances)
+
+    def filtered(self, signals: Signals, roots: bool = True) -> Iterator[Block]:
+        """Estimates given each row and all earlier ones, first block first. Unless `roots`, covariances will do."""
         from statefit.numerics.kernels.kalman import shift
 
         self.restart(self.belief)
-        for rows in self._blocks(signals):
+        blocks = self._blocks(signals)
+        if not roots and blocks and self._n >= _LARGE and blocks[0].stop > (lead := 4 * self._n):
+            blocks[:1] = slice(0, lead), slice(lead, blocks[0].stop)  # an unknown start needs the roots
+        for rows in blocks:
+            if not roots and (block := self._unsettled(rows, signals.rows(rows))):
+                yield block
+                continue
             means, shifts, index, priors, steps = self._advance(signals.rows(rows))
             shift(means, shifts, index, priors)
             steps[:, :, self._n :] = steps[:, :, self._n :] @ priors

@@ -10,7 +10,7 @@ from statefit.numerics.linalg import cholesky, solve_upper
 
 _GRID = 2 * 1.35 ** np.arange(12)  # 2 to 54; past that a t is a Gaussian for our purpose
 _USUAL = 4.0  # degrees of freedom under which the shape of the errors is first found
-SAMPLE = 20_000  # errors enough to tell the shape
+_SAMPLE = 20_000  # errors enough to tell the shape
 
 
 def heavy_tailed(sizes: Array, freedom: int) -> bool:
@@ -37,7 +37,7 @@ def deviance(sizes: Array, counts: Array, tails: float | None) -> float:
 
 def fitted(sizes: Array, counts: Array) -> tuple[float, float]:
     """The most likely degrees of freedom, and the factor by which the errors' covariance should change."""
-    step = 1 + len(sizes) // SAMPLE
+    step = 1 + len(sizes) // _SAMPLE
     sizes, counts = sizes[::step].copy(), counts[::step].copy()
     # The floor keeps a record that is mostly at rest from shrinking the scale to nothing.
     least = 1e-2 * np.quantile(sizes / np.maximum(counts, 1), 0.9) + 1e-300

@@ -12,7 +12,6 @@ from statefit.numerics.linalg import solve_upper
 from statefit.summary.arx import Arx, best_lags
 from statefit.summary.windows import SMALL, Windows, sliding, whole_windows
 
-
 _HUGE = 1e9  # in working units, a change whose rounding would stay behind in the errors
 _GROUPED = 16  # results that one row of a product gives
 

@@ -79,6 +79,15 @@ class Setting:
         covariance = state.mT @ state.conj()
         return (covariance + covariance.conj().mT) / 2, np.linalg.norm(output, axis=1)
 
+    def spreads_of(self, block: Block) -> tuple[Array, Array]:
+        """The same for a block, which may hold the covariances themselves."""
+        if (covariances := block.covariances) is None:
+            return self.spreads(block.roots)
+        n = self.plant.order
+        seen = self.plant.W[:n, :-n]
+        pairs = (seen[:, None] * seen).reshape(n * n, -1)
+        return covariances, np.sqrt(np.maximum(covariances.reshape(-1, n * n) @ pairs, 0))
+
     def with_delay_states(self, covariance: Array, unknown: Array) -> Array:
         """The whole system's covariance. `unknown` marks the delay states whose input was not recorded."""
         system = self.system
@@ -122,8 +131,8 @@ class Estimates:
             run = Filter(plant, setting.start, doubt.shape[1], setting.gate)
             for block in self._blocks(run, signals.rows(span), skipped):
                 means[span][block.rows], self._entry[span][block.rows] = block.mean, block.entry + count
-                spreads.append(setting.spreads(block.roots))
-                count += len(block.roots)
+                spreads.append(setting.spreads_of(block))
+                count += len(spreads[-1][0])
             self.log_likelihood += run.likelihood
         self._covariances, self._stds = (np.concatenate(tables) for tables in zip(*spreads, strict=True))
         rows = stamps if flow else slice(first, None)
@@ -140,7 +149,7 @@ class Estimates:
         if self._kind == "smoothed":
             return run.smoothed(signals)
         run.skip(signals.rows(slice(skipped)))
-        return run.filtered(signals.rows(slice(skipped, None)))
+        return run.filtered(signals.rows(slice(skipped, None)), roots=self._setting.field.complex)
 
     def _inputs(self) -> Array:
         """u - u0. The guess for a missing input is its last known value, or u0."""
@@ -163,7 +172,8 @@ class Estimates:
     @cached_property
     def covariance(self) -> Array:
         """The state's covariance, (time, states, states)."""
-        covariance = self._covariances.take(self._entry, axis=0)
+        unshared = np.array_equal(self._entry, np.arange(len(self._covariances)))
+        covariance = self._covariances if unshared else self._covariances.take(self._entry, axis=0)
         if not self._setting.system.delay.any():
             return covariance
         return self._setting.with_delay_states(covariance, self._past(np.isnan(self._data.u), True))

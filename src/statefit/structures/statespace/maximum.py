@@ -184,7 +184,7 @@ def on_summary_alone(study: Study, start: Plant, freedom: Freedom, **limits: Any
 
 
 def _rescored(study: Study, likely: Likely, iterations: int = _SCORINGS, tolerance: float = 0.05) -> Likely | None:
-    """The fit to a long record's heavy tails or scattered gaps, by scoring. None where it takes the samples' Jacobian."""
+    """The fit to a long record's heavy tails or scattered gaps, by scoring. None where that will not do."""
     fit, record, filled, freedom = likely.fit, study.record, study.filled, likely.fit.structure
     assert record is not None and filled is not None
     if study.scattered > (FEW if study.heavy else _SCATTERED) or fit.errors.reach > _PRECISE or study.coarse:

@@ -214,3 +214,17 @@ def test_a_forecast_takes_the_past_as_fit_does(rng):
         np.testing.assert_allclose(driven.forecast(past, 3).output, expected)
     with pytest.raises(TypeError, match="needs its inputs too"):
         driven.forecast(y, 3)
+
+
+@pytest.mark.parametrize(("sensor", "quick"), [(1.0, True), (1e-12, False)])
+def test_a_large_filter_with_gaps_works_on_covariances_only_while_that_is_safe(rng, monkeypatch, sensor, quick):
+    model = random_model(rng, 10, 3)
+    model = model.replace(sensor_covariance=sensor * model.sensor_covariance)
+    data, blocks, unsettled = record(model, rng, 300, gaps=0.1)[0], [], kalman.Filter._unsettled
+    monkeypatch.setattr(kalman.Filter, "_unsettled", lambda *given: blocks.append(unsettled(*given)) or blocks[-1])
+    found = model.filter(data)
+    assert [block is not None for block in blocks] == [False, quick]
+    monkeypatch.setattr(kalman.Filter, "_unsettled", lambda *_: None)
+    exact = model.filter(data)
+    for name in "mean", "covariance", "output_std", "log_likelihood":
+        np.testing.assert_allclose(getattr(found, name), getattr(exact, name), rtol=1e-9, atol=1e-11)

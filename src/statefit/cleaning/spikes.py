@@ -164,9 +164,7 @@ def _local(size: Array, least: Array) -> Array:
     # The median of so few is rough, so it takes over only where it is well above the record's level.
     factor = 0.7 / 0.6745
     bar = (least / factor).astype(np.float32)[:, None, None]
-    above = (blocks > bar).view(np.uint8).sum(
-        axis=2, dtype=np.uint8
-    ) >= half
+    above = (blocks > bar).view(np.uint8).sum(axis=2, dtype=np.uint8) >= half
     level[:, :count][above] = factor * np.partition(blocks[above], half)[:, half]
     return level
 

@@ -86,9 +86,9 @@ class FreeForm:
         study = problem.study
         fits = not (likely.lacks_fit or study.coarse)
         # Where the gains from more states only fade, the plant is not of any order.
-        believed = (
-            fits and not likely.may_lack_fit and (study.feedback or problem.certain_order or self._optimum.far_sighted)
-        )
+        certain = study.feedback or problem.certain_order or self._optimum.far_sighted
+        # A doubt that rests on a few huge disturbances is for simulations to settle; but none follows a drifting plant.
+        believed = fits and certain and not (likely.may_lack_fit and plainly_stable(study.slowest, study.windows.count))
         believed = believed and (study.feedback or not (self._smooth and (likely.strained or study.seldom_moves)))
         return replace(self._candidate(self._optimum), fits=fits and not likely.strained, believed=believed)
 

@@ -80,7 +80,12 @@ def wide_view(z: Array) -> tuple[Array, Array]:
     return z[:cut].reshape(-1, 64 * z.shape[1]), z[cut:]
 
 
+def tiled(row: Array, times: int) -> Array:
+    """np.tile, at a fraction of its overhead."""
+    return row[None].repeat(times, axis=0).ravel()
+
+
 def add_to_rows(z: Array, row: Array) -> None:
     """z += row."""
     for part, times in zip(wide_view(z), (64, 1), strict=True):
-        part += np.tile(row, times)
+        part += tiled(row, times)

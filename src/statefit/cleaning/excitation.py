@@ -31,6 +31,9 @@ def _lagged_inputs(windows: Windows, lags: int) -> Array:
 
 def tone_notes(study: Study, order: int, names: Sequence[str]) -> Iterator[Note]:
     """Inputs with too few frequencies for so many states."""
+    sizes = abs(study.windows.R.diagonal()[1:]).reshape(-1, study.windows.width)[:, : study.windows.inputs]
+    if (sizes[-1] > 0.7 * sizes[0]).all():  # the past of a few tones would foretell far more than half their power
+        return
     u = _lagged_inputs(study.windows, lags := min(study.windows.lags, 4 * order + 4))
     for j, powers in enumerate(np.linalg.eigvalsh(u.transpose(2, 1, 0) @ u.transpose(2, 0, 1))):
         if (rich := _directions(np.sqrt(abs(powers[::-1])))) < min(2 * order, lags + 1):

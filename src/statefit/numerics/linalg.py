@@ -41,7 +41,9 @@ def cholesky(G: Array, jitter: float = 1e-13, most: float = 1e3) -> Array:
     diagonal = abs(G.diagonal())
     diagonal[diagonal == 0] = 1e-200
     while jitter < most:
-        R, failed = lapack.dpotrf(G + np.diag(jitter * diagonal), overwrite_a=True)
+        raised = np.array(G, float, order="F")
+        raised.T.reshape(-1)[:: len(G) + 1] += jitter * diagonal
+        R, failed = lapack.dpotrf(raised, overwrite_a=True)
         if not failed:
             return R
         jitter *= 100

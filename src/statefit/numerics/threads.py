@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -16,13 +17,13 @@ _limiting = threading.Lock()
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401 - loads SciPy's BLAS, so that the controller finds it
 
     # Once glibc has freed a block this large, it stops returning smaller ones to the system after every use.
     # Faulting their pages in again takes a fifth of a small fit.
     np.empty(2**21)
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -36,7 +37,11 @@ def one_thread() -> Iterator[None]:
         yield
         return
     try:
-        with _controller().limit(limits=1, user_api="blas"):
+        with ExitStack() as restore:
+            for library in _libraries():
+                if (count := library.num_threads) != 1:
+                    restore.callback(library.set_num_threads, count)
+                    library.set_num_threads(1)
             yield
     finally:
         _limiting.release()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statefit.basics.arrays import Array, wide_view
+from statefit.basics.arrays import Array, tiled, wide_view
 from statefit.basics.errors import DataError
 from statefit.cleaning import screening
 from statefit.cleaning.faults import set_aside
@@ -61,8 +61,8 @@ class Channels:
         z = z if len(self.kept) == z.shape[1] else np.ascontiguousarray(z[:, self.kept])
         level, factor = self.level[self.kept], 1 / self.scale[self.kept]
         for part, times in zip(wide_view(z), (64, 1), strict=True):
-            part -= np.tile(level, times)
-            part *= np.tile(factor, times)
+            part -= tiled(level, times)
+            part *= tiled(factor, times)
         return z
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.record import Record
-from statefit.numerics.response import simulate
+from statefit.numerics.response import simulate, spectral_radius
 from statefit.starts.plant import Estimate
 from statefit.structures.statespace.maximum import most_likely
 from statefit.structures.statespace.problem import Problem
 
 _FAR = 1.5  # errors over the mean's; a model that only misses the response has 1, and an unrelated one 1.4
+_BRIEF = 2000  # rows of a first look
 _ROWS = 20_000  # of one experiment, to keep the check a small part of any method's time
 
 
@@ -23,10 +24,17 @@ def runs_astray(estimate: Estimate, problem: Problem) -> bool:
     The second condition spares plants that no model can follow, such as a chain of noisy integrators.
     """
     record = problem.study.filled or problem.study.record
-    if record is None or not record.inputs or _error(estimate, record) < _FAR:
+    if record is None or not record.inputs or _settles_well(estimate, record) or _error(estimate, record) < _FAR:
         return False
     given = Problem(replace(problem.options, order=len(estimate.A)), problem.study, problem.record)
     return _error(most_likely(given.study, given.subspace(), given.freedom).fit.plant.estimate(), record) < 1
+
+
+def _settles_well(e: Estimate, record: Record) -> bool:
+    """Whether a stable model beats the mean in a run that is long enough for all its modes to show."""
+    if len(record) <= _BRIEF or spectral_radius(e.A) ** _BRIEF > 0.01:
+        return False
+    return _error(e, record.head(_BRIEF)) < 1
 
 
 def _error(e: Estimate, record: Record) -> float:

@@ -73,6 +73,7 @@ class Mending:
         self.sure[rows * self.width + record.inputs + outputs] = True
         self.bad, self.hunting, self.guessed = self.sure.copy(), False, False
         self.scores: spikes.Scores | None = None
+        self._changed: list[Array] = []  # cells, since they were last scored
         self.filled = interpolated(self.gapped() if len(rows) else record)
         if self.filled is record:
             self.filled = record.with_samples(record.z.copy())
@@ -123,7 +124,7 @@ class Mending:
 
     def settle(self, roughly: bool = False) -> None:
         """Take turns to the end; or `roughly`, where only the regression is wanted."""
-        self.guessed = not self._on_whole_windows() and bool(self.lost.any())
+        self.guessed = not self._on_whole_windows(roughly) and bool(self.lost.any())
         if self.guessed:
             self.filled = informed(self.filled, (self.lost | self.bad).reshape(-1, self.width), self.lags)
         self._on_all_windows(1 if roughly and len(self.unknown) < _QUICK * self.record.y.size else 16)
@@ -161,7 +162,7 @@ class Mending:
     def _settled(self, was: Array) -> bool:
         return bool(np.count_nonzero(self.bad != was) <= _SETTLED * np.count_nonzero(self.bad))
 
-    def _on_whole_windows(self) -> bool:
+    def _on_whole_windows(self, roughly: bool) -> bool:
         """The first turns, on short windows that hold no stand-in. False if there are too few of those.
 
         Poor stand-ins teach the regression their own errors, and it is slow to unlearn them.
@@ -173,6 +174,8 @@ class Mending:
             self._adopt(calm)
             for _ in range(2):  # one spike can hide its neighbour
                 self._hunt()
+            if roughly and len(self.unknown) < _QUICK * self.record.y.size:
+                return True
         for _ in range(10):
             windows = summarise(self.filled, self.short, self._unknown_rows())
             if windows.count < max(3 * len(windows.R), 0.05 * len(self.record)):
@@ -225,7 +228,9 @@ class Mending:
             self.hunting = spikes.unruly(residuals.sizes()[residuals.whole], record.outputs)
         if not self.hunting:
             return
-        scores = self.scores = spikes.Scores(residuals, np.maximum(self.step, 10 * self._arx.resolution))
+        if not (locally and self.scores and self.scores.caught_up(np.concatenate(self._changed))):
+            self.scores = spikes.Scores(residuals, np.maximum(self.step, 10 * self._arx.resolution))
+        scores, self._changed = self.scores, [np.empty(0, int)]
         unknown = self.unknown
         suspects = scores.suspects(unknown[unknown % self.width >= record.inputs] // self.width)
         self.bad[suspects := suspects[~self.lost[suspects]]] = True
@@ -256,6 +261,7 @@ class Mending:
 
     def _put(self, cells: Array, values: Array) -> None:
         change = values - self.filled.z.take(cells)
+        self._changed.append(cells)
         self.filled.z.reshape(-1)[cells] = values
         for residuals in filter(None, (self.residuals, self._joint)):
             residuals.follow(cells, change)

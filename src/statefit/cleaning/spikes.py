@@ -72,6 +72,19 @@ class Scores:
         self._least = np.maximum(self.typical, floor * self.weight)
         self._local = _local(self._size, self._least)
 
+    def caught_up(self, changed: Array) -> bool:
+        """Score anew the rows near these cells. False if they are so many that the noise's level may have moved."""
+        filled, lags = self.residuals.record, self.residuals.whitening.lags
+        (count, d), near = filled.z.shape, np.arange(-lags, lags + 1)
+        if len(changed) * len(near) > 0.05 * count:
+            return False
+        rows = np.clip(changed[:, None] // d + near, 0, count - 1).ravel()
+        cells = rows[:, None] * d + np.arange(filled.inputs, d)
+        self._pulls[rows] = pulls = self.residuals.pulls_at(cells.ravel()).reshape(cells.shape) / self.weight
+        self._size[:, rows] = abs(pulls.T)
+        self._local = _local(self._size, self._least)
+        return True
+
     def _scale(self, rows: Array, outputs: Array) -> Array:
         blocks = np.minimum(rows // _NEIGHBOURS, self._local.shape[1] - 1)
         return self._local[outputs, blocks]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,21 @@ def rank_orders(study: Study, freedom: Freedom, most: int = MOST_CHOSEN, sparing
     best = min(refined, key=refined.__getitem__)
     sharp = best == orders.least or refined.get(best - 1, -np.inf) - refined[best] > 4 * orders.price
     scores = {order: max(value, refined[best] + 1e-6) for order, value in rough.items()} | refined
+    # A state may fit no more than the aftermath of a few huge disturbances. Then the cliff is just below it.
+    if not sharp and study.calm and _past_cliff(scores, best, orders.price) and (calm := study.calm.get()):
+        without = rank_orders(replace(study, windows=calm, calm=None), freedom, best, sparing)
+        if without.sharp and without.plant.order < best:
+            return without
     return Ranking(scores, orders.plants[best], sharp and not study.coarse)
+
+
+def _past_cliff(scores: dict[int, float], best: int, price: float) -> bool:
+    """Whether one of the two orders below the best gains many times what all those above it do."""
+    return any(
+        scores[n - 1] - scores[n] > _PLAIN * max(scores[n] - scores[best], price)
+        for n in (best - 1, best - 2)
+        if n in scores and n - 1 in scores
+    )
 
 
 class _Orders:

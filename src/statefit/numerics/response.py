@@ -54,5 +54,15 @@ def delayed(u: Array, delay: Array, fill: float = 0.0) -> Array:
     return moved
 
 
+def unstable(A: Array) -> bool:
+    """Whether a pole is on or outside the unit circle. A small power of A rules that out sooner than its poles do."""
+    power = A
+    for _ in range(5):
+        if not 1 <= (size := np.vdot(power, power).real) < 1e6:
+            break
+        power = (square := power @ power) @ square
+    return not size < 1 and spectral_radius(A) >= 1
+
+
 def spectral_radius(A: Array) -> float:
     return float(abs(np.linalg.eigvals(A)).max(initial=0.0))

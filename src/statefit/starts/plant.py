@@ -11,7 +11,7 @@ from statefit.basics.arrays import Array
 from statefit.data.info import Lazy, Note
 from statefit.model.chart import Uncertainty
 from statefit.numerics.linalg import cholesky, inverse_lower
-from statefit.numerics.response import spectral_radius
+from statefit.numerics.response import unstable
 from statefit.numerics.riccati import steady_state
 
 
@@ -104,11 +104,13 @@ class Plant(NamedTuple):
     def with_stable_predictor(self) -> Plant:
         """The same spectrum from a predictor that forgets: unstable zeros of the noise model are mirrored."""
         F = self.F
-        if spectral_radius(F) <= 1:
+        if not unstable(F):
             return self
         # With no further noise, the Riccati equation has a closed form on the growing modes.
         zeros, modes = np.linalg.eig(F)
         zeros, modes = zeros[abs(zeros) > 1], modes[:, abs(zeros) > 1]
+        if not len(zeros):  # on the circle, where there is nothing to mirror
+            return self
         seen = self.white @ self.C @ modes
         information = seen.conj().T @ seen * (1 + 1 / (np.outer(zeros.conj(), zeros) - 1 + 1e-300))
         gain = (modes * zeros) @ np.linalg.lstsq(information, seen.conj().T)[0]

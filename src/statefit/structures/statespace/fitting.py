@@ -12,7 +12,7 @@ from statefit.data.info import Info, Lazy, Note
 from statefit.data.options import Options
 from statefit.likelihood.refine import refine
 from statefit.model.model import Model
-from statefit.numerics.response import spectral_radius
+from statefit.numerics.response import unstable
 from statefit.sources.source import Evidence, Passes, Source
 from statefit.starts.plant import Estimate, Plant
 from statefit.structures.candidate import Candidate
@@ -137,7 +137,7 @@ def _notes(estimate: Estimate, info: Info, problem: Problem, feedthrough: bool, 
         enough = rank_orders(study, problem.freedom, order, sparing=False).plant.order
         yield from [say.surplus_order(order, enough)] * (enough < order)
     unchecked = not (info.focus or estimate.notes or study.feedback)
-    if unchecked and spectral_radius(estimate.A) >= 1 and plainly_stable(study.slowest, study.windows.count):
+    if unchecked and unstable(estimate.A) and plainly_stable(study.slowest, study.windows.count):
         yield say.unstable(options.method)
     elif unchecked and runs_astray(estimate, problem):
         yield say.astray(options.method)

@@ -7,7 +7,7 @@ from typing import Any
 
 from statefit.data import notes as say
 from statefit.data.info import Info
-from statefit.numerics.response import spectral_radius
+from statefit.numerics.response import unstable
 from statefit.starts.plant import Plant
 from statefit.structures.statespace.maximum import Likely, most_likely, on_summary_alone
 from statefit.structures.statespace.optimum import Optimum
@@ -96,9 +96,9 @@ def _likely(problem: Problem, **limits: Any) -> Likely:
     else:
         start = problem.subspace() if problem.given_order else problem.ranking.plant
     likely = most_likely(study, start, freedom, **limits)
-    unstable = not problem.options.integrators and spectral_radius(likely.fit.plant.A) >= 1
+    grows = not problem.options.integrators and unstable(likely.fit.plant.A)
     # A controller can keep an unstable plant's record calm, so under feedback a model that fits is believed.
-    if unstable and plainly_stable(study.slowest, study.windows.count) and (likely.strained or not study.feedback):
+    if grows and plainly_stable(study.slowest, study.windows.count) and (likely.strained or not study.feedback):
         rules = PoleRules(0, largest_pole(study.slowest, study.windows.count))
         stable = most_likely(study, likely.fit.plant, replace(freedom, poles=rules), **limits)
         if (likely.lacks_fit and not study.feedback) or stable.excess < likely.excess + 8:

@@ -61,7 +61,7 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     wishes = Process(integrates=False if settles else None).wishes
     search = ProcessSearch(evidence, readings, wishes(evidence, options), options.order) if process else None
     if search and by_likelihood:
-        field = _acting(search.candidates(gives_up=not study.feedback))
+        field = _acting(search.candidates(among_others=True))
         # No free form predicts better than errors with no pattern allow.
         if field and field[0].fits and field[0].believed and not _may_share_states(field[0]):
             return field

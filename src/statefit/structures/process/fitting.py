@@ -26,6 +26,7 @@ from statefit.structures.process.search.wishes import Wishes
 from statefit.transforms.restore import scored
 
 _BLURRED = 0.01  # of an output's spread: errors below this may be due to taking block means
+_OUTCLASSED = 1.5  # times the variance of the long regression's errors, which a true model would match
 _RIVALS = 5  # of each output
 
 
@@ -35,25 +36,32 @@ class ProcessSearch:
     def __init__(self, evidence: Evidence, readings: Readings, wishes: list[Wishes], order: int | None) -> None:
         self.evidence, self.readings, self.order = evidence, readings, order
         # From all the rows to the fewest. The search starts on the last, and each before it polishes the answer.
-        self._levels, size = [(readings, _searches(readings, wishes, 1))], 1
+        self._levels, self._size = [(readings, _searches(readings, wishes, 1))], 1
         for count in int(WALKED / 1.25), SEARCHED:
             if (fewer := self._levels[-1][0].for_search(count)) is not self._levels[-1][0]:
-                size, plain = size * fewer.size, [replace(wish, cycles=()) for wish in wishes]
-                self._levels.append((fewer, _searches(fewer, plain, size)))
+                self._size, plain = self._size * fewer.size, [replace(wish, cycles=()) for wish in wishes]
+                self._levels.append((fewer, _searches(fewer, plain, self._size)))
         (_, self._whole), (self._few, self._rough) = self._levels[0], self._levels[-1]
 
-    def _best(self, disturbed: bool, gives_up: bool = False) -> list[Scored]:
+    def _best(self, disturbed: bool, among_others: bool = False) -> list[Scored]:
         """Each output's best explanation, or nothing if one has none."""
-        best = []
+        best, study = [], self.evidence.study
+        gives_up = among_others and len(self._rough) > 1 and not study.feedback
+        if among_others and self._size == 1 and not study.guessed:
+            for search, root in zip(self._rough, study.arx.root, strict=True):
+                search.yardstick = _OUTCLASSED * float(root @ root)
         for search in self._rough:
             best.append(found := search.run() if disturbed else search.simulator())
-            if gives_up and len(self._rough) > 1 and found.plant._replace(cycles=()).disturbances > 2:
+            if gives_up and (found.plant._replace(cycles=()).disturbances > 2 or search.behind(found) > 0):
                 return []
         if self.order and len(best) > 1:
             best = _sharing(self.order, self._rough, disturbed)
+        lost = any(search.behind(one) > 0 for search, one in zip(self._rough, best, strict=False))
         for (fewer, _), (_, searches) in pairwise(reversed(self._levels)):
             plants = (one.plant.stretched(fewer.size, fewer.clock) for one in best)
-            best = [search.polish(plant, disturbed) for search, plant in zip(searches, plants, strict=False)]
+            best = [
+                search.polish(plant, disturbed and not lost) for search, plant in zip(searches, plants, strict=False)
+            ]
         return best if all(not one.breaches and one.score < np.inf for one in best) else []
 
     def _orders(self, best: list[Scored]) -> tuple[OrderRow, ...]:
@@ -74,12 +82,13 @@ class ProcessSearch:
             Found(search.objective, search.limits, one.plant) for search, one in zip(self._whole, best, strict=True)
         ]
 
-    def candidates(self, gives_up: bool = False) -> list[Candidate]:
+    def candidates(self, among_others: bool = False) -> list[Candidate]:
         """The most likely explanation, then those near it. Empty if none of the form asked for can be fitted.
 
-        gives_up: empty too, as soon as one of several outputs shows that no such model is true.
+        among_others: whether the free form stands by. The search then ends where it cannot win, and gives nothing as
+        soon as one of several outputs shows that no such model is true.
         """
-        if not (best := self._best(True, gives_up)):
+        if not (best := self._best(True, among_others)):
             return []
         found, score = self._found(best), sum(one.score for one in best)
         score -= sum(search.surcharge(one.errors) for search, one in zip(self._whole, found, strict=True))

@@ -48,6 +48,7 @@ class Search:
     """seen: the best explanation of each form that was tried.
 
     price: of a parameter. floor: a variance that is added to that of the errors before they are scored.
+    yardstick: a variance of the errors that another structure is known to beat.
     """
 
     def __init__(self, objective: OutputObjective, scans: list[Scan], wishes: Wishes) -> None:
@@ -56,7 +57,7 @@ class Search:
         self._schwarz = math.log(objective.readings + 8)
         self.price = max(self._schwarz, _LEAST_GAIN * objective.readings)
         self.seen: dict[Any, Scored] = {}
-        self.caution, self.floor, self.seeks_cycles = 1, 0.0, True
+        self.caution, self.floor, self.yardstick, self.seeks_cycles = 1, 0.0, np.inf, True
 
     def run(self) -> Scored:
         """The most likely explanation, for its number of parameters."""
@@ -65,6 +66,8 @@ class Search:
         if cyclic.plant.cycles and (self._settled(cyclic) or len(cyclic.plant.cycles) > MOST_TONES):
             return self._finished(cyclic)
         best = min(cyclic, self._walk(first, True), key=_rank)
+        if self.behind(best) > 0:
+            return self._finished(best)
         if best.plant.noise.ma or len(best.plant.jumps) + len(best.plant.loads) > 2:
             events = self._as_events(best)
             if events.score < best.score + _PLAINLY * self.objective.readings / 2:
@@ -240,13 +243,20 @@ class Search:
             if found is None:
                 break
             gain, best = best.score - found.score, found
-            if not far and best.plant.disturbances > 2:
+            if (not far and best.plant.disturbances > 2) or (disturbed and self.behind(best) > _HOPELESS * gain > 0):
                 break
             if not best.breaches and (
                 0 < gain < self._enough(best) or (rival and best.score - rival.score > _HOPELESS * gain > 0)
             ):
                 break
         return best
+
+    def behind(self, found: Scored) -> float:
+        """The score by which an explanation misses the yardstick although it already has coloured noise."""
+        if found.breaches or not found.plant.noise.ma or self.yardstick == np.inf:
+            return 0.0
+        errors = self.objective.errors(found.plant)
+        return errors.count * math.log(errors.variance / self.yardstick)
 
     def _enough(self, found: Scored) -> float:
         """The gain below which the search ends. Where parts pile up, no form is true, and each gains a little."""

@@ -187,3 +187,11 @@ def test_a_long_noisy_record_keeps_a_lag_that_its_block_means_hide(rows):
     y = lfilter([1 - np.exp(-1 / 60)], [1, -np.exp(-1 / 60)], y) + 0.3 * rng.standard_normal(rows)
     model = sf.fit(y, u)
     assert model.path().time_constants == pytest.approx([300, 60], rel=0.15) and model.info.lack_of_fit < 2
+
+
+def test_two_bumps_whose_responses_could_be_swapped_leave_doubt():
+    u = np.column_stack([np.arange(150) >= 10, np.arange(150) >= 15]) * 1.0
+    y = Path(2.0, 7.0, [(12,)]).run(u[:, 0]) + Path(-0.7, 4.0, [(12,)]).run(u[:, 1])
+    with pytest.warns(sf.FitWarning, match="swapped"):
+        model = sf.fit(y + 0.01 * np.random.default_rng(0).standard_normal(150), u)
+    assert (abs(model.gain - [2, -0.7]) < 2 * model.gain_std).all()

@@ -36,19 +36,21 @@ class ProcessSearch:
     def __init__(self, evidence: Evidence, readings: Readings, wishes: list[Wishes], order: int | None) -> None:
         self.evidence, self.readings, self.order = evidence, readings, order
         # From all the rows to the fewest. The search starts on the last, and each before it polishes the answer.
-        self._levels, self._size = [(readings, _searches(readings, wishes, 1))], 1
+        self._levels, size = [(readings, _searches(readings, wishes, 1))], 1
         for count in int(WALKED / 1.25), SEARCHED:
             if (fewer := self._levels[-1][0].for_search(count)) is not self._levels[-1][0]:
-                self._size, plain = self._size * fewer.size, [replace(wish, cycles=()) for wish in wishes]
-                self._levels.append((fewer, _searches(fewer, plain, self._size)))
+                size, plain = size * fewer.size, [replace(wish, cycles=()) for wish in wishes]
+                self._levels.append((fewer, _searches(fewer, plain, size)))
         (_, self._whole), (self._few, self._rough) = self._levels[0], self._levels[-1]
 
     def _best(self, disturbed: bool, among_others: bool = False) -> list[Scored]:
         """Each output's best explanation, or nothing if one has none."""
         best, study = [], self.evidence.study
         gives_up = among_others and len(self._rough) > 1 and not study.feedback
-        if among_others and self._size == 1 and not study.guessed:
-            for search, root in zip(self._rough, study.arx.root, strict=True):
+        for fewer, searches in self._levels * (among_others and not study.guessed):
+            if fewer.size > 1:  # block means have errors of their own
+                break
+            for search, root in zip(searches, study.arx.root, strict=True):
                 search.yardstick = _OUTCLASSED * float(root @ root)
         for search in self._rough:
             best.append(found := search.run() if disturbed else search.simulator())
@@ -58,10 +60,8 @@ class ProcessSearch:
             best = _sharing(self.order, self._rough, disturbed)
         lost = any(search.behind(one) > 0 for search, one in zip(self._rough, best, strict=False))
         for (fewer, _), (_, searches) in pairwise(reversed(self._levels)):
-            plants = (one.plant.stretched(fewer.size, fewer.clock) for one in best)
-            best = [
-                search.polish(plant, disturbed and not lost) for search, plant in zip(searches, plants, strict=False)
-            ]
+            pairs = zip(searches, best, strict=False)
+            best = [search.polish(one.plant, fewer, disturbed and not lost) for search, one in pairs]
         return best if all(not one.breaches and one.score < np.inf for one in best) else []
 
     def _orders(self, best: list[Scored]) -> tuple[OrderRow, ...]:
@@ -105,12 +105,13 @@ class ProcessSearch:
         )
         field = [maker.candidate(found, score)]
         for i, (search, own) in enumerate(zip(self._whole, best, strict=True)):
-            others = sorted(
-                one for one in search.seen.values() if not one.breaches and one.plant.form != own.plant.form
-            )
+            others = [one for one in search.seen.values() if one.plant.form != own.plant.form]
+            swapped = [search.fitted(plant, 3) for plant in search.moves.swapped(own.plant)]
+            others = sorted(one for one in others + swapped if not one.breaches)
             for other in [one for one in others if not self.order or one.plant.order == own.plant.order][:_RIVALS]:
                 rival = [*found[:i], replace(found[i], plant=other.plant), *found[i + 1 :]]
-                field.append(maker.candidate(rival, score + max(other.score - own.score, 1e-6)))
+                one = maker.candidate(rival, score + max(other.score - own.score, 1e-6))
+                field.append(replace(one, label=one.label + ", with two inputs' parts swapped" * (other in swapped)))
         return field
 
     def promise(self) -> float:

@@ -21,13 +21,14 @@ _ROWS = 20_000  # of one experiment, to keep the check a small part of any metho
 def runs_astray(estimate: Estimate, problem: Problem) -> bool:
     """Whether a free run is far worse than the mean, where that of the most likely model is better.
 
-    The second condition spares plants that no model can follow, such as a chain of noisy integrators.
+    A plant that does not settle within the record is spared: the least error in a pole sends its free run anywhere.
     """
     record = problem.study.filled or problem.study.record
     if record is None or not record.inputs or _settles_well(estimate, record) or _error(estimate, record) < _FAR:
         return False
     given = Problem(replace(problem.options, order=len(estimate.A)), problem.study, problem.record)
-    return _error(most_likely(given.study, given.subspace(), given.freedom).fit.plant.estimate(), record) < 1
+    best = most_likely(given.study, given.subspace(), given.freedom).fit.plant.estimate()
+    return spectral_radius(best.A) < np.exp(-3 / min(len(record), _ROWS)) and _error(best, record) < 1
 
 
 def _settles_well(e: Estimate, record: Record) -> bool:

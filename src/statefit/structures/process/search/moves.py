@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +81,18 @@ class Moves:
             return plant
         moving = plant._replace(moving=True, blind=self._blind(plant), late=False)
         return moving if self.allows(moving) else plant._replace(moving=False, blind=0)
+
+    def swapped(self, plant: Explanation) -> Iterator[Explanation]:
+        """Two inputs that each step once may have each other's responses, if both come after both steps."""
+        steps = {j: int(rows[0]) for j, rows in self.rare.items() if len(rows) == 1 and j not in self.wishes.dead}
+        for a, b in combinations([path for path in plant.paths if path.input in steps and not plant.loads], 2):
+            later = steps[b.input] - steps[a.input]
+            if a.dead - later > -1 and b.dead + later > -1:
+                a, b = (
+                    a._replace(input=b.input, dead=max(a.dead - later, 0.0)),
+                    b._replace(input=a.input, dead=max(b.dead + later, 0.0)),
+                )
+                yield plant.with_path(a.input, a).with_path(b.input, b)
 
     def resighted(self, plant: Explanation) -> Explanation:
         """With as many blind rows as its dead times now call for."""

@@ -19,6 +19,7 @@ from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation, Limits
 from statefit.structures.process.objective import OutputErrors, OutputObjective
 from statefit.structures.process.path import Path
+from statefit.structures.process.readings import Readings
 from statefit.structures.process.search.checking import pattern
 from statefit.structures.process.search.moves import MOST_STEPS, MOST_TONES, Move, Moves
 from statefit.structures.process.search.scan import Scan
@@ -106,7 +107,7 @@ class Search:
             objective, errors = self.objective, self.objective.errors(self.fitted(start, 5).plant)
             y = np.where(objective.read, objective.y - objective.part(errors, errors.rows.tones), np.nan)
             rest = Search(OutputObjective(y, objective.u, objective.edges), self.moves.scans, self.wishes)
-            rest.floor, rest.seeks_cycles = self.floor, False
+            rest.floor, rest.yardstick, rest.seeks_cycles = self.floor, self.yardstick, False
             fresh = (
                 rest._walk(rest.fitted(errors.plant._replace(cycles=()), 5), True) if best.plant.cycles else rest.run()
             )
@@ -144,10 +145,13 @@ class Search:
         start = min((wary.fitted(plant, 0) for plant in plain), key=_rank, default=self.rough)
         return self.fitted(wary._walk(start, False, far=False).plant, 30, tolerance=0.003)
 
-    def polish(self, rough: Explanation, disturbed: bool) -> Scored:
-        """Carry on from the search of fewer rows, which may have hidden what is quick or rare."""
-        best = self.fitted(rough, 10 if rough.disturbances < 3 else 2)
-        if not disturbed or rough.disturbances > 2:
+    def polish(self, found: Explanation, fewer: Readings, disturbed: bool) -> Scored:
+        """Carry on from what was found in `fewer` rows, which may have hidden what is quick or rare."""
+        rough, piled = found.stretched(fewer.size, fewer.clock), found.disturbances > 2 and not self.wishes.cycles
+        best = self.fitted(rough, 2 if piled else 10)
+        if piled and not best.plant.noise.ma:  # the noise of block means says nothing of the rows'
+            return min(best, self.fitted(self.moves.coloured(self.objective.errors(best.plant)), 2), key=_rank)
+        if piled or not disturbed:
             return best
         best = (
             self._with_cycles(best) if self.wishes.cycles or (rough.waves and len(self.objective.y) <= WALKED) else best
@@ -157,10 +161,10 @@ class Search:
         for _ in range(MOST_TONES + MOST_STEPS):
             errors = self.objective.errors(best.plant)
             others = [*self.moves.more(errors, self.price), *[self.moves.coloured(errors)] * (not best.plant.noise.ma)]
-            found = min((self.fitted(other, 1, -1) for other in others), key=_rank, default=best)
-            if found.score > best.score - 0.5 or found.plant.disturbances > 2:
+            more = min((self.fitted(other, 1, -1) for other in others), key=_rank, default=best)
+            if more.score > best.score - 0.5 or more.plant.disturbances > 2:
                 break
-            best = self.fitted(found.plant, 6)
+            best = self.fitted(more.plant, 6)
         return self._finished(best)
 
     def surcharge(self, errors: OutputErrors) -> float:

@@ -69,8 +69,11 @@ def _lone(filled: Record, rows: Array) -> tuple[Array, Array]:
     height = (np.minimum(abs(rise), abs(fall)) - abs(rise - fall)) * (rise * fall > 0)
     at, outputs = np.nonzero(height[:, p:] > 0)
     near = np.clip(rows[at], 5, len(z) - 6)[:, None] + np.arange(-5, 6)
-    steps = np.sort(abs(np.diff(z.take(near * z.shape[1] + p + outputs[:, None], mode="clip"))))
-    plain = height[at, p + outputs] > 8 * (steps[:, 4] + steps[:, 5]) / 2
+    steps = abs(np.diff(z.take(near * z.shape[1] + p + outputs[:, None], mode="clip")))
+    bar = height[at, p + outputs] / 8
+    below = (steps < bar[:, None]) @ np.ones(10)  # mostly, a count settles on which side the median is
+    plain, close = below > 5, below == 5
+    plain[close] = np.median(steps[close], axis=1) < bar[close]
     return rows[at[plain]], outputs[plain]
 
 

@@ -56,6 +56,7 @@ def mended(record: Record, lags: int, feedthrough: bool | None, pilot: Record | 
 class Mending:
     """filled: the record with stand-ins. lost, bad: masks of its cells, flat, for the gaps and the outputs' spikes.
 
+    unknown: the sorted cells of both, which hold the stand-ins.
     guessed: no run of rows was whole enough to learn from, as with a slow sensor. The stand-ins then say as much
         about the first guess as about the plant.
     piloted: whether a pilot's regression did the mending.
@@ -77,7 +78,8 @@ class Mending:
         self.filled = interpolated(self.gapped() if len(rows) else record)
         if self.filled is record:
             self.filled = record.with_samples(record.z.copy())
-        self.inputs_too = bool((np.flatnonzero(self.lost) % self.width < record.inputs).any())
+        self.unknown = np.flatnonzero(self.lost | self.bad)
+        self.inputs_too = bool((self.unknown % self.width < record.inputs).any())
         self.intermittent = screening.event_sizes(record.y) > 0
 
     @cached_property
@@ -106,10 +108,10 @@ class Mending:
         """The summary, once the stand-ins are final."""
         return summarise(self.filled, self.lags)
 
-    @property
-    def unknown(self) -> Array:
-        """The cells with stand-ins."""
-        return np.flatnonzero(self.lost | self.bad)
+    def _set_aside(self, cells: Array) -> None:
+        fresh = np.sort(cells[~(self.lost[cells] | self.bad[cells])])
+        fresh = fresh[np.diff(fresh, prepend=-1) > 0]
+        self.bad[fresh], self.unknown = True, np.insert(self.unknown, np.searchsorted(self.unknown, fresh), fresh)
 
     def _unknown_rows(self) -> Array:
         rows = np.zeros(len(self.record), bool)
@@ -156,7 +158,7 @@ class Mending:
     def _bursts(self, calm: Windows) -> None:
         cells = bursts(self.filled, whitening_of(calm, self.through))
         cells = cells[~self.lost[cells] & ~self.intermittent[cells % self.width - self.record.inputs]]
-        self.bad[cells] = True
+        self._set_aside(cells)
         self.hunting |= bool(len(cells))
 
     def _settled(self, was: Array) -> bool:
@@ -233,7 +235,7 @@ class Mending:
         scores, self._changed = self.scores, [np.empty(0, int)]
         unknown = self.unknown
         suspects = scores.suspects(unknown[unknown % self.width >= record.inputs] // self.width)
-        self.bad[suspects := suspects[~self.lost[suspects]]] = True
+        self._set_aside(suspects := suspects[~self.lost[suspects]])
         if not len(unknown := self._near(self.unknown, suspects) if locally else self.unknown):
             return
         likeliest, deviation = conditional(self._joint or residuals, unknown, self.anchor)
@@ -256,7 +258,7 @@ class Mending:
             self._put(cells, likeliest + noise * deviation)
 
     def _put_back(self, cells: Array) -> None:
-        self.bad[cells] = False
+        self.bad[cells], self.unknown = False, np.delete(self.unknown, np.searchsorted(self.unknown, cells))
         self._put(cells, self.record.z.take(cells))
 
     def _put(self, cells: Array, values: Array) -> None:

@@ -110,7 +110,9 @@ class Memory:
         rows, spikes = self._led_in[1], found.set_aside
         if wide:
             whole, spikes, kept = self.prepared.record, wide.set_aside, np.ones_like(kept)
-        if len(spikes) or self.before is not None:
+        if len(spikes) and record is self.prepared.record and self.before is None and not record.gappy:
+            whole = found.record or whole  # it is that already
+        elif len(spikes) or self.before is not None:
             whole = whole.with_samples(whole.z.copy())
             whole.y[np.flatnonzero(kept)[spikes[:, 0]], spikes[:, 1]] = whole.y[rows < 0] = np.nan
         return replace(evidence, whole=(whole, rows), before=self.before)

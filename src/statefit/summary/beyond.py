@@ -19,10 +19,10 @@ _LEVEL = 1e-4  # a false alarm costs only a closer look
 def foretold_from_afar(arx: Arx, record: Record) -> bool:
     """Whether block sums of the errors follow those of the inputs, or their own, long before.
 
-    The blocks double in length from a quarter of the window, so all time scales together cost less than one pass
+    The blocks double in length from a third of the window, so all time scales together cost less than one pass
     over the samples. The inputs should be near white, and `record` has no gaps.
     """
-    sums, gain, freedom, m = _block_sums(arx, record, max(arx.lags // 4, 1)), 0.0, 0, record.outputs
+    sums, gain, freedom, m = _block_sums(arx, record, max(arx.lags // 3, 1)), 0.0, 0, record.outputs
     while (count := sums.shape[1]) >= _FEWEST:
         root = cholesky(sums @ sums.T)
         for back in _BLOCKS_BACK:

@@ -126,15 +126,17 @@ class Estimates:
         skipped = int(stamps[0]) if first else 0
         means = np.empty((len(u) - skipped, plant.order + doubt.shape[1]))
         self._entry, self.log_likelihood = np.empty(len(means), int), 0.0
-        spreads, count = [setting.spreads(np.empty((0, 0, plant.order + means.shape[1])))], 0
+        tables = [table.copy() for table in setting.spreads(np.empty((0, 0, plant.order + means.shape[1])))]
         for span in course.spans:
             run = Filter(plant, setting.start, doubt.shape[1], setting.gate)
             for block in self._blocks(run, signals.rows(span), skipped):
+                count = len(tables[0])
                 means[span][block.rows], self._entry[span][block.rows] = block.mean, block.entry + count
-                spreads.append(setting.spreads_of(block))
-                count += len(spreads[-1][0])
+                for table, part in zip(tables, setting.spreads_of(block), strict=True):
+                    table.resize((count + len(part), *part.shape[1:]), refcheck=False)  # in place: they may be huge
+                    table[count:] = part
             self.log_likelihood += run.likelihood
-        self._covariances, self._stds = (np.concatenate(tables) for tables in zip(*spreads, strict=True))
+        self._covariances, self._stds = tables
         rows = stamps if flow else slice(first, None)
         if flow:
             means, self._entry = means[stamps - skipped], self._entry[stamps - skipped]

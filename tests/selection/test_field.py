@@ -1,5 +1,8 @@
 """The default's choice, on tests as engineers run them."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from plants import codes, lagging, record, step_error, steps, under_pi
@@ -93,3 +96,19 @@ def test_a_held_sensor_that_reads_the_same_twice_keeps_both_readings(rng):
 def test_measured_heaters_start_from_rest(public_data):
     log = np.loadtxt(public_data / "files" / "tclab.txt", delimiter=",", skiprows=1)
     assert sf.fit(log[:, 3:5], log[:, 1:3]).step(91)[90].min() > -0.002
+
+
+@pytest.mark.parametrize("hold", [1, 50])
+def test_a_fit_lets_go_of_its_work_without_a_garbage_collection(rng, hold):
+    u = steps(rng, 20_000, hold)
+    y = lagging(u, 3) + 0.05 * rng.standard_normal(20_000)
+    sf.fit(y, u)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        sf.fit(y, u)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < y.nbytes

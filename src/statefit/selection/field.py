@@ -52,8 +52,8 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         return [large]
     # Under white inputs the free form is as good as any, if it is right at all.
     white = not (process and smooth_inputs(study.windows).any())
-    if by_likelihood and white and free.likeliest.believed and not (process and free.may_hold_disturbances):
-        return [free.likeliest]
+    if by_likelihood and white and (first := free.likeliest).believed and not (process and free.may_hold_disturbances):
+        return [first]
     assert evidence.whole is not None
     readings, field = Readings.of(*evidence.whole), []
     # In a plant that plainly settles, an integrator would only be used to follow a drift.

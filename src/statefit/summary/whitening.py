@@ -117,8 +117,11 @@ class Residuals:
 
 
 def squares_by_row(x: Array) -> Array:
-    """NumPy's own sum is slow along short rows."""
-    return np.square(x) @ np.ones(x.shape[1])
+    """NumPy's own sum is slow along short rows. Blocks keep the squares in the cache."""
+    sums, ones = np.empty(len(x)), np.ones(x.shape[1])
+    for first in range(0, len(x), step := 1 + 2**15 // len(ones)):
+        np.matmul(np.square(x[first : first + step]), ones, out=sums[first : first + step])
+    return sums
 
 
 def whitening_of(windows: Windows, feedthrough: bool = True) -> Whitening:

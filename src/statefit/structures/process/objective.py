@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.basics.caches import remembering
 from statefit.likelihood.entries import batch_gradients, unshrunk
 from statefit.numerics.linalg import triangle
 from statefit.structures.candidate import blind_cost
@@ -92,8 +93,8 @@ class OutputObjective:
         self.readings, self.gappy = int(self.read.sum()), not self.read.all()
         self.floor = (_EXACT * float(self.y[self.read].std())) ** 2 + 1e-200
         self._nothing, self._ones, self._whole = np.zeros(len(y)), np.ones(len(edges) - 1), self.edges[[0, -1]]
-        self.unblind, self._tone = cache(self._unblind), lru_cache(80)(self._waves)
-        self._filter = lru_cache(8)(self._gains)
+        self.unblind, self._tone = remembering(self._unblind), remembering(self._waves, 80)
+        self._filter = remembering(self._gains, 8)
 
     def of(self, y: Array, u: Array, weights: Array | None = None) -> OutputObjective:
         """That of other signals on the same rows."""

@@ -80,7 +80,7 @@ class FreeForm:
         found = by_regression(problem)
         return None if found is None else candidate_of(evidence, problem, found)
 
-    @cached_property
+    @property  # not cached: the candidate refers back to this, and the circle would keep the record in memory
     def likeliest(self) -> Candidate:
         problem, likely = self._posed[1], self._optimum.likely
         study = problem.study

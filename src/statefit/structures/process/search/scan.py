@@ -3,12 +3,11 @@ of shapes is tried at all dead times at once, on block means."""
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
 from statefit.basics.arrays import Array
+from statefit.basics.caches import remembering
 from statefit.structures.process.explanation import LONGEST_DEAD
 from statefit.structures.process.path import Path
 from statefit.structures.process.search.rational import rational
@@ -49,7 +48,7 @@ class Scan:
         self.longest = max(int(LONGEST_DEAD * np.diff(self.cuts).max()), 1)
         # Of dead times that tie, as under a periodic input, the shortest is meant.
         self._charge = 0.05 * np.sqrt(np.arange(self.longest) / self.longest)
-        self._shapes, self._tables = cache(self._responses), cache(self._table)
+        self._shapes, self._tables = remembering(self._responses), remembering(self._table)
 
     def _responses(self, kind: str) -> tuple[list[Path], Array]:
         """The shapes of one kind, and their one or two regressors."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,24 +45,25 @@ def pattern(objective: OutputObjective, errors: OutputErrors, at_once: bool) -> 
     scales = 3.0 ** np.arange(1, max(np.log(objective.span / 4) / np.log(3), 1.5))
     shapes = [Path(0, 0.0, (scale, scale / 2)) for scale in scales.tolist()]
 
-    def remembered(signal: Array, first: int, before: Array, shapes: list[Path]) -> Array:
-        out = np.empty((_RECENT + 2 * len(shapes), count))
-        for lag, row in enumerate(out[:_RECENT], first):
+    def remembered(signal: Array, first: int, before: Array, shapes: list[Path]) -> Iterator[Array]:
+        """A few rows at a time, so that a long record's are never all held."""
+        out = np.empty((_RECENT, count))
+        for lag, row in enumerate(out, first):
             row[:lag], row[lag:] = signal[0], signal[: count - lag]
-        for k, shape in enumerate(shapes):
-            objective.respond(shape, 0.0, signal, before, objective.edges, out[_RECENT + 2 * k :][:2])
-        return out
+        yield out
+        for shape in shapes:
+            yield objective.respond(shape, 0.0, signal, before, objective.edges, np.empty((2, count)))
 
-    driven = [
-        remembered(u, int(not at_once), first, shapes) for u, first in zip(objective.u, objective.first, strict=True)
-    ]
     # Over long times, fitting has itself made the errors cancel.
-    short = [shape for shape in shapes if shape.times[0] < objective.span / 100]
-    own = remembered(errors.e, 1, np.zeros(len(objective.lengths)), short) * objective.unblind(plant.blind)[0]
+    short, every = [shape for shape in shapes if shape.times[0] < objective.span / 100], 1 + count // _ROWS
+    read = objective.unblind(plant.blind)[0][::every]
+    tried = [rows[:, ::every] * read for rows in remembered(errors.e, 1, np.zeros(len(objective.lengths)), short)]
+    for u, first in zip(objective.u, objective.first, strict=True):
+        driven = remembered(u, int(not at_once), first, shapes)
+        tried += [np.ascontiguousarray(objective.whitened(rows, plant)[:, ::every]) for rows in driven]
     coordinates = Coordinates(plant, Limits(objective.span))
     fitted = objective.jacobian(errors, coordinates)[: coordinates.in_paths]
-    tried = [own, *(objective.whitened(rows, plant) for rows in driven)]
-    M = np.vstack([errors.basis[:-1], fitted, *tried, errors.e])[:, :: 1 + count // _ROWS]
+    M = np.vstack([errors.basis[:-1, ::every], fitted[:, ::every], *tried, errors.e[::every]])
     gram = M @ M.T
     R, freedom = cholesky(gram, 1e-9), sum(map(len, tried))
     useful = R.diagonal()[-freedom - 1 : -1] ** 2 > 1e-7 * gram.diagonal()[-freedom - 1 : -1]

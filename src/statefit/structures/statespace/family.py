@@ -29,6 +29,8 @@ from statefit.structures.statespace.simulation import Simulation, plainly_stable
 from statefit.structures.statespace.starting.large import by_regression
 from statefit.structures.statespace.starting.scales import across_scales, rings
 
+_GATHERS = 3.0  # how much a step response grows as the time doubles: 2 for one integrator, 4 for two
+
 
 class FreeForm:
     """Each fit is made on first use. `delay` spares the search for dead time."""
@@ -98,10 +100,17 @@ class FreeForm:
 
     @property
     def may_hold_disturbances(self) -> bool:
-        """Whether the most likely model of one output has a mode that never dies out, as wander or a tone gives."""
+        """Whether the most likely model of one output has a mode that never dies out, as wander or a tone gives.
+
+        Not so if its step response goes on gathering speed: that is a chain of integrators, which no path has.
+        """
         windows, plant = self._posed[1].study.windows, self._optimum.fit.plant
         slowest = abs(np.linalg.eigvals(plant.A)).max()
-        return windows.outputs == 1 and not plainly_stable(slowest, windows.count)
+        if windows.outputs > 1 or plainly_stable(slowest, windows.count):
+            return False
+        (A, B, C, D, *_), half = plant, min(int(windows.count) // 10 + 1, 1000)
+        step = simulate(A, B[:, :-1], C, D[:, :-1], np.ones((2 * half, windows.inputs)), np.zeros(len(A)))
+        return bool(abs(step[-1, 0]) < _GATHERS * abs(step[:half]).max())
 
     def score(self, record: Record) -> float:
         """Schwarz's criterion of the most likely model, on the rows that process models have."""

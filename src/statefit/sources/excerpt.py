@@ -60,6 +60,5 @@ def _moves(record: Record) -> Array:
     """Each input's variance; with none, the outputs' share of rows with a new reading."""
     if not record.inputs:
         return (abs(np.diff(record.y, axis=0)) > 0).sum(axis=0) / len(record)
-    read = ~np.isnan(record.u)
-    centred = np.where(read, record.u - np.nansum(record.u, axis=0) / np.maximum(read.sum(axis=0), 1), 0)
-    return np.square(centred).mean(axis=0)
+    inputs = (u[~np.isnan(u)] if np.isnan(u.sum()) else u for u in np.array(record.u.T, order="C"))
+    return np.array([u.var() * len(u) / len(record) if len(u) else 0.0 for u in inputs])

@@ -71,9 +71,10 @@ def test_a_saved_summary_resumes(rng, tmp_path):
     assert apart(model, sf.fit(sf.Summary(2, 2).update(y, u), order=3)) < 0.05
 
 
-def test_format_1_opens():
-    model = sf.fit(sf.Summary.load(Path(__file__).with_name("summary_format_1.json")))
-    assert (model.outputs, model.dt, model.info.samples) == (("level",), 2.0, 3000)
+@pytest.mark.parametrize(("version", "samples"), [(1, 3000), (2, 400)])
+def test_each_format_opens(version, samples):
+    model = sf.fit(sf.Summary.load(Path(__file__).with_name(f"summary_format_{version}.json")))
+    assert (model.outputs, model.dt, model.info.samples) == (("level",), 2.0, samples)
     assert miss(model, [0.8]) < 0.01
 
 

@@ -234,9 +234,10 @@ def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = 
         return scored
 
     # Where the model plainly lacks fit, large errors are its own failings and fine points are not worth much time.
-    plainly = replace(likely, calm_excess=(likely.calm_excess - 2 * count * likely.window_loss) / 3).lacks_fit
+    unexplained = likely.calm_excess - 2 * count * likely.window_loss
+    doubtful, plainly = (replace(likely, calm_excess=unexplained / times).lacks_fit for times in (1, 3))
     wide = record.outputs > MOST_OUTPUTS
-    work = 2e9 if plainly or (tentative and likely.lacks_fit) else 6e9 if tentative or wide else 1e11
+    work = 2e9 if plainly or (tentative and likely.lacks_fit) else 6e9 if tentative or wide or doubtful else 1e11
     steps = int(work / (len(record) * work_per_sample(record, start.order)))
     if steps < 2:
         return likely

@@ -13,6 +13,7 @@ def test_every_public_name_loads_and_no_other():
 
 
 def test_a_type_checker_refuses_a_misspelt_name(tmp_path):
+    pytest.importorskip("mypy")
     (script := tmp_path / "script.py").write_text("import statefit as sf\nsf.fit\nsf.fti\n")
     command = [sys.executable, "-m", "mypy", script]
     errors = [

@@ -90,8 +90,8 @@ class ProcessSearch:
         """
         if not (best := self._best(True, among_others)):
             return []
-        found, score = self._found(best), sum(one.score for one in best)
-        score -= sum(search.surcharge(one.errors) for search, one in zip(self._whole, found, strict=True))
+        scores = [search.criterion(one) for search, one in zip(self._whole, best, strict=True)]
+        found, score = self._found(best), sum(scores)
         if (m := len(found)) > 1:  # errors that are correlated between outputs count once
             S = error_covariance([one.errors for one in found])
             shared = np.linalg.slogdet(S)[1] - np.log(S.diagonal()).sum()
@@ -110,7 +110,7 @@ class ProcessSearch:
             others = sorted(one for one in others + swapped if not one.breaches)
             for other in [one for one in others if not self.order or one.plant.order == own.plant.order][:_RIVALS]:
                 rival = [*found[:i], replace(found[i], plant=other.plant), *found[i + 1 :]]
-                one = maker.candidate(rival, score + max(other.score - own.score, 1e-6))
+                one = maker.candidate(rival, score + max(search.criterion(other) - scores[i], 1e-6))
                 field.append(replace(one, label=one.label + ", with two inputs' parts swapped" * (other in swapped)))
         return field
 

@@ -18,7 +18,7 @@ from statefit.structures.candidate import CLOSE_ENOUGH, extrapolation
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation, Limits
 from statefit.structures.process.objective import OutputErrors, OutputObjective
-from statefit.structures.process.path import Path
+from statefit.structures.process.path import Path, other_paths
 from statefit.structures.process.readings import Readings
 from statefit.structures.process.search.checking import pattern
 from statefit.structures.process.search.moves import MOST_STEPS, MOST_TONES, Move, Moves
@@ -158,6 +158,7 @@ class Search:
         )
         if len(self.objective.y) <= WALKED and rough.disturbances < 2 and not best.plant.cycles:
             return self._finished(self._walk(best, True, far=False))
+        best = self._pruned(best)
         for _ in range(MOST_TONES + MOST_STEPS):
             errors = self.objective.errors(best.plant)
             others = [*self.moves.more(errors, self.price), *[self.moves.coloured(errors)] * (not best.plant.noise.ma)]
@@ -167,9 +168,29 @@ class Search:
             best = self.fitted(more.plant, 6)
         return self._finished(best)
 
-    def surcharge(self, errors: OutputErrors) -> float:
-        """What the search of a long record charges above Schwarz's criterion, by which other structures are scored."""
-        return self.charge(errors, self.price) - self.charge(errors, self._schwarz)
+    def _pruned(self, best: Scored) -> Scored:
+        """Without the lags and zeros that only made up for the blur of block means."""
+        for j in [path.input for path in best.plant.paths]:
+            while path := best.plant.path(j):
+                shapes = other_paths(path, self.objective.span, bool(self.wishes.integrators))
+                simpler = [
+                    best.plant.with_path(j, one._replace(dead=self.wishes.dead.get(j, one.dead)))
+                    for one in shapes
+                    if one.order + one.zeros < path.order + path.zeros
+                ]
+                field = [best, *(self.fitted(plant, 3, j) for plant in simpler)]
+                fewer = min(field, key=lambda one: (one.breaches, self.criterion(one)))
+                if fewer is best:
+                    break
+                best = fewer
+        return best
+
+    def criterion(self, found: Scored) -> float:
+        """Schwarz's, by which other structures are scored too. The search of a long record charges more."""
+        if self.price == self._schwarz or found.score == np.inf:
+            return found.score
+        errors = self.objective.errors(found.plant)
+        return found.score - self.charge(errors, self.price) + self.charge(errors, self._schwarz)
 
     def charge(self, errors: OutputErrors, price: float) -> float:
         """A price for each parameter, and again for a start in motion and for each tone or step searched for.

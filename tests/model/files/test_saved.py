@@ -11,6 +11,7 @@ from scipy.io import loadmat, savemat
 from uncertain import random_model, uncertain
 
 import statefit as sf
+from statefit.basics.document import to_array
 from statefit.data.info import Info, Lazy, Note, OrderRow, Score
 
 INFO = Info(
@@ -71,6 +72,23 @@ def test_a_file_of_format_1_still_opens():
     assert 0 < model.markov_std(4)[3].item() < 0.01
     assert (model.dt, model.outputs, model.units["level"]) == (0.5, ("level",), "cm")
     assert model.info.samples == 2000 and model.info.score.fit[0] > 80
+
+
+def test_a_file_of_format_1_loses_nothing_when_it_is_saved_again(tmp_path):
+    old = Path(__file__).with_name("damaged_log_format_1.json")
+    sf.load(old).save(tmp_path / "m.json")
+    before, after = (json.loads(path.read_text()) for path in (old, tmp_path / "m.json"))
+    info, spread = before.pop("info"), before.pop("uncertainty")
+    assert info["notes"] and info["outliers"] and info["orders"] and info.items() <= after["info"].items()
+    assert (before | {"version": 2}).items() <= after.items()
+    for name in spread:
+        assert_array_equal(to_array(after["uncertainty"][name]), to_array(spread[name]))
+
+
+def test_a_mat_file_of_the_first_release_still_opens():
+    model, exact = (sf.load(Path(__file__).with_name(f"damaged_log_format_1.{ending}")) for ending in ("mat", "json"))
+    assert_same(model, exact, {"info", "uncertainty"})
+    assert (model.order, *model.delay, *model.outputs) == (2, 3, 0, "T °C", "b")
 
 
 @pytest.mark.parametrize(

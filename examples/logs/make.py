@@ -1,0 +1,78 @@
+"""Write the simulated logs that the manual uses, into this folder. Each function states its plant's true values."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import signal
+
+import statefit as sf
+
+HERE = Path(__file__).parent
+
+
+def write(name, columns, decimals=2):
+    table = pd.DataFrame(columns)
+    numbers = table.select_dtypes("number").columns
+    table[numbers] = table[numbers].round(decimals)
+    table.to_csv(HERE / name, index=False, lineterminator="\n")
+
+
+def bump():
+    """A heater: 0.7 °C for each percent, lags of 140 s and 20 s, and 9.5 s of dead time."""
+    heater = sf.process_model([[sf.Transfer([0.7], [1, 160, 2800], False, 9.5)]], dt=2.0, y0=22)
+    power = np.repeat([0, 50, 20], [30, 300, 270])
+    temperature = sf.systems.simulate(heater, power, sensor=0.1).y[:, 0]
+    write("bump.csv", {"time (s)": 2 * np.arange(600), "power (%)": power, "temperature (°C)": temperature})
+
+
+def tank(name, start, rows, seed):
+    """A tank: 1.5 cm for each percent, lags of 120 s and 15 s, and 12 s of dead time. The sensor drops out once."""
+    plant = sf.process_model([[sf.Transfer([1.5], [1, 135, 1800], False, 12)]], dt=5.0, u0=40, y0=50)
+    valve = 40 + np.random.default_rng(seed).integers(-8, 9, rows // 25).repeat(25)
+    level = sf.systems.simulate(plant, valve, sensor=0.2, seed=seed).y[:, 0].copy()
+    level[200:206] = np.nan
+    write(name, {"time": pd.date_range(start, periods=rows, freq="5s"), "valve (%)": valve, "level (cm)": level})
+
+
+def plan():
+    write("plan.csv", {"time (s)": 5 * np.arange(120), "valve (%)": np.repeat([40, 45], [20, 100])})
+
+
+def floors():
+    """Three storeys in the wind: modes at 2.45, 6.87 and 9.93 Hz, with 1.3%, 1.2% and 1.5% of damping."""
+    rng = np.random.default_rng(0)
+    stiffness = 1200 * (np.diag([2.0, 2, 1]) - np.eye(3, k=1) - np.eye(3, k=-1))
+    acceleration = np.hstack([-stiffness, -0.3 * np.eye(3) - 4e-4 * stiffness])
+    frame = signal.StateSpace(np.vstack([np.eye(3, 6, 3), acceleration]), np.eye(6, 3, -3), acceleration, np.eye(3))
+    _, y, _ = signal.dlsim(frame.to_discrete(0.02), rng.standard_normal((5000, 3)))
+    first, second, roof = (y + 0.5 * rng.standard_normal(y.shape)).T
+    write("floors.csv", {"time (s)": 0.02 * np.arange(5000), "first": first, "second": second, "roof": roof})
+
+
+def room():
+    """The equations of room.txt, with R = 0.01 K/W and C = 2e6 J/K."""
+    rng = np.random.default_rng(0)
+    outside, power = (5 + rng.normal(0, 0.2, 1000).cumsum()).round(2), rng.choice([0, 1500], 50).repeat(20)
+    decay = np.exp(-600 / (0.01 * 2e6))
+    inside = sf.Model(decay, [[1 - decay, 0.01 * (1 - decay)]], 1).simulate(np.c_[outside, power], x0=[18])[:, 0]
+    inside = inside + rng.normal(0, 0.1, 1000)
+    write("room.csv", {"time (s)": 600 * np.arange(1000), "outside": outside, "power": power, "inside": inside})
+
+
+def demand():
+    """Six weeks by the hour: a rise of 0.01 an hour, 8 over the day and 3 over the week, and noise of 1."""
+    hours = np.arange(1008)
+    load = 50 + 0.01 * hours + 8 * np.sin(2 * np.pi * hours / 24) + 3 * np.sin(2 * np.pi * hours / 168)
+    load += np.random.default_rng(0).standard_normal(1008)
+    write("demand.csv", {"time": pd.date_range("2024-01-01", periods=1008, freq="h"), "load (kW)": load})
+
+
+if __name__ == "__main__":
+    bump()
+    tank("tank.csv", "2024-03-08 09:00", 1000, seed=1)
+    tank("monday.csv", "2024-03-11 09:00", 400, seed=2)
+    plan()
+    floors()
+    room()
+    demand()

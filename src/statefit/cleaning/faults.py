@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from statefit.basics.arrays import Array, runs
 from statefit.cleaning import screening
-from statefit.cleaning.imputation import interpolated
 from statefit.data.record import Record
-from statefit.numerics.linalg import log_det
-from statefit.summary.arx import Arx
-from statefit.summary.windows import summarise
+
+if TYPE_CHECKING:
+    from statefit.summary.arx import Arx
 
 _FROZEN = 12  # repeats in a row that noise does not give
 _CLEAR = 10.0  # in chi-squared: evidence that an input's wild readings did act, or did not
@@ -129,6 +129,8 @@ def _glitches(u: Array, sample: Array, low: Array, high: Array) -> Iterator[tupl
 
 def _harm(record: Record, doubtful: dict[int, Array], channel: int) -> float:
     """How much better the outputs are explained without an input's doubtful readings: a real kick shows in them."""
+    from statefit.numerics.linalg import log_det  # here and below, so that a survey does not load SciPy
+
     others = {other: rows for other, rows in doubtful.items() if other != channel}
     without, within = (_short_regression(record, blanks, doubtful[channel][0]) for blanks in (doubtful, others))
     return within.windows.count * (log_det(within.root) - log_det(without.root)) if without and within else 0.0
@@ -136,6 +138,10 @@ def _harm(record: Record, doubtful: dict[int, Array], channel: int) -> float:
 
 def _short_regression(record: Record, blanks: dict[int, Array], around: int) -> Arx | None:
     """A regression on the rows near `around`, without the given rows of some inputs. None if they are too few."""
+    from statefit.cleaning.imputation import interpolated
+    from statefit.summary.arx import Arx
+    from statefit.summary.windows import summarise
+
     outputs, first = min(record.outputs, 6), max(around - 25_000, 0)
     z = record.z[first : around + 25_000, : record.inputs + outputs].copy()
     if (lags := min(8, len(z) // (5 * z.shape[1]))) < 1:

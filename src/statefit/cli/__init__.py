@@ -8,6 +8,7 @@ import io
 import os
 import sys
 import warnings
+from importlib import util
 from typing import Any
 
 import click
@@ -36,6 +37,17 @@ def _failure(error: Exception) -> click.ClickException:
     return click.ClickException(
         printable(f"{type(error).__name__}: {error}. This is a fault in statefit; STATEFIT_DEBUG=1 shows where.")
     )
+
+
+def _defer(*parts: str) -> None:
+    """Let these parts of NumPy load on first use. SciPy fetches every name in NumPy, and uses none of these."""
+    import numpy as np
+
+    for part in parts:
+        if (name := f"numpy.{part}") not in sys.modules and (spec := util.find_spec(name)) and spec.loader:
+            spec.loader = util.LazyLoader(spec.loader)
+            sys.modules[name] = vars(np)[part] = module = util.module_from_spec(spec)
+            spec.loader.exec_module(module)
 
 
 class _Commands(click.Group):
@@ -75,8 +87,9 @@ def main() -> None:
     The exit status is 0 on success, 1 for bad data and 2 for a bad call.
     """
     # Collecting among Numba's and pandas' objects, as they load and at exit, would take as long as a small fit.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    _defer("f2py", "testing", "polynomial")
 
 
 for _command in (fit, tune, inspect, compare, simulate, demo):

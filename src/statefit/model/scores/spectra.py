@@ -107,15 +107,13 @@ def _transformed(z: Array, p: int) -> tuple[Array, Array]:
     Its ends must not leak. Where the inputs come to rest, as after a step or a blow, the differences end at zero
     by themselves, and a taper would only cut into the test. Other records are tapered.
     """
-    from scipy.signal import spectrogram
-
     u, kept, tail = z[:, :p], slice(1, len(z) // 2 + 1), max(int(_TAPER / 2 * len(z)), 3)
     rests = p and (u[-tail:].var(axis=0) <= _STILL * u.var(axis=0)).all()
-    signal, window = (_differences(z, p, tail), "boxcar") if rests else (z, ("tukey", _TAPER))
-    cycles, _, lines = spectrogram(
-        signal.T, 1, window, len(z), 0, detrend=False, return_onesided=np.isrealobj(z), mode="complex"
-    )
-    cycles, lines = abs(cycles[kept]), lines[:, kept, 0].T
+    phase = np.arange(len(z)) / len(z)
+    inside = np.minimum(2 * np.minimum(phase, 1 - phase) / _TAPER, 1)
+    window = np.ones(len(z)) if rests else np.sin(np.pi / 2 * inside) ** 2  # Tukey's
+    signal = (_differences(z, p, tail) if rests else z).T * (window / np.linalg.norm(window))
+    cycles, lines = phase[kept], (np.fft.rfft if np.isrealobj(z) else np.fft.fft)(signal)[:, kept].T
     return cycles, lines / (1 - np.exp(-2j * np.pi * cycles))[:, None] if rests else lines
 
 

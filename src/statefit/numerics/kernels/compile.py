@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar, cast
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -27,4 +28,20 @@ def _compiled(function: F, liberties: set[str]) -> F:
         return function
     with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
         compiled.enable_caching()
+    with suppress(AttributeError, ImportError):  # a Numba that is laid out otherwise only loads more slowly
+        from numba.core.runtime import rtsys
+
+        cache = compiled._cache
+        cache.load_overload = partial(_loaded, cache.load_overload, rtsys.initialize)
     return cast(F, compiled)
+
+
+def _loaded(load: Callable[[Any, Any], Any], start_runtime: Callable[[Any], None], signature: Any, context: Any) -> Any:
+    """A kernel from the disk, or None. Numba would first import all that it can compile, which takes as long as
+    a small fit. Finished code needs only the runtime."""
+    start_runtime(context)
+    context.refresh = lambda: None  # Numba holds its compiler's lock meanwhile
+    try:
+        return load(signature, context)
+    finally:
+        del context.refresh

@@ -30,7 +30,7 @@ def channels(path: Path, wanted: Sequence[str | int]) -> Listing:
 
 def _classic_tree(path: Path, objects: list[str]) -> dict[str, Any]:
     def load(name: str) -> Array:
-        array = matlab.loadmat(path, variable_names=[name])[name]
+        array = matlab.loadmat(path, spmatrix=False, variable_names=[name])[name]
         return array if isinstance(array, np.ndarray) else array.toarray()  # A sparse logical is listed as logical.
 
     def without_objects(node: Any, name: str) -> Any:
@@ -48,10 +48,10 @@ def _classic_tree(path: Path, objects: list[str]) -> dict[str, Any]:
     try:
         listed = matlab.whosmat(path)
     except TypeError:  # SciPy cannot list a file that holds an object.
-        return without_objects(matlab.loadmat(path, simplify_cells=True), "")
+        return without_objects(matlab.loadmat(path, spmatrix=False, simplify_cells=True), "")
     # What a structure holds shows only once it is loaded.
     nested = [name for name, _, kind in listed if kind in ("struct", "cell", "object")]
-    loaded = matlab.loadmat(path, simplify_cells=True, variable_names=nested) if nested else {}
+    loaded = matlab.loadmat(path, spmatrix=False, simplify_cells=True, variable_names=nested) if nested else {}
     tree = {
         name: Stored(shape, np.dtype(float), partial(load, name)) if kind in _NUMBERS else loaded.get(name)
         for name, shape, kind in listed

@@ -58,7 +58,7 @@ def load_mat(kind: type[S], path: PathLike) -> S:
 
     content = io.BytesIO(Path(path).read_bytes())
     try:
-        saved = loadmat(content)
+        saved = loadmat(content, spmatrix=False)
     except Exception as error:  # SciPy's reader raises whatever a damaged file happens to lead to
         raise DataError(f"{path} is not a .mat file that can be read ({error}). Save it with -v7.") from None
     if absent := [name for name in ("A", "B", "C", "D", "Ts") if name not in saved]:

@@ -3,6 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 import statefit as sf
+from statefit.model.filters import closest
 from statefit.model.scores.compare import fair_horizon
 from statefit.numerics import kalman
 
@@ -18,9 +19,11 @@ def innovations_record(model, rng, samples, noise=0.1, x0=None):
     return sf.Data(model.simulate(u, x0) + colour, u), e
 
 
-@pytest.fixture(params=[False, True], ids=["one block", "many blocks"])
+@pytest.fixture(params=["as it comes", "one block", "many blocks"])
 def blocks(request, monkeypatch):
-    if request.param:
+    if request.param != "as it comes":
+        monkeypatch.setattr(closest, "_WORK", 0)
+    if request.param == "many blocks":
         monkeypatch.setattr(kalman, "_BLOCK", 1)
 
 

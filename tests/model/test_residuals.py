@@ -70,3 +70,14 @@ def test_exact_fits_constant_inputs_no_inputs_and_complex_data(rng):
     e = rng.standard_normal(500) + 1j * rng.standard_normal(500)
     result = sf.validate(sf.Model(0.9j, None, 1, K=0.9j), sf.Data(lfilter([1], [1, -0.9j], e)))
     assert result.passed and result.simulation is None and "repeat last value" in str(result)
+
+
+@pytest.mark.parametrize("first_step", [0, 70])
+@pytest.mark.parametrize("delay", [3, 60])
+def test_the_inputs_before_a_bump_leave_no_pattern(first_step, delay):
+    model = sf.Model([[0.97]], [[0.03]], [[1.0]], [[0.0]], u0=[30], y0=[20], delay=delay)
+    model = model.replace(process_covariance=0, sensor_covariance=0.05**2)
+    u = np.where(np.arange(600) < first_step, 30.0, 40.0)[:, None]
+    tests = sf.validate(model, sf.Data(model.simulate(u) + np.random.default_rng(0).normal(0, 0.05, u.shape), u))
+    assert tests.white
+    assert np.nanstd(tests.residuals) == pytest.approx(0.05, rel=0.1)

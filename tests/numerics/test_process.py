@@ -18,6 +18,26 @@ def test_a_kernel_runs_where_nothing_can_be_cached():
     assert kernel(scope["double"])(4) == 8
 
 
+def test_a_cached_kernel_loads_without_the_compiler_and_others_still_compile(tmp_path):
+    (tmp_path / "loops.py").write_text(
+        "import sys\n"
+        "from statefit.numerics.kernels.compile import kernel\n"
+        "double = kernel(lambda x: 2 * x)\n"
+        "print(double(4), 'numba.np.linalg' in sys.modules, *[double(float(x)) for x in sys.argv[1:]])"
+    )
+    first, again = (subprocess.check_output([sys.executable, tmp_path / "loops.py", *more]) for more in ([], ["1.5"]))
+    assert (first.split(), again.split()) == ([b"8", b"True"], [b"8", b"False", b"3.0"])
+
+
+def test_a_short_simulation_and_its_score_compile_nothing():
+    code = (
+        "import sys, numpy as np, statefit as sf\n"
+        "model, u = sf.Model([[0.9]], [[1.0]], [[1.0]], [[0.0]], delay=3), np.ones((500, 1))\n"
+        "print(sf.compare(model, sf.Data(model.simulate(u), u)).fit.round(6)[0], 'numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"100.0", b"False"]
+
+
 def test_blas_gets_its_threads_back_when_the_first_caller_leaves_first():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     before, after = subprocess.check_output([sys.executable, __file__], env=environment).splitlines()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array, runs
 from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data
 from statefit.model.checks import checked_matrix
+from statefit.model.filters.closest import closest
 from statefit.model.filters.course import Course
 from statefit.model.filters.covariances import separate
 from statefit.model.filters.setup import (
@@ -42,13 +43,12 @@ def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Ar
     plant, course = _predictor(system, data, field, flow), Course(system, data, field, flow)
     whole, output = course.guessed(), np.empty_like(course.y)
     with np.errstate(over="ignore", invalid="ignore"):
-        for number, span in enumerate(_pieces(system, data, course)):
+        for span, lead in _past_the_dead_time(_pieces(system, data, course), course, plant.order):
             signals = whole.rows(span)
-            start = _settle_start(plant, signals, course.lags(span))
+            start = _settle_start(plant, signals, lead)
             if isinstance(course.stamps, slice):
                 output[span] = _ahead(plant, signals, start, min(horizon, len(signals.y)) - 1)
-            else:
-                stamps = course.stamps[course.rows[number]]
+            elif len(stamps := course.stamps[slice(*np.searchsorted(course.stamps, [span.start, span.stop]))]):
                 output[stamps] = ahead(plant, signals, start, stamps - span.start, horizon)
     return field.restored(output[course.stamps])
 
@@ -89,6 +89,9 @@ def free_run(system: System, data: Data) -> Array:
     growth = np.log(max(spectral_radius(system.parts.A), 1.0))
     for span in _pieces(system, data, course):
         signals = whole.rows(span)
+        if (direct := closest(plant, signals, growth)) is not None:
+            output[span] = direct
+            continue
         for block in Filter(plant, plant.diffuse, doubt.shape[1]).smoothed(signals, roots=False):
             output[span][block.rows] = plant.outputs(block.mean, signals.u[block.rows])
             signals.u[block.rows, : doubt.shape[1]] = block.mean[:, n:]
@@ -156,13 +159,32 @@ def _pieces(system: System, data: Data, course: Course) -> list[slice]:
     return data.replace(breaks=[*data.breaks, *(row for row in cuts if row < len(data))]).spans
 
 
+def _past_the_dead_time(pieces: list[slice], course: Course, order: int) -> Iterator[tuple[slice, Array]]:
+    """The pieces with their `Course.lags`, begun anew where the inputs from before them have all arrived.
+
+    Those inputs are a guess, which a log that begins at its step belies. A slow plant would remember the miss.
+    """
+    for span in pieces:
+        lead = course.lags(span)
+        cut = span.start + int(lead.max(initial=0))
+        if span.start < cut and np.count_nonzero(~np.isnan(course.y[cut : span.stop]).all(axis=1)) > _head(order):
+            yield slice(span.start, cut), lead
+            span, lead = slice(cut, span.stop), np.zeros_like(lead)
+        yield span, lead
+
+
+def _head(order: int) -> int:
+    """Readings enough to tell a state."""
+    return 4 * order + 10
+
+
 def _settle_start(plant: Plant, signals: Signals, lead: Array) -> Belief:
     """The first state, smoothed over the first few readings. A blind start's errors would spoil a score.
 
     Estimates of the `lead` inputs from before the experiment are written into `signals`.
     """
     n = plant.order
-    wanted = lead.max(initial=0) + 4 * n + 10
+    wanted = lead.max(initial=0) + _head(n)
     head = signals.rows(slice(wanted))
     if np.isnan(head.y).any():
         read = np.flatnonzero(~np.isnan(signals.y).all(axis=1))[:wanted]

@@ -228,3 +228,26 @@ def test_a_large_filter_with_gaps_works_on_covariances_only_while_that_is_safe(r
     exact = model.filter(data)
     for name in "mean", "covariance", "output_std", "log_likelihood":
         np.testing.assert_allclose(getattr(found, name), getattr(exact, name), rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("failing", [0, 2])
+@pytest.mark.parametrize(("process", "sensor"), [(1.0, 1.0), (1e-3, 1.0), (0.0, 1.0), (1.0, 1e-3), (1.0, 1e-12)])
+def test_a_large_smoother_with_gaps_gives_the_answer_of_the_roots(rng, monkeypatch, process, sensor, failing):
+    model = random_model(rng, 10, 3)
+    noise = process * model.process_covariance, sensor * model.sensor_covariance
+    model = model.replace(process_covariance=noise[0], sensor_covariance=noise[1])
+    data, blocks, smoothed = record(model, rng, 400, gaps=0.1)[0], [], kalman.Unsettled.smoothed
+
+    def watched(*given):
+        blocks.append(smoothed(*given))
+        return None if len(blocks) == failing else blocks[-1]
+
+    monkeypatch.setattr(kalman, "_BLOCK", 1)
+    monkeypatch.setattr(kalman.Unsettled, "smoothed", watched)
+    found = model.smooth(data)
+    if process == sensor:
+        assert len(blocks) == 7 and all(blocks)
+    monkeypatch.setattr(kalman, "_LARGE", 99)
+    exact = model.smooth(data)
+    for name in "mean", "covariance", "output_std", "log_likelihood":
+        np.testing.assert_allclose(getattr(found, name), getattr(exact, name), rtol=1e-8, atol=1e-9)

@@ -22,13 +22,14 @@ from scipy.linalg import lapack
 
 from statefit.basics.arrays import Array
 from statefit.numerics import response
-from statefit.numerics.linalg import triangular
+from statefit.numerics.linalg import solve_upper, triangular
 
 DIFFUSE = 1e6  # the standard deviation that stands for "unknown", in units of `Plant.scale`
 _BLOCK = 2**21  # numbers in one block's table of steps, at most
 _LARGE = 8  # states, from which rotations cost more than the calls to BLAS that stand in for them
-_RESTLESS = 0.01  # the share of rows with a change of gaps, at which the root hardly ever settles
+_RESTLESS = 0.003  # the share of rows with a change of gaps, at which the root hardly ever settles
 _KEPT = 1e-5  # of its terms, what must be left of a variance that is their difference: it then has 11 digits
+_KEPT_SMOOTHING = 1e-3  # the same for the smoother, whose loss comes on top of the filter's
 
 
 def root_of(covariance: Array) -> Array:
@@ -136,6 +137,41 @@ class Table(NamedTuple):
     steps: Array
 
 
+class Unsettled(NamedTuple):
+    """The `root` of the state after some rows, and what the kernel on covariances writes for them; see there."""
+
+    root: Array
+    means: Array
+    covariances: Array
+    news: Array
+    errors: Array
+
+    def block(self, rows: slice) -> Block:
+        count, n = self.means.shape
+        return Block(rows, self.means, np.arange(count), np.empty((0, 0, 2 * n)), self.covariances)
+
+    def smoothed(self, plant: Plant, first: Array, later: Array, later_root: Array) -> tuple[Array, Array] | None:
+        """Smooth in place. From the mean and root of s after the last row, those in the first, whose prior is `first`.
+
+        s has the mean U r and the covariance I - U N U', for the prior U. None if digits would be lost.
+        """
+        from statefit.numerics.kernels.unsettled import smooth
+
+        one = np.eye(n := plant.order)
+        inverse, A = solve_upper(self.root, one), plant.W[:n, -n:].T.copy()
+        r, N = inverse @ later, np.ascontiguousarray(inverse @ (one - later_root.T @ later_root) @ inverse.T)
+        if not smooth(A, _KEPT_SMOOTHING, self.news, self.errors, r, N, self.means, self.covariances):
+            return None
+        root = _safe_root(one - first @ N @ first.T, 1 + np.square(first) @ N.diagonal())
+        return None if root is None else (first @ r, root)
+
+
+def _safe_root(covariance: Array, terms: Array) -> Array | None:
+    """Cholesky's, unless too little is left of the `terms` that a variance comes from."""
+    root, failed = lapack.dpotrf(covariance)
+    return None if failed or (root.diagonal() ** 2 < _KEPT * terms).any() else np.ascontiguousarray(root)
+
+
 class Filter:
     """A filter in mid-run. `doubted` is the number of columns of `Signals.doubt`.
 
@@ -204,7 +240,7 @@ class Filter:
         for rows in self._blocks(signals):
             yield rows, self._advance(signals.rows(rows)).means[:, : self._n]
 
-    def _unsettled(self, rows: slice, signals: Signals) -> Block | None:
+    def _unsettled(self, signals: Signals, smoothing: bool = False) -> Unsettled | None:
         """These rows filtered on covariances. None, and no change, where that is no gain or would lose digits."""
         plant, (y, u, *_), m, n = self.plant, signals, self._m, self._n
         if n < _LARGE or self._q > n or self.gate < np.inf or signals.steps is not None:
@@ -215,56 +251,70 @@ class Filter:
 
         x, P = self.belief.mean.copy(), self.belief.root.T @ self.belief.root
         noise, pushes = plant.noise.T @ plant.noise, u @ plant.W[n:-1] + plant.W[-1]
-        means, covariances, least = np.empty((len(y), n)), np.empty((len(y), n, n)), plant.noise.diagonal()[:m] ** 2
-        likelihood = unsettled(plant.W[:n], noise, least, _KEPT, y, pushes, x, P, means, covariances)
-        root, failed = lapack.dpotrf(P)
-        if np.isnan(likelihood) or failed or (root.diagonal() ** 2 < _KEPT * P.diagonal()).any():
+        count, kept, least = len(y), len(y) * smoothing, plant.noise.diagonal()[:m] ** 2
+        table = [np.empty(shape) for shape in ((count, n), (count, n, n), (kept, 2, m, n), (kept, m))]
+        likelihood = unsettled(plant.W[:n], noise, least, _KEPT, y, pushes, x, P, *table)
+        if np.isnan(likelihood) or (root := _safe_root(P, P.diagonal())) is None:
             return None
         self.likelihood += likelihood
         self.restart(Belief(x, root))
-        return Block(rows, means, np.arange(len(y)), np.empty((0, 0, 2 * n)), covariances)
+        return Unsettled(root, *table)
+
+    def _led_blocks(self, signals: Signals, roots: bool) -> list[slice]:
+        """Where covariances will do, the first few rows stand apart: an unknown start needs the roots."""
+        blocks = self._blocks(signals)
+        if not roots and blocks and self._n >= _LARGE and blocks[0].stop > (lead := 4 * self._n):
+            blocks[:1] = slice(0, lead), slice(lead, blocks[0].stop)
+        return blocks
 
     def filtered(self, signals: Signals, roots: bool = True) -> Iterator[Block]:
         """Estimates given each row and all earlier ones, first block first. Unless `roots`, covariances will do."""
         from statefit.numerics.kernels.kalman import shift
 
         self.restart(self.belief)
-        blocks = self._blocks(signals)
-        if not roots and blocks and self._n >= _LARGE and blocks[0].stop > (lead := 4 * self._n):
-            blocks[:1] = slice(0, lead), slice(lead, blocks[0].stop)  # an unknown start needs the roots
-        for rows in blocks:
-            if not roots and (block := self._unsettled(rows, signals.rows(rows))):
-                yield block
+        for rows in self._led_blocks(signals, roots):
+            if not roots and (quick := self._unsettled(signals.rows(rows))):
+                yield quick.block(rows)
                 continue
             means, shifts, index, priors, steps = self._advance(signals.rows(rows))
             shift(means, shifts, index, priors)
             steps[:, :, self._n :] = steps[:, :, self._n :] @ priors
             yield Block(rows, means, index, steps)
 
-    def smoothed(self, signals: Signals, roots: bool = True) -> Iterator[Block]:
-        """Estimates given all rows, last block first. Each block but the last is filtered twice."""
+    def smoothed(self, signals: Signals, roots: bool = True, spread: bool = True) -> Iterator[Block]:
+        """Estimates given all rows, last block first. Unless `roots`, covariances will do; unless `spread`, means.
+
+        On roots, each block but the last is filtered twice.
+        """
         from statefit.numerics.kernels.kalman import backward, backward_roots, shift
 
-        n, blocks, starts = self._n, self._blocks(signals), [self.belief]
-        for rows in blocks[:-1]:
-            self.skip(signals.rows(rows))
-            starts.append(self.belief)
+        n, passed, roots = self._n, [], roots or not spread
+        for rows in self._led_blocks(signals, roots):
+            start, quick = self.belief, None if roots else self._unsettled(signals.rows(rows), smoothing=True)
+            passed.append((rows, start, quick))
+            if not quick and rows.stop < len(signals.y):
+                self.skip(signals.rows(rows))
         later, later_root = np.zeros(n), np.eye(n)
-        run = self
-        for rows, start in zip(blocks[::-1], starts[::-1], strict=False):
+        while passed:
+            rows, start, quick = passed.pop()
+            if quick and (earlier := quick.smoothed(self.plant, start.root, later, later_root)):
+                later, later_root = earlier
+                yield quick.block(rows)
+                continue
+            # Rows already seen must not count again, nor pass the gate again.
+            seen = quick or rows.stop < len(signals.y)
+            run = Filter(self.plant, start, self._q - n) if seen else self
             run.restart(start)
             means, shifts, index, priors, steps = run._advance(signals.rows(rows))
             backward(steps, index, shifts, later)
             shift(means, shifts, index, priors)
-            if roots:
+            if spread:
                 narrowed, used = np.empty((len(index), n, n)), np.empty(len(index), np.int64)
                 count = backward_roots(steps, index, later_root, narrowed, used)
                 steps[:, :, n:] = steps[:, :, n:] @ priors
                 steps = steps[used[:count]]
                 steps[:, :n] = narrowed[:count] @ steps[:, :n]
-            yield Block(rows, means, index, steps if roots else steps[:0])
-            # Rows already seen must not count again, nor pass the gate again.
-            run = Filter(self.plant, start, self._q - n)
+            yield Block(rows, means, index, steps if spread else steps[:0])
 
 
 def guessed(u: Array) -> tuple[Array, Array]:

@@ -149,7 +149,7 @@ class Estimates:
 
     def _blocks(self, run: Filter, signals: Signals, skipped: int) -> Iterable[Block]:
         if self._kind == "smoothed":
-            return run.smoothed(signals)
+            return run.smoothed(signals, roots=self._setting.field.complex)
         run.skip(signals.rows(slice(skipped)))
         return run.filtered(signals.rows(slice(skipped, None)), roots=self._setting.field.complex)
 

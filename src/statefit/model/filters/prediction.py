@@ -92,7 +92,7 @@ def free_run(system: System, data: Data) -> Array:
         if (direct := closest(plant, signals, growth)) is not None:
             output[span] = direct
             continue
-        for block in Filter(plant, plant.diffuse, doubt.shape[1]).smoothed(signals, roots=False):
+        for block in Filter(plant, plant.diffuse, doubt.shape[1]).smoothed(signals, spread=False):
             output[span][block.rows] = plant.outputs(block.mean, signals.u[block.rows])
             signals.u[block.rows, : doubt.shape[1]] = block.mean[:, n:]
         # The smoother would tame any instability, by a start more exact than floating point can hold.

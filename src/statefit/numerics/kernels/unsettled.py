@@ -1,6 +1,6 @@
-"""The Kalman filter on covariances rather than their roots, for large models whose gaps never let the gain settle.
+"""The filter and smoother on covariances rather than roots, for large models whose gaps never let the gain settle.
 
-A step is then four matrix products, where the root takes hundreds of rotations. But differences of covariances
+A step is then a few matrix products, where the root takes hundreds of rotations. But differences of covariances
 lose digits, so each is watched, and the rows are left to the square-root filter if any loses too many.
 """
 
@@ -23,19 +23,26 @@ def unsettled(
     x: Array,
     P: Array,
     means: Array,
-    filtered: Array,
+    covariances: Array,
+    news: Array,
+    errors: Array,
 ) -> float:
     """Filter the rows of y under [y, x'] = x @ W + pushes + noise of covariance `noise`. Returns the log-likelihood.
 
     The predicted state `x` and its covariance `P` are carried on; each row's filtered ones are written to `means` and
-    `filtered`. `least` is each sensor's own variance. Returns NaN once a variance is less than the share `kept` of
+    `covariances`. `least` is each sensor's own variance. Returns NaN once a variance is less than the share `kept` of
     the terms that it comes from.
+
+    Where `news` has rows, the predicted ones are written instead, for `smooth`. Then `errors` gets the whitened errors,
+    news[t, 0] how they depend on the state's error, and news[t, 1] their covariance with the next state.
     """
     n, size = W.shape
-    m, likelihood = size - n, 0.0
+    m, likelihood, smoothing = size - n, 0.0, len(news) > 0
     seen, joint, v, terms = np.empty((n, size)), np.empty((size, size)), np.empty(size), np.empty(size)
     own, ahead, now, drop = np.empty((m, m)), np.empty((m, n)), np.empty((m, n)), np.empty((n, n))
     for t in range(len(y)):
+        if smoothing:
+            now, ahead = news[t, 0], news[t, 1]
         np.dot(P, W, seen)
         np.dot(W.T, seen, joint)
         for j in range(size):
@@ -53,7 +60,7 @@ def unsettled(
             for b in range(m):
                 own[a, b] = joint[a, b] + noise[a, b]
             for j in range(n):
-                ahead[a, j], now[a, j] = joint[a, m + j] + noise[a, m + j], seen[j, a]
+                ahead[a, j], now[a, j] = joint[a, m + j] + noise[a, m + j], W[j, a] if smoothing else seen[j, a]
             for earlier in range(a):
                 weight = own[earlier, a]
                 for b in range(m):
@@ -73,12 +80,17 @@ def unsettled(
                 ahead[a, j] *= factor
                 now[a, j] *= factor
                 v[m + j] += error * ahead[a, j]
-                means[t, j] += error * now[a, j]
-        np.dot(now.T, now, drop)
+            if smoothing:
+                errors[t, a] = error
+            else:
+                for j in range(n):
+                    means[t, j] += error * now[a, j]
+        if not smoothing:
+            np.dot(now.T, now, drop)
         for i in range(n):
             for j in range(n):
-                filtered[t, i, j] = P[i, j] - drop[i, j]
-            if not filtered[t, i, i] >= kept * P[i, i]:
+                covariances[t, i, j] = P[i, j] if smoothing else P[i, j] - drop[i, j]
+            if not covariances[t, i, i] >= kept * P[i, i]:
                 return np.nan
         np.dot(ahead.T, ahead, drop)
         for i in range(n):
@@ -88,3 +100,50 @@ def unsettled(
             if not P[i, i] >= kept * terms[m + i]:
                 return np.nan
     return likelihood
+
+
+@kernel
+def smooth(
+    A: Array, kept: float, news: Array, errors: Array, r: Array, N: Array, means: Array, covariances: Array
+) -> bool:
+    """Turn predicted `means` and `covariances` P into smoothed ones: P r is added, and P N P taken away.
+
+    `r` and `N` are carried back from the row after the last (Bryson and Frazier's smoother, which inverts nothing).
+    Returns False once a variance is less than the share `kept` of its terms.
+    """
+    n, m = len(A), errors.shape[1]
+    # The rows of `both` give (the next state's error, the whitened errors) from this state's error.
+    both, weighed, later, terms = np.empty((n + m, n)), np.empty((n + m, n)), np.empty(n + m), np.empty(n)
+    L, NL, half, drop = both[:n], weighed[:n], np.empty((n, n)), np.empty((n, n))
+    for t in range(len(means) - 1, -1, -1):
+        sees, P = news[t, 0], covariances[t]
+        np.dot(news[t, 1].T, sees, drop)
+        for i in range(n):
+            later[i], r[i] = r[i], 0.0
+            for j in range(n):
+                L[i, j] = A[i, j] - drop[i, j]
+        for a in range(m):
+            later[n + a] = errors[t, a]
+            for j in range(n):
+                both[n + a, j] = weighed[n + a, j] = sees[a, j]
+        for i in range(n + m):
+            weight = later[i]
+            for j in range(n):
+                r[j] += weight * both[i, j]
+        np.dot(N, L, NL)
+        np.dot(both.T, weighed, N)
+        np.dot(N, P, half)
+        np.dot(P, half, drop)
+        for j in range(n):
+            terms[j] = P[j, j]
+        for i in range(n):
+            weight, variance = r[i], N[i, i]
+            for j in range(n):
+                entry = P[i, j]
+                means[t, j] += weight * entry
+                terms[j] += variance * entry * entry
+                P[i, j] = entry - 0.5 * (drop[i, j] + drop[j, i])
+        for j in range(n):
+            if not P[j, j] >= kept * terms[j]:
+                return False
+    return True

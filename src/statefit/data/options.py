@@ -76,9 +76,13 @@ class Options:
         u_before: Any,
     ) -> Options:
         order = None if order is None else whole_number("order", order)
-        if (start := getattr(method, "start", None)) is not None:
-            if order not in (None, start.order):
-                raise ValueError(f"The start has order {start.order}, not {order}. Leave the order out.")
+        if (start := method.first_model()) is not None:
+            if order not in (None, method.start.order, start.order):
+                raise ValueError(f"The start has order {method.start.order}, not {order}. Leave the order out.")
+            if not 0 < start.order <= MAX_ORDER:
+                raise ValueError(
+                    f"The start has {start.order} states, and the free form takes 1 to {MAX_ORDER}. Leave start out."
+                )
             order, delay = start.order, start.delay if delay is None else delay
         if order and order > MAX_ORDER:
             raise ValueError(f"order is {order}, and the limit is {MAX_ORDER}. Dead time needs no states: see delay=.")

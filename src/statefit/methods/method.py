@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import ClassVar
 
 from statefit.data.options import Options, Traits
+from statefit.model.conversions.plain import plain
+from statefit.model.system import System
 from statefit.sources.source import Source
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Candidate
@@ -18,6 +20,11 @@ class Method:
 
     name: ClassVar[str]
     traits: ClassVar[Traits]
+
+    def first_model(self) -> System | None:
+        """The `start` of a method that takes one, in the form that it refines."""
+        start = getattr(self, "start", None)
+        return None if start is None else plain(start)
 
     def candidates(self, source: Source, options: Options) -> list[Candidate]:
         return [candidate(source, options, self.estimate)]

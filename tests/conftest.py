@@ -29,3 +29,8 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("STATEFIT_DATA does not name the folder of public measured data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def example_logs():
+    return Path(__file__).resolve().parents[1] / "examples" / "logs"

@@ -158,3 +158,9 @@ def test_rows_inside_the_dead_time_earn_nothing(rng, horizon):
     assert sf.compare(model, own[300:], horizon).fit.item() > 95
     with pytest.raises(sf.DataError, match="within the model's dead time"):
         sf.compare(model, own[:300], horizon)
+
+
+def test_a_slow_cycle_scores_as_well_far_ahead_as_near(example_logs):
+    data = sf.read(example_logs / "demand.csv", outputs="load")
+    model, due = sf.fit(data), 100 * (1 - 1 / data.y.std())  # the noise is white, and of size 1
+    assert [sf.compare(model, data, k).fit.item() for k in (1, 10, 24, 168)] == pytest.approx([due] * 4, abs=1)

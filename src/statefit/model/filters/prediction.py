@@ -31,6 +31,7 @@ from statefit.numerics.response import simulate, spectral_radius
 from statefit.numerics.threads import one_thread
 
 _HUGE = 1e100
+_SETTLED = 1.25  # a prediction's variance over that after twice the readings: an error a tenth larger, for a while
 
 
 @one_thread()
@@ -45,7 +46,7 @@ def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Ar
     with np.errstate(over="ignore", invalid="ignore"):
         for span, lead in _past_the_dead_time(_pieces(system, data, course), course, plant.order):
             signals = whole.rows(span)
-            start = _settle_start(plant, signals, lead)
+            start = _settle_start(plant, signals, lead, horizon)
             if isinstance(course.stamps, slice):
                 output[span] = _ahead(plant, signals, start, min(horizon, len(signals.y)) - 1)
             elif len(stamps := course.stamps[slice(*np.searchsorted(course.stamps, [span.start, span.stop]))]):
@@ -178,23 +179,42 @@ def _head(order: int) -> int:
     return 4 * order + 10
 
 
-def _settle_start(plant: Plant, signals: Signals, lead: Array) -> Belief:
-    """The first state, smoothed over the first few readings. A blind start's errors would spoil a score.
+def _settle_start(plant: Plant, signals: Signals, lead: Array, horizon: int) -> Belief:
+    """The first state, smoothed over the first readings. A blind start's errors would spoil a score.
 
     Estimates of the `lead` inputs from before the experiment are written into `signals`.
     """
-    n = plant.order
-    wanted = lead.max(initial=0) + _head(n)
-    head = signals.rows(slice(wanted))
-    if np.isnan(head.y).any():
-        read = np.flatnonzero(~np.isnan(signals.y).all(axis=1))[:wanted]
-        head = signals.rows(slice(read.max(initial=0) + 1))
-    blocks = list(Filter(plant, plant.diffuse, head.doubt.shape[1]).smoothed(head))[::-1]
-    means = np.concatenate([block.mean for block in blocks])
+    n, early = plant.order, lead.max(initial=0)
+    head = signals.rows(slice(_head_length(plant, signals, early + _head(n), horizon)))
+    blocks = Filter(plant, plant.diffuse, head.doubt.shape[1]).smoothed(head)
+    first = [block for block in blocks if block.rows.start <= early][::-1]
+    means = np.concatenate([block.mean for block in first])
     for channel in np.flatnonzero(lead):
         before = slice(lead[channel])
         head.u[before, channel], head.doubt[before, channel] = means[before, n + channel], 0.0
-    return blocks[0].first(n)
+    return first[0].first(n)
+
+
+def _head_length(plant: Plant, signals: Signals, readings: int, horizon: int) -> int:
+    """The rows that hold so many readings, doubled until twice as many would hardly sharpen a prediction.
+
+    A few readings tell a state that fades or is stirred by noise. The phase of a slow cycle takes many.
+    """
+    n, m = plant.order, signals.y.shape[1]
+    if readings >= len(signals.y):
+        return len(signals.y)
+    ends = np.flatnonzero(~np.isnan(signals.y).all(axis=1)) + 1
+    seen = np.linalg.matrix_power(plant.W[:n, m:], min(horizon, len(signals.y)) - 1) @ plant.W[:n, :m]
+    run, noise = Filter(plant, plant.diffuse, signals.doubt.shape[1]), np.square(plant.noise[:, :m]).sum(axis=0)
+    done, doubt = 0, None
+    while done < (last := ends.max(initial=1)):
+        end = ends[readings - 1] if readings < len(ends) else last
+        run.skip(signals.rows(slice(done, end)))
+        variance = np.square(run.belief.root @ seen).sum(axis=0) + noise
+        if doubt is not None and not (doubt > _SETTLED * variance).any():
+            break
+        done, doubt, readings = end, variance, 2 * readings
+    return int(done)
 
 
 def _ahead(plant: Plant, signals: Signals, start: Belief, extra: int) -> Array:

@@ -13,7 +13,8 @@ def test_the_free_form_beats_equations_that_miss_a_state_and_no_others(stamps, t
     data = plant.record(rng, times)[0]
     right = sf.validate(plant.fit(data), data)
     assert right.passed and not right.free_form.better
-    massless = sf.fit(data, structure=sf.GreyBox("travel' = (force - k * travel) / c", {"k": 50, "c": 10}))
+    with pytest.warns(sf.FitWarning, match="miss part of the response"):
+        massless = sf.fit(data, structure=sf.GreyBox("travel' = (force - k * travel) / c", {"k": 50, "c": 10}))
     wrong = sf.validate(massless, data)
     assert wrong.free_form.better and not wrong.passed and "equations miss something" in repr(wrong)
     if stamps == "even":

@@ -159,7 +159,7 @@ def dead_time(system: System) -> str:
 
 def _path_dead_times(system: System) -> list[list[str]]:
     """Whole samples have no standard error, but the dead time of a path that is close to the model has."""
-    if not system.parts.uncertainty or system.order > _POLES or system.is_complex:
+    if not system.parts.uncertainty or system.parts.physics or system.order > _POLES or system.is_complex:
         return []
     near = {(i, j): path(system, i, j, None) for i, j in np.ndindex(system.D.shape) if system.delay[j]}
     return [

@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -231,3 +232,19 @@ def test_too_little_and_too_much_are_refused(rng):
 def test_bad_settings_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("log", "output", "input", "gain", "follow"),
+    [("tank", "level", "valve", 1.5, "earlier values of 'valve'"), ("bump", "temperature", "power", 0.7, "own past")],
+)
+def test_one_state_for_two_lags_and_a_dead_time_is_noted_and_its_bars_hold_the_truth(
+    example_logs, log, output, input, gain, follow
+):
+    data = sf.read(example_logs / f"{log}.csv", outputs=output, inputs=input)
+    box = sf.GreyBox(f"{output}' = (k * {input} + c - {output}) / T", {"k": 1, "c": sf.Parameter(0.0), "T": 100})
+    with warnings.catch_warnings(action="ignore", category=sf.FitWarning):
+        model = sf.fit(data, structure=box)
+    (note,) = [note for note in model.info.notes if note.code == "lack-of-fit"]
+    assert follow in note.message and note.misleading == (log == "tank")
+    assert abs(model.gain.item() - gain) < 2 * model.gain_std.item() < gain * 1.5

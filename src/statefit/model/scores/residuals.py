@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -132,8 +133,28 @@ def validate(model: System, data: Data | Sequence[Data], horizon: int | None = N
     residuals[blind_rows(model, data, 1)[:, None] | early_readings(model, data)] = np.nan
     # What is left of an exact fit is rounding, and its pattern means nothing.
     exact = spread(residuals) <= 1e-8 * spread(np.diff(data.y, axis=0))
-    errors = _laid_out(np.where(exact, 0.0, residuals), data, reach)
-    inputs = _laid_out(data.u - np.nansum(data.u, 0) / np.maximum((data.u == data.u).sum(0), 1), data, reach)
+    found = correlations(np.where(exact, 0.0, residuals), data.u, data.breaks, lags, reach)
+    simulation = compare(model, data) if fair_horizon(model, longest) is None else None
+    return Validation(residuals, *found, prediction, simulation)
+
+
+class Correlations(NamedTuple):
+    """As in `Validation`."""
+
+    lags: Array
+    autocorrelation: Array
+    autocorrelation_band: Array
+    whiteness_p: Array
+    cross_lags: Array
+    cross_correlation: Array
+    cross_band: Array
+    input_p: Array
+
+
+def correlations(residuals: Array, u: Array, breaks: Sequence[int], lags: int, reach: int) -> Correlations:
+    """Of errors with their own past over `lags`, and with the inputs over `reach` either way. NaN is missing."""
+    errors = _laid_out(residuals, breaks, reach)
+    inputs = _laid_out(u - np.nansum(u, 0) / np.maximum((u == u).sum(0), 1), breaks, reach)
     parts = 2 if np.iscomplexobj(errors) else 1
 
     auto = np.array([_products(e, e, 1, lags) for e in errors]).T
@@ -143,37 +164,27 @@ def validate(model: System, data: Data | Sequence[Data], horizon: int | None = N
 
     cross = np.zeros((2 * reach + 1, len(errors), len(inputs)), np.result_type(errors, inputs))
     band, chances = np.zeros(cross.shape[1:]), np.ones(cross.shape[1:])
-    for j, u in enumerate(inputs):
-        own = _products(u, u, -lags, reach + lags - 1)
+    for j, one in enumerate(inputs):
+        own = _products(one, one, -lags, reach + lags - 1)
         for i, e in enumerate(errors):
             # Coloured errors make chance correlations larger (Bartlett's formula); white ones are left alone.
             colour = auto[:, i] * np.linspace(1, 0, lags + 2)[1:-1] * (whiteness[i] < _LEVEL)
             covariance = np.convolve(own, np.r_[colour[::-1], 1, colour.conj()], "valid")
-            covariance *= _products(abs(e) ** 2, abs(u) ** 2, 1, lags).mean()
-            cross[:, i, j] = _products(e, u, -reach, reach)
+            covariance *= _products(abs(e) ** 2, abs(one) ** 2, 1, lags).mean()
+            cross[:, i, j] = _products(e, one, -reach, reach)
             values, vectors = np.linalg.eigh(toeplitz(covariance))
             kept = values > 1e-4 * abs(values[-1])
             statistic = (abs(cross[reach + 1 :, i, j] @ vectors[:, kept].conj()) ** 2 / values[kept]).sum()
             band[i, j], chances[i, j] = abs(covariance[0]) ** 0.5, _chance(statistic, kept.sum(), parts)
-    return Validation(
-        residuals,
-        np.arange(1, lags + 1),
-        auto,
-        _BAND * np.sqrt(variance),
-        whiteness,
-        np.arange(-reach, reach + 1),
-        cross,
-        np.broadcast_to(_BAND * band, cross.shape),
-        chances,
-        prediction,
-        compare(model, data) if fair_horizon(model, longest) is None else None,
-    )
+    own_tests = np.arange(1, lags + 1), auto, _BAND * np.sqrt(variance), whiteness
+    band = np.broadcast_to(_BAND * band, cross.shape)
+    return Correlations(*own_tests, np.arange(-reach, reach + 1), cross, band, chances)
 
 
-def _laid_out(signal: Array, data: Data, gap: int) -> Array:
+def _laid_out(signal: Array, breaks: Sequence[int], gap: int) -> Array:
     """(channel, time), each of norm 1, with zeros for what is missing and between experiments."""
     known = np.where(np.isfinite(signal), signal, 0.0)
-    rows = np.ascontiguousarray(np.insert(known, np.repeat(data.breaks, gap).astype(int), 0.0, axis=0).T)
+    rows = np.ascontiguousarray(np.insert(known, np.repeat(breaks, gap).astype(int), 0.0, axis=0).T)
     norms = np.linalg.norm(rows, axis=1, keepdims=True)
     return rows / np.where(norms > 0, norms, 1.0)
 

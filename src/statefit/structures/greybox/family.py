@@ -91,6 +91,7 @@ class GreyBox:
         outliers = tuple((row, (*data.inputs, *data.outputs)[channel]) for row, channel in cells)
         notes += [say.outliers(len(outliers), [name for _, name in outliers])] if outliers else []
         notes += verdict.notes(physics, constants, found)
+        physics = found.misfit.widened(physics) if found.misfit else physics
         focus = "simulation" if simulate else "prediction"
         info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
         names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}

@@ -9,6 +9,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.structures.greybox.guesses import alike
+from statefit.structures.greybox.misfit import Misfit, misfit
 from statefit.structures.greybox.point import Point
 from statefit.structures.greybox.problem import Fit, Problem
 from statefit.structures.greybox.search import SAME, Search, equals, first_fit
@@ -27,12 +28,14 @@ class Found:
     """spread: the fit, with its errors. set_aside: a mask of the spikes. optima: rough fits, best first.
 
     doubtful: whether the search ran out of starts, with a best fit that looks unsound and was found only once.
+    misfit: the pattern in the errors, if any. `spread` then allows for their correlation.
     """
 
     spread: Spread
     set_aside: Array
     optima: list[Fit]
     doubtful: bool
+    misfit: Misfit | None
 
 
 def fitted(problem: Problem, choose_noise: bool, correlated: bool) -> Found:
@@ -56,7 +59,9 @@ def fitted(problem: Problem, choose_noise: bool, correlated: bool) -> Found:
     if not judged:
         aside, fit = _without_spikes(problem, fit, aside, Problem.polished)
     spread = _quieter(problem.without(aside), Spread(fit)) if choose_noise else Spread(fit, correlated)
-    return Found(spread, aside, optima, not search.sound and search.agreeing == 1 < len(search.fits))
+    missed = misfit(problem.without(aside), spread.fit, correlated)
+    doubtful = not search.sound and search.agreeing == 1 < len(search.fits)
+    return Found(Spread(spread.fit, True) if missed else spread, aside, optima, doubtful, missed)
 
 
 def _distinct(fits: list[Fit]) -> list[Fit]:

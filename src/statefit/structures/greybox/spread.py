@@ -25,7 +25,6 @@ class Spread:
     """
 
     def __init__(self, fit: Fit, correlated: bool = False) -> None:
-        self.correlated = correlated
         self.fit, self.coordinates = fit, fit.structure.coordinates(fit.errors)
         R, scores = linearisation(fit, self.coordinates, correlated)
         R, scores, metric, k = np.nan_to_num(R), np.nan_to_num(scores), self.coordinates.metric, self.coordinates.count

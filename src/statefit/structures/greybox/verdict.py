@@ -14,13 +14,13 @@ from statefit.model.physical.physics import Physics
 from statefit.structures.greybox.constants import Constants
 from statefit.structures.greybox.fitting import Found
 from statefit.structures.greybox.guesses import alike
-from statefit.structures.greybox.search import equals, pattern
+from statefit.structures.greybox.misfit import Misfit
+from statefit.structures.greybox.search import equals
 
 _KNOWN = 0.25  # the relative error below which a combination is worth naming
 _MOST_COMBINED = 16  # constants among which combinations are looked for
 _APART = 4.0  # standard errors between two optima that are not the same one
-_CHANCE = 4.0  # standard deviations of a correlation that white errors do not reach
-_SLIGHT = 0.2  # a correlation of successive errors that changes the error bars by a fifth
+_MOST_NAMED = 4  # constants of another fit, in a note
 
 
 def notes(physics: Physics, constants: Constants, fitted: Found) -> list[Note]:
@@ -40,15 +40,22 @@ def notes(physics: Physics, constants: Constants, fitted: Found) -> list[Note]:
     twins, share = equals(fitted.optima), len(fitted.optima[0].errors.e) / len(fit.errors.e)
     if alike(twins[0].plant.values[determined], physics.values[determined]):
         found += _twins(names, [each.plant.values for each in twins], np.where(determined, std, np.inf), share)
-    if not fitted.spread.correlated and (size := pattern(fit.errors.e)) > max(
-        _SLIGHT, _CHANCE * len(fit.errors.e) ** -0.5
-    ):
-        message = (
-            f"Each error follows the last (correlation {size:.2f}), so the equations or their noise miss something, "
-            "and the error bars cannot be relied on. Run validate, and consider another state."
-        )
-        found.append(Note("lack-of-fit", message))
-    return found
+    return found + ([_lack_of_fit(physics, fitted.misfit)] if fitted.misfit else [])
+
+
+def _lack_of_fit(physics: Physics, misfit: Misfit) -> Note:
+    past = f"earlier values of {misfit.input!r}" if misfit.input else "their own past"
+    missed = "part of the response" if misfit.input else "a disturbance or part of the response"
+    message = f"Errors in {misfit.output!r} follow {past} (correlation up to {misfit.size:.2f}), so the equations miss "
+    message += f"{missed}. "
+    if misfit.simulating is not None:
+        names, shares = physics.equations.constants, abs(misfit.simulating - physics.values) / physics.sizes
+        moved = sorted(np.argsort(-shares)[: min(np.count_nonzero(shares), _MOST_NAMED)])
+        others = ", ".join(f"{names[j]} = {number(misfit.simulating[j])}" for j in moved)
+        message += f"That bends the constants: focus='simulation' (--focus) gives {others}. "
+    bars = "allow for that, roughly" if misfit.simulating is not None or not misfit.input else "may be too narrow"
+    message += f"The error bars {bars}. Consider another state or a dead time, and run validate."
+    return Note("lack-of-fit", message, misleading=misfit.simulating is not None)
 
 
 def _twins(names: Array, twins: list[Array], std: Array, share: float) -> list[Note]:

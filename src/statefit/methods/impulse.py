@@ -12,6 +12,7 @@ from statefit.methods.lagged import Lagged
 from statefit.numerics import response
 from statefit.numerics.realisation import Realisation, ho_kalman, least_horizon
 from statefit.starts.plant import Estimate
+from statefit.structures.statespace.order import rank_orders
 from statefit.structures.statespace.problem import Problem
 
 
@@ -21,6 +22,14 @@ def require_inputs(record: Record, method: str) -> None:
             f"Method {method!r} learns from the response to an input, and there is no input that varies. "
             "Give one, or use method='auto', which needs none on real data."
         )
+
+
+def order_within(problem: Problem, horizon: int | None) -> int:
+    """The given order, or else the best of those that a given horizon has room for."""
+    if problem.given_order or not horizon:
+        return problem.order
+    most = horizon * min(problem.record.outputs, problem.record.inputs)
+    return problem.order if problem.order <= most else rank_orders(problem.study, problem.freedom, most).plant.order
 
 
 def checked_horizon(given: int | None, order: int, record: Record, span: int = 3) -> int:

@@ -18,7 +18,7 @@ from statefit.data.data import Data
 from statefit.data.info import Note
 from statefit.data.options import Traits
 from statefit.data.record import Record
-from statefit.methods.impulse import checked_horizon, realise, require_inputs, whitener
+from statefit.methods.impulse import checked_horizon, order_within, realise, require_inputs, whitener
 from statefit.methods.lagged import Lagged, least_squares
 from statefit.methods.method import Method
 from statefit.numerics.realisation import hankel_order
@@ -61,8 +61,9 @@ class Moments(Method):
     def estimate(self, problem: Problem) -> Estimate:
         record = problem.record
         require_inputs(record, self.name)
-        order = problem.given_order if np.iscomplexobj(record.z) else problem.order
-        horizon = checked_horizon(self.horizon or (self.gap and self.gap // 2), order or 1, record)
+        given = self.horizon or (self.gap and self.gap // 2)
+        order = problem.given_order if np.iscomplexobj(record.z) else order_within(problem, given)
+        horizon = checked_horizon(given, order or 1, record)
         table, coefficients = self._stabilise(record, horizon, problem.feedthrough)
         markov, residual = self._markov(table, coefficients)
         markov = markov[: 2 * horizon + 1]

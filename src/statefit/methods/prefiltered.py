@@ -10,7 +10,7 @@ import numpy as np
 
 from statefit.basics.errors import whole_number
 from statefit.data.options import Traits
-from statefit.methods.impulse import checked_horizon, realise, require_inputs
+from statefit.methods.impulse import checked_horizon, order_within, realise, require_inputs
 from statefit.methods.lagged import Lagged, least_squares
 from statefit.methods.method import Method
 from statefit.starts.plant import Estimate
@@ -47,8 +47,9 @@ class Prefiltered(Method):
     def estimate(self, problem: Problem) -> Estimate:
         record = problem.record
         require_inputs(record, self.name)
-        taps = self.taps or -(-problem.order // record.outputs) + 1
-        k = 2 * checked_horizon(self.horizon, problem.order, record, span=2 * taps * (1 + record.inputs)) + 1
+        order = order_within(problem, self.horizon)
+        taps = self.taps or -(-order // record.outputs) + 1
+        k = 2 * checked_horizon(self.horizon, order, record, span=2 * taps * (1 + record.inputs)) + 1
         recent = range(0 if problem.feedthrough else 1, k if self.as_printed else k * taps + 1)
         table = Lagged.of(record, recent, range(k, k * taps + 1, k), "lower the order, the horizon or the taps")
         known = 1 if self.as_printed else table.inputs.stop
@@ -57,4 +58,4 @@ class Prefiltered(Method):
         penalty = np.diag(np.tile(spread, taps)) * np.sqrt(self.ridge / len(table.rows))
         coefficients = least_squares(np.vstack([old, penalty]), np.pad(now, [(0, len(penalty)), (0, 0)]))
         markov, residual = table.markov(table.filtered(coefficients))
-        return realise(table, markov[:k], residual, problem.order)
+        return realise(table, markov[:k], residual, order)

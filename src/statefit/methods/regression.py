@@ -12,7 +12,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.data.options import Traits
 from statefit.data.record import Record
-from statefit.methods.impulse import drift_note, realise, require_inputs, typical_length
+from statefit.methods.impulse import drift_note, order_within, realise, require_inputs, typical_length
 from statefit.methods.lagged import Lagged
 from statefit.methods.method import Method
 from statefit.numerics.realisation import least_horizon
@@ -47,9 +47,10 @@ class Regression(Method):
     def estimate(self, problem: Problem) -> Estimate:
         record, p = problem.record, problem.record.inputs
         require_inputs(record, self.name)
-        least = 2 * least_horizon(problem.order, record.outputs, p)
+        order = order_within(problem, self.lags and self.lags // 2)
+        least = 2 * least_horizon(order, record.outputs, p)
         if self.lags is not None and self.lags < least:
-            raise ValueError(f"Order {problem.order} needs at least {least} lags, not {self.lags}. Raise lags.")
+            raise ValueError(f"Order {order} needs at least {least} lags, not {self.lags}. Raise lags.")
         budget, first = min(_COLUMNS, len(record) // 4), 0 if problem.feedthrough else 1
         # A lag is known only if several experiments last that long.
         common = int(np.sort(np.diff(record.edges))[-4 * (p + 1) :][0])
@@ -64,7 +65,7 @@ class Regression(Method):
             fits.append((self._table(record, range(first, reach + 1), least), reach))
         table, limit = min(fits, key=lambda fit: _criterion(fit[0])[-1])
         markov, residual = table.markov(table.R[:, table.past.stop :])
-        return realise(table, markov[:, :, :p], residual, problem.order, drift_note(problem, self.name, limit))
+        return realise(table, markov[:, :, :p], residual, order, drift_note(problem, self.name, limit))
 
     def _table(self, record: Record, lags: range, least: int) -> Lagged:
         """The regression on `lags`, or on as many of them as are worth their noise."""

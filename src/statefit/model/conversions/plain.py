@@ -13,7 +13,7 @@ _MOST_LATE = 500  # samples of dead time to turn into states: their reduction th
 
 
 def plain(system: System) -> System:
-    """The disturbances' states join the plant's, and so do a few for the dead time that an input's pairs do not share."""
+    """The disturbances' states join the plant's, as do a few for dead time that an input's pairs do not share."""
     shared = system.taps.shortest()
     if (shared < system.delay).any():
         system = _with_shared_delay(system)
@@ -25,9 +25,10 @@ def plain(system: System) -> System:
 
 def _assembled(system: System, K: np.ndarray) -> System:
     """The whole matrices as given ones."""
-    noise = {"K": K, "innovation_covariance": S} if (S := system.innovation_covariance).any() else {}
     kept = {name: getattr(system, name) for name in ("dt", "u0", "y0", "drift", "outputs", "inputs")}
-    return System(system.A, system.B, system.C, system.D, **kept, **noise)
+    if system.innovation_covariance.any():
+        kept |= {"K": K, "innovation_covariance": system.innovation_covariance}
+    return System(system.A, system.B, system.C, system.D, **kept)
 
 
 def _with_shared_delay(system: System) -> System:

@@ -1,5 +1,8 @@
 """What the data cannot tell is said, and only what may mislead is a warning."""
 
+import re
+import warnings
+
 import numpy as np
 import pytest
 from plants import codes, miss, plant, record, under_pi
@@ -82,3 +85,13 @@ def test_channels_that_give_nothing_are_errors(rng):
         sf.fit(np.column_stack([y, y * np.nan]), u)
     with pytest.raises(sf.DataError, match="Every output is constant"):
         sf.fit(np.ones(3000), u)
+
+
+@pytest.mark.parametrize(("lag", "told"), [(20_000, False), (300, True)])
+def test_a_gain_is_doubted_where_the_record_shows_only_the_slope(lag, told, rng):
+    plant = sf.process_model([[sf.Transfer([lag / 100], [1, lag], False, 2)]])
+    data = sf.systems.simulate(plant, np.repeat([0.0, 1, 0], [50, 200, 150]), sensor=0.1)
+    with warnings.catch_warnings(action="ignore", category=sf.FitWarning):
+        model = sf.fit(data, structure=sf.Process(lags=1, integrates=False))
+    notes = [note for note in model.info.notes if note.code == "unsettled"]
+    assert not notes if told else notes[0].misleading and re.search(r"slope: 0\.0(09[89]|10[01])", notes[0].message)

@@ -19,7 +19,7 @@ def constant(name: str, is_input: bool) -> Note:
     if is_input:
         message = (
             f"Input {name!r} never changes, so its effect is unknown and is given as zero. Record while it moves; "
-            "for a step test, include samples from before the step, or give its value then as u_before."
+            "for a step test, include samples from before the step, or give its value then as u_before (--u-before)."
         )
     else:
         message = f"Output {name!r} never changes, and is modelled as that constant. Check its sensor."
@@ -202,3 +202,12 @@ def block_means(size: int) -> Note:
         "to an excerpt. Nothing need be done."
     )
     return Note("block-means", message)
+
+
+def unsettled(output: str, input: str, slope: str) -> Note:
+    message = (
+        f"The record is too short to show where {output!r} settles after a move of {input!r}, so it cannot tell that "
+        f"gain or the longest time constant. It does tell their ratio, the slope: {slope}. Use the model over times "
+        "no longer than the record, or hold a step until the output levels off."
+    )
+    return Note("unsettled", message, misleading=True)

@@ -24,7 +24,7 @@ NO, CARE, YES = range(3)
 _CLOSE, _ROUGH = 80, 50  # percent fit
 _SHARP, _VAGUE = 0.2, 0.5  # half the width of a 95% interval, as a share of the value
 _USEFUL = 0.1  # the share of a naive forecast's error that a model must remove
-_UNDECIDED = {"ambiguous", "weak-excitation"}  # misleading notes that say the record leaves the plant open
+_UNDECIDED = {"ambiguous", "unsettled", "weak-excitation"}  # misleading notes that say the record leaves the plant open
 _FORECASTS = "Short forecasts"
 
 

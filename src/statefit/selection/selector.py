@@ -2,21 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from statefit.basics.tables import measured
 from statefit.data import notes as say
-from statefit.data.info import CandidateRow, Lazy
+from statefit.data.info import CandidateRow, Lazy, Note
 from statefit.model.model import Model
+from statefit.model.process.transfer import pairs
 from statefit.structures.candidate import NEAR, Candidate
 
 _LISTED = 6  # runners-up
 _DISAGREE = 0.15  # of the step response: a doubt this large changes what an engineer would do
+_VAGUE = 0.5  # a standard error of this share of a value leaves even its sign in doubt
 
 
 def select(field: list[Candidate]) -> Model:
     """The model of the least score. Those that score nearly as well become its rivals, and widen its error bars."""
+    model = _winner(field)
+    notes = tuple(_unsettled(model))
+    return model.replace(info=replace(model.info, notes=(*model.info.notes, *notes))) if notes else model
+
+
+def _unsettled(model: Model) -> Iterator[Note]:
+    """Paths whose slowest lag the record cannot tell from an integrator. The free form gives those an infinite gain."""
+    for i, j, transfer in pairs(model.transfers or ()):
+        if transfer.integrates or transfer.spread is None or len(transfer.denominator) < 2:
+            continue
+        gain, slowness = transfer.numerator[0], transfer.denominator[1]  # the sum of the time constants
+        gain_changes, changes = transfer.spread[:, 0], transfer.spread[:, len(transfer.numerator)]
+        slope, slope_std = gain / slowness, np.linalg.norm(gain_changes - gain / slowness * changes) / slowness
+        vague = np.linalg.norm(gain_changes) > _VAGUE * abs(gain) and slope_std < _VAGUE * abs(slope)
+        if vague and 3 * slowness > model.info.samples * (model.dt or 1.0):
+            unit = f"per {'s' if model.dt else 'sample'}"
+            yield say.unsettled(model.outputs[i], model.inputs[j], f"{measured(slope, float(slope_std))} {unit}")
+
+
+def _winner(field: list[Candidate]) -> Model:
     winner, *others = sorted(field, key=lambda candidate: candidate.score)
     model = winner.model.get()
     if not others:

@@ -62,3 +62,11 @@ def test_it_prints_saves_reports_and_compares():
 )
 def test_mistakes_are_named(arguments, status, message):
     assert message in run(*arguments, status=status)
+
+
+def test_with_no_output_line_the_states_that_were_logged_are_the_outputs(example_logs):
+    arguments = "fit", str(example_logs / "room.csv"), "--equations", "room.txt", "--start", "R=0.02,C=1e6"
+    Path("room.txt").write_text("inside' = ((outside - inside) / R + power) / C")
+    assert run(*arguments, "--json")["parameters"]["R"]["value"] == pytest.approx(0.01, rel=0.01)
+    Path("room.txt").write_text("T' = ((outside - T) / R + power) / C")
+    assert "no state is a column of room.csv" in run(*arguments, status=2)

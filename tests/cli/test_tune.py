@@ -103,3 +103,8 @@ def test_the_page_stands_alone_and_fits_a_phone(rng):
 def test_a_bad_call_says_what_to_do(arguments, message):
     column().save("m.json")
     assert message in run("tune", *arguments, status=2)
+
+
+def test_a_log_that_begins_at_the_step_is_told_of_u_before():
+    printed = run("tune", "bump.csv", *COLUMNS, status=1)
+    assert printed.count("--u-before") == 1 and "another pair" not in printed and "Note, " in printed

@@ -10,7 +10,7 @@ from uncertain import random_model, uncertain
 
 import statefit as sf
 from statefit import plot
-from statefit.data.info import Info, OrderRow
+from statefit.data.info import CandidateRow, Info, OrderRow
 from statefit.plot.ticks import Plain
 
 
@@ -95,7 +95,7 @@ def test_order_and_poles_draw_into_a_given_figure(rng):
     model = random_model(rng, info=Info(orders=(OrderRow(4, 1.0, 0.0), OrderRow(5, 0.1, 9.0))))
     assert plot.order(model, figure=(figure := Figure())) is figure and len(figure.axes[0].patches) == 2
     assert_allclose(plot.poles(model).axes[0].lines[0].get_xydata() @ [1, 1j], model.poles)
-    with pytest.raises(ValueError, match="given, not chosen"):
+    with pytest.raises(ValueError, match="order was given"):
         plot.order(random_model(rng))
 
 
@@ -103,3 +103,11 @@ def test_pyplot_is_never_loaded():
     script = "import sys, statefit as sf; sf.plot.step(sf.Model(.5, 1, 1))"
     script += "; sys.exit('matplotlib.pyplot' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_choice_among_forms_shows_the_candidates():
+    rows = CandidateRow("2 lags", 0.0, ""), CandidateRow("1 lag, $x$", 7.5, "")
+    (axes,) = sf.plot.order(sf.Model(0.5, 1, 1, info=Info(candidates=rows))).axes
+    assert axes.collections[0].get_offsets()[:, 0].tolist() == [0, 7.5]
+    with pytest.raises(ValueError, match="follows from the equations, cycles"):
+        sf.plot.order(sf.Model(0.5, 1, 1))

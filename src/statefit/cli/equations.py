@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import statefit as sf
 from statefit.cli.options import SOURCE, Command, columns_option
+
+if TYPE_CHECKING:
+    from statefit.io.table import Table
 
 _OPTIONS = [
     click.option("--equations", type=SOURCE, metavar="FILE", help="Fit the constants of the equations in this text."),
@@ -68,12 +71,22 @@ def _text(path: Path) -> str:
     return content.decode(encoding).removeprefix("\ufeff")
 
 
-def channels(box: sf.GreyBox, outputs: Sequence[str], inputs: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The columns that were given, or else those that the equations name."""
+def channels(
+    box: sf.GreyBox, outputs: Sequence[str], inputs: Sequence[str], table: Callable[[], Table]
+) -> tuple[list[str], list[str]]:
+    """The columns that were given, or else those that the equations name: with no output line, the logged states."""
     from statefit.model.physical.equations import Text
 
     named = [name for name in inputs if not name.isdecimal()]
-    own_outputs, own_inputs = Text(box.equations).channels(list(box.start or ()), named * (len(named) == len(inputs)))
+    text = Text(box.equations)
+    own_outputs, own_inputs = text.channels(list(box.start or ()), named * (len(named) == len(inputs)))
+    if not (outputs or own_outputs):
+        log = table()
+        if not (own_outputs := [name for name in text.rates if log.has(name)]):
+            raise ValueError(
+                f"The equations do not say what was measured, and no state is a column of {log.source}. Add a line "
+                f"such as COLUMN = {next(iter(text.rates))}, with the name of the column that holds it."
+            )
     return list(outputs or own_outputs), list(inputs or own_inputs)
 
 

@@ -171,7 +171,8 @@ def fit(
     if box := grey_box(options):
         if process or lags is not None or stream:
             raise click.UsageError("--equations goes with none of --process, --lags and --stream.")
-        (outputs, inputs), options["structure"], stream = channels(box, outputs, inputs), box, False
+        named = channels(box, outputs, inputs, partial(reading.table, files[0], [], streamed=True))
+        (outputs, inputs), options["structure"], stream = named, box, False
     if not outputs:
         raise click.UsageError("Missing option '--outputs'.")
     check_model_name(out)

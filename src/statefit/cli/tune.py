@@ -108,9 +108,13 @@ def tune(
         raise ValueError(f"Name the columns of {files[0]}, as in --outputs temperature --inputs heater.")
     if out:
         model.save(out)
-    pid = model.pid(kind, sensitivity, series=series, **pair)
-    path, score = model.path(pid.output, pid.input), None
     notes = list(dict.fromkeys((*model.info.notes, *(() if data is None else data.notes))))
+    try:
+        pid = model.pid(kind, sensitivity, series=series, **pair)
+    except ValueError as error:  # the notes may say why the model is as it is
+        say_notes((note for note in notes if note.message != str(error)), err=True)
+        raise
+    path, score = model.path(pid.output, pid.input), None
     if data is not None:
         lines, score = [described(logs, data)], fair_score(model, data.without(model.info.outliers if not pair else ()))
     if report:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -66,9 +67,12 @@ def residuals(
 
 
 def order(model: Model, *, figure: Figure | None = None) -> Figure:
-    """The singular values and the criterion from which `fit` chose the order."""
+    """The singular values and the criterion from which `fit` chose the order.
+
+    Where it chose among forms rather than orders, this shows each candidate's score.
+    """
     if not model.info.orders:
-        raise ValueError("This model's order was given, not chosen. Fit with no order to see the candidates.")
+        return _candidates(model, figure)
     table = sorted(model.info.orders, key=lambda row: row.order)
     orders = np.array([row.order for row in table])
     colours, strengths = np.where(orders == model.order, ORANGE, BLUE), [row.singular_value for row in table]
@@ -89,6 +93,21 @@ def order(model: Model, *, figure: Figure | None = None) -> Figure:
     for axes in grid[-1]:
         axes.set_xlabel(f"order (chosen: {model.order})")
     bottom.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def _candidates(model: Model, figure: Figure | None) -> Figure:
+    if not (rows := [row for row in model.info.candidates if np.isfinite(row.score)]):
+        raise ValueError(
+            "This model has no rivals to show: its order was given, or follows from the equations, cycles or paths "
+            "that print(model) lists. To rank the free form's orders, fit with structure=StateSpace() and no order."
+        )
+    figure, grid = panels(figure, 1, 1, 9, 0.6 + 0.45 * len(rows))
+    axes, places, scores = grid[0, 0], np.arange(len(rows)), [row.score for row in rows]
+    axes.scatter(scores, places, s=18, c=np.where(places == 0, ORANGE, BLUE), zorder=3, clip_on=False)
+    axes.set_yticks(places, [text(fill(row.label, 60, max_lines=2)) for row in rows], fontsize=8)
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="score above the chosen one")
+    heading(axes, "criterion: lower is better")
     return figure
 
 

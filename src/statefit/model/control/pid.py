@@ -11,7 +11,8 @@ import numpy as np
 
 from statefit.basics import tables
 from statefit.basics.arrays import Array, frozen
-from statefit.basics.errors import choices, whole_number
+from statefit.basics.errors import DataError, choices, whole_number
+from statefit.data.notes import constant
 from statefit.model.checks import place_of
 from statefit.model.control.loop import FILTER, Plant, Sweep, filter_pole, margins, sampled_controller
 from statefit.model.control.tuning import FINE, tuned
@@ -86,7 +87,7 @@ class PID:
         moves = abs(sweep.gains[0]) > 1e-3 * abs(sweep.gains).max()
         settings = tuned(self._plant, sweep, self.kind == "PID", sensitivity, series) if moves else None
         if settings is None:
-            raise ValueError(self._refusal(sensitivity, moves))
+            raise ValueError(self._refusal(sensitivity)) if moves else _no_effect(system, self.output, self.input)
         self._settings = settings
         self.kc, self.ti, self.td = settings[0], settings[1] * step, settings[2] * step
         self.tf = self.td / FILTER
@@ -97,12 +98,7 @@ class PID:
         self.sensitivity, self.gain_margin, self.gain_reduction_margin, self.phase_margin = found[:4]
         self.crossover, self.delay_margin = found.crossover / (2 * np.pi * step), found.delay * step
 
-    def _refusal(self, sensitivity: float, moves: bool) -> str:
-        if not moves:
-            return (
-                f"{self.input!r} has no lasting effect on {self.output!r}, so no integral action can hold it. "
-                "Choose another pair with output= and input=."
-            )
+    def _refusal(self, sensitivity: float) -> str:
         cause = "responds too late for its speed"
         if self._plant.unstable:
             cause = "is unstable"
@@ -240,3 +236,13 @@ class PID:
 
     def _repr_html_(self) -> str:
         return tables.as_html(self.forms() + self.robustness(), self.title)
+
+
+def _no_effect(system: System, output: str, input: str) -> ValueError:
+    """The fault is the record's if it never moved the input."""
+    if (still := constant(input, True)) in system.info.notes:
+        return DataError(still.message)
+    remedy = "Check that these are the right channels, and move the input further or for longer."
+    if system.D.size > 1:
+        remedy = "Choose another pair with output= and input= (--outputs and --inputs)."
+    return ValueError(f"{input!r} has no lasting effect on {output!r}, so no integral action can hold it. {remedy}")

@@ -57,3 +57,8 @@ def test_a_measured_structure_has_modes_at_its_spectral_peaks(public_data):
     assert len(found) < 15
     for peak in [1.44, 2.12, 4.0, 4.75, 6.69, 7.62]:
         assert abs(found / peak - 1).min() < 0.015
+
+
+def test_the_columns_of_a_file_can_be_named(example_logs):
+    found = sf.stabilisation(example_logs / "floors.csv", outputs=["first", "roof"], orders=20)
+    assert [mode.frequency for mode in found.modes] == pytest.approx([2.45, 6.87, 9.93], rel=0.01)

@@ -14,7 +14,7 @@ from statefit.basics.arrays import Array, as_signal, frozen
 from statefit.basics.errors import DataError, whole_number
 from statefit.data import grid
 from statefit.data.info import Note
-from statefit.data.times import checked_times, median_step
+from statefit.data.times import checked_times, index_times, median_step, steps_after
 
 _INTERPOLATED = Note(
     "uneven-time",
@@ -22,6 +22,13 @@ _INTERPOLATED = Note(
     "dynamics. Process and grey-box models use the stamps exactly.",
     misleading=True,
 )
+_UNORDERED = Note(
+    "time-order",
+    "The times in the index do not always rise, so they were ignored and the rows taken as they stand. Sort them, or "
+    "read them with Data.from_frame; if the rows are in order and even, give dt.",
+    misleading=True,
+)
+_EVEN = 1e-6  # the share by which the steps of an even index differ in rounding
 
 
 def sample_time(dt: object) -> float | None:
@@ -52,7 +59,7 @@ def _own_names(values: Any) -> list[str] | None:
 class Data:
     """Outputs `y` and inputs `u` as (time, channel). NaN is a missing reading.
 
-    dt: seconds between samples, if known.
+    dt: seconds between samples, if known. By default a pandas index of times gives it, and `times` if it is uneven.
     times: each row's own stamp, in seconds or as dates, rising within an experiment. `dt` is then the median step.
         Models in continuous time take the rows of `stamped()`, and the others those of `even()`.
     outputs, inputs: channel names.
@@ -99,6 +106,20 @@ class Data:
             self.dt = median_step(self.times, self.breaks)
         self.units = dict(units or {})
         self.notes = tuple(notes)
+        if dt is None and times is None:
+            self._take_time(*index_times([y, u]))
+
+    def _take_time(self, stamps: Array | None, ruled: float | None) -> None:
+        """The sample time from a pandas index, and its stamps too where they are uneven."""
+        if stamps is None:
+            return
+        steps = np.delete(steps_after(stamps, self.breaks), np.array([0, *self.breaks]) - 1)
+        if not (steps > 0).all():
+            self.notes += (_UNORDERED,)
+        elif len(steps):
+            self.dt = ruled or median_step(stamps, self.breaks)
+            if not ruled and np.ptp(steps) > _EVEN * steps.min():
+                self.times = frozen(stamps)
 
     @classmethod
     def from_frame(
@@ -112,7 +133,7 @@ class Data:
         tags: Any = None,
     ) -> Data:
         """From a pandas or polars frame. The arguments are those of `statefit.read`."""
-        from statefit.io.read import read_frame  # the one import that points up: users look for it here
+        from statefit.io.read import read_frame  # this points up, since users look for it here
 
         return read_frame(frame, outputs=outputs, inputs=inputs, time=time, dt=dt, tags=tags)
 

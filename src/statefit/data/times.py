@@ -12,6 +12,8 @@ from statefit.basics.arrays import Array, as_signal, frozen
 from statefit.basics.errors import DataError
 
 _SAME = 1e-9  # the relative difference below which two steps are one
+_HOUR = 3600  # no rule of the calendar has shorter steps
+_CYCLE = 240  # steps that make whole weeks of working days or hours, and whole leap cycles of months or years
 
 
 def checked_times(times: Any, rows: int, breaks: Sequence[int]) -> Array:
@@ -36,6 +38,26 @@ def checked_times(times: Any, rows: int, breaks: Sequence[int]) -> Array:
             f"rows and drop repeats; if a new experiment starts there, give breaks=[{row}]."
         )
     return frozen(seconds)
+
+
+def index_times(signals: Sequence[Any]) -> tuple[Array | None, float | None]:
+    """The stamps of the first pandas object with times for its index, in seconds; and their rule's mean step, if any.
+
+    Months and working days follow a rule: their rows count as even, though their stamps are not.
+    """
+    for signal in signals:
+        index: Any = getattr(signal, "index", None)
+        index = index.to_timestamp() if hasattr(index, "to_timestamp") else index
+        if getattr(getattr(index, "dtype", None), "kind", "") in ("m", "M") and len(index) > 1:
+            import pandas as pd
+
+            stamps, step = (index - index[0]).total_seconds().to_numpy(), None
+            rule = pd.tseries.frequencies.to_offset(index.freq or index.inferred_freq)
+            if rule is not None and stamps[1] >= _HOUR:
+                ruled = pd.date_range("2000-01-03", periods=_CYCLE + 1, freq=rule, unit="us")
+                step = (ruled[-1] - ruled[0]).total_seconds() / _CYCLE
+            return stamps, step
+    return None, None
 
 
 def steps_after(times: Array, breaks: Sequence[int]) -> Array:

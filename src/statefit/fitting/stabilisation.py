@@ -12,13 +12,13 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.basics.tables import as_html, as_text, counted
 from statefit.data.data import sample_time
+from statefit.data.given import as_data
 from statefit.fitting.orders import Orders
 from statefit.model.filters.setup import spread
 from statefit.model.model import Model
 from statefit.model.responses.modes import Mode, Modes
 from statefit.model.responses.peaks import spectra, weighed
 from statefit.numerics.threads import one_thread
-from statefit.sources.opening import as_data
 from statefit.starts.scales import jackknife
 
 _STABLE = 0.01  # how far a pole may move, for its size, from one order to the next
@@ -67,15 +67,17 @@ def stabilisation(
     dt: float | None = None,
     orders: Iterable[int] | int | None = None,
     max_damping: float = 0.2,
+    outputs: Any = None,
+    inputs: Any = None,
 ) -> Stabilisation:
-    """Find a structure's modes without choosing an order. `y`, `u` and `dt` are as for `fit`.
+    """Find a structure's modes without choosing an order. `y`, `u`, `dt`, `outputs` and `inputs` are as for `fit`.
 
     Models of all the `orders` come from one factorisation. A number stands for the even orders up to it; the
     default is 60, or less for a short record. A mode is physical if it stands out from the noise, appears by
     the order that the data calls for, keeps its pole and shape as the order rises, does not grow, and has
     at most `max_damping`. Beyond that there is no peak, and a pole may as well describe the excitation.
     """
-    data = as_data(y, u, sample_time(dt))
+    data = as_data(y, u, sample_time(dt), outputs, inputs).even()
     if orders is None:
         orders = int(np.clip(len(data) // (25 * (len(data.inputs) + 1)), 8, 60))
     if not isinstance(orders, Iterable):

@@ -31,7 +31,7 @@ class Estimating(System):
     def predict(self, data: Data | Sequence[Data], horizon: int = 1) -> Array:
         """Each sample from the outputs up to `horizon` steps before it and all inputs, as (time, outputs).
 
-        Each experiment's initial state is estimated from its first few readings. Gaps are allowed.
+        Each experiment's initial state is estimated from as many of its first readings as that takes. Gaps are allowed.
         """
         return prediction.predict(self, data, horizon)
 
@@ -88,7 +88,7 @@ class Estimating(System):
         """As `filter`, for the samples after `data`; `.interval()` gives bounds.
 
         `data` may also be as for `fit`: a frame, a pair (y, u), or the outputs alone if there are no inputs.
-        `future` is their inputs, (time, inputs), or their number, and then the last inputs are held.
+        `future` is their inputs, as (time, inputs) or a frame; or their number, and then the last inputs are held.
         """
         return filtering.forecast(self, self._noise, data, future, x0, P0, reject)
 

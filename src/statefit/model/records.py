@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,14 @@ import numpy as np
 from statefit.basics.errors import DataError
 from statefit.data.angles import unwrap
 from statefit.data.data import Data
+from statefit.data.given import as_data
 from statefit.model.parts import Parts
 
 _SAME_RATE = 0.02  # the share by which two sample times may differ
 
 
 def matched(given: Any, model: Parts, own_rows: bool) -> Data:
-    """A Data, a list of them, a frame with the model's columns, a pair (y, u), or y alone if there are no inputs."""
+    """A Data, a list of them, a frame or file with the model's columns, a pair (y, u), or y alone with no inputs."""
     data = _as_data(given, model)
     if (len(data.outputs), len(data.inputs)) != (len(model.outputs), len(model.inputs)):
         raise DataError(
@@ -28,11 +31,7 @@ def matched(given: Any, model: Parts, own_rows: bool) -> Data:
         data = data.stamped(dropped=not model.physics)  # a default fit may be a process model, and fills gaps
     if model.physics and model.dt and data.dt and data.dt != model.dt and data.times is None:
         data = data.replace(times=np.arange(len(data)) * data.dt)
-    if model.dt and data.dt and data.times is None and abs(data.dt / model.dt - 1) > _SAME_RATE:
-        raise DataError(
-            f"The data is sampled every {data.dt:g} s and the model every {model.dt:g} s. "
-            "Resample the data to the model's rate."
-        )
+    _check_rate(data, model)
     data = data.ordered_as(model.outputs, model.inputs)
     if any(note.code == "wrapped" for note in model.info.notes) and len(data):
         y = data.y.copy()
@@ -40,17 +39,48 @@ def matched(given: Any, model: Parts, own_rows: bool) -> Data:
     return data
 
 
-def _as_data(given: Any, model: Parts) -> Data:
-    if isinstance(given, Data):
+def planned(given: Any, model: Parts) -> Any:
+    """Inputs to come: of a frame or a file, the model's columns by name. Anything else is left as it is."""
+    if not (model.inputs and _has_columns(given)):
         return given
-    if isinstance(given, list | tuple) and all(isinstance(part, Data) for part in given):
-        return Data.join(given)
-    if {*model.outputs, *model.inputs} <= set(map(str, getattr(given, "columns", ()))):
-        return Data.from_frame(given, outputs=model.outputs, inputs=model.inputs)
-    if not model.inputs:
-        return Data(given)
+    if _width(given) == len(model.inputs):  # its rows are samples, as an array's are
+        with suppress(DataError):
+            return Data.from_frame(given, outputs=model.inputs, time=False).y
+        return given
+    plan = as_data(given, None, None, model.inputs)
+    _check_rate(plan, model)
+    return plan.y
+
+
+def _check_rate(data: Data, model: Parts) -> None:
+    if model.dt and data.dt and data.times is None and abs(data.dt / model.dt - 1) > _SAME_RATE:
+        raise DataError(
+            f"The data is sampled every {data.dt:g} s and the model every {model.dt:g} s. "
+            "Resample the data to the model's rate."
+        )
+
+
+def _has_columns(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike) or hasattr(given, "columns")
+
+
+def _width(given: Any) -> int:
+    return len(getattr(given, "columns", ()))
+
+
+def _as_data(given: Any, model: Parts) -> Data:
+    if _has_columns(given):
+        try:
+            return as_data(given, None, None, model.outputs, model.inputs)
+        except DataError:
+            if model.inputs or _width(given) != len(model.outputs):
+                raise
+            return Data(given)  # the outputs alone, under other names
+    parts = given if isinstance(given, list | tuple) else [given]
+    if not model.inputs or any(isinstance(part, Data) for part in parts[:1]):
+        return as_data(given, None, None)
     if isinstance(given, tuple) and len(given) == 2:
-        return Data(*given)
+        return as_data(given[0], given[1], None)
     raise TypeError(
         f"Expected a Data, not {type(given).__name__}. The model needs its inputs too: pass statefit.Data(y, u), "
         f"or a frame with the columns {[*model.outputs, *model.inputs]}."

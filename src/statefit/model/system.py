@@ -20,7 +20,7 @@ from statefit.model.hidden import steady_gain
 from statefit.model.parts import Parts, Rivals, checked_disturbance, checked_process_noise, checked_rivals
 from statefit.model.physical.physics import Physics
 from statefit.model.process.transfer import Transfers, checked_transfers
-from statefit.model.records import matched
+from statefit.model.records import matched, planned
 from statefit.model.taps import Taps
 from statefit.numerics import response
 
@@ -320,6 +320,7 @@ class System:
 
     def checked_inputs(self, u: Any) -> Array:
         """Inputs to simulate from, as (time, inputs)."""
+        u = planned(u, self.parts)
         u = np.empty((u, 0)) if isinstance(u, int | np.integer) and not self.inputs else as_signal(u, "u")
         if u.shape[1] != len(self.inputs):
             raise DataError(f"u has shape {u.shape}, but the model takes (time, {len(self.inputs)}).")

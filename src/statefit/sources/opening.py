@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
 
-from statefit.basics.errors import DataError
 from statefit.data.data import Data
+from statefit.data.given import as_data
 from statefit.data.options import Options
 from statefit.sources.distributed import source_of_partitions
 from statefit.sources.memory import Memory
@@ -44,62 +43,3 @@ def source_of(record: Data | Summary | Partitions, dt: float | None, options: Op
     if options.focus == "simulation":
         raise ValueError("focus='simulation' needs the samples. Pass them, or Dask arrays of them, to fit.")
     return Summarised(record.digest(), names, options, sample if len(record.outputs) <= MOST_OUTPUTS else None)
-
-
-def as_data(y: Any, u: Any, dt: float | None, outputs: Any = None, inputs: Any = None) -> Data:
-    """The first arguments of `fit`, for anything that is in memory or in one file."""
-    if isinstance(y, str | os.PathLike) or (hasattr(y, "columns") and u is None and outputs is not None):
-        from statefit.io.read import read, read_frame
-
-        if outputs is None:
-            raise TypeError("Name the columns to fit, as in fit('log.csv', outputs=['level'], inputs=['valve']).")
-        reader = read_frame if hasattr(y, "columns") else read
-        return reader(y, outputs=outputs, inputs=() if inputs is None else inputs, dt=dt)
-    if isinstance(y, list | tuple) and any(isinstance(part, Data) for part in y[:1]):
-        if not all(isinstance(part, Data) for part in y):
-            raise DataError("The list mixes Data with other things. Make each experiment a Data(y, u).")
-        y = Data.join(y)
-    if _are_trials(y, u):
-        return _trials(y, u, dt=dt, outputs=outputs, inputs=inputs)
-    if not isinstance(y, Data):
-        return Data(y, u, dt=dt, outputs=outputs, inputs=inputs)
-    if not (u is None and outputs is None and inputs is None):
-        raise TypeError("A Data already holds its channels. Leave those out, and give options by name, as in order=2.")
-    return y if dt is None else y.replace(dt=dt)
-
-
-def _are_trials(y: Any, u: Any) -> bool:
-    """Whether `y` is a 3-D array or a list of experiments. A list of short vectors is the rows of one."""
-    if not isinstance(y, list | tuple):
-        return getattr(y, "ndim", 0) == 3
-    if not y or np.ndim(y[0]) != 1:
-        return bool(y) and np.ndim(y[0]) == 2
-    if len(y[0]) <= len(y):
-        return False
-    if len({np.shape(part) for part in y}) > 1:
-        return True
-    raise DataError(
-        f"y is a list of {len(y)} vectors of {len(y[0])} values, which may be channels or trials. For channels, pass "
-        "np.column_stack(y). For trials, pass a list of Data, one for each."
-    )
-
-
-def _trials(y: Any, u: Any, **settings: Any) -> Data:
-    """Each trial as an experiment of its own. One matrix of inputs may serve them all."""
-    if hasattr(y, "shape") and y.shape[1] < y.shape[2]:
-        raise DataError(
-            f"y has shape {y.shape}, but trials are (trial, time, channel). Move its axes, or pass a list of Data."
-        )
-    if u is None or (hasattr(u, "shape") and u.ndim < 3 and len(u) == len(y[0]) != len(y)):
-        u = [u] * len(y)
-    if len(u) != len(y):
-        raise DataError(
-            f"y holds {len(y)} trials and u {len(u)}. Give both as (trial, time, channel), or pass a list of Data."
-        )
-    parts = []
-    for number, pair in enumerate(zip(y, u, strict=True)):
-        try:
-            parts.append(Data(*pair, **settings))
-        except DataError as error:
-            raise DataError(f"In trial {number}: {error}") from None
-    return Data.join(parts)

@@ -15,6 +15,7 @@ from statefit.data.data import Data
 from statefit.model.checks import checked_covariance, checked_matrix
 from statefit.model.filters.course import Course
 from statefit.model.filters.setup import Field, error_size, gate, separate_noise
+from statefit.model.records import planned
 from statefit.model.system import System
 from statefit.model.uneven.embedding import flow_for, intensity
 from statefit.model.uneven.flow import Flow
@@ -229,6 +230,7 @@ def forecast(
     """Estimates for the rows after the last experiment. `future` is their inputs, or just their number."""
     data = system.matched(data)
     past = data[data.spans[-1]]
+    future = system.matched(future, own_rows=True).u if isinstance(future, Data) else planned(future, system.parts)
     if np.ndim(future) == 0:
         last = _held(past.u - system.u0)[-1:].sum(axis=0) + system.u0
         future = np.tile(last, (whole_number("The number of samples to forecast", future), 1))

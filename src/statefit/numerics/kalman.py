@@ -207,21 +207,20 @@ class Filter:
 
     def arguments(self, signals: Signals, table: Table) -> tuple:
         """The forward kernel's arguments, for a caller that runs it again and again on the same buffers."""
-        model = self.plant.W, self.plant.noise, self.plant.scale, self.gate
-        return *model, *signals[:3], *self.belief, self._streak, *self._work, *table
+        plant = self.plant
+        if signals.steps is None or plant.over is None:
+            model = np.empty(0, np.intp), plant.W[None], plant.noise[None]
+        else:
+            steps, kinds = np.unique(signals.steps, return_inverse=True)
+            model = kinds, *plant.over(steps)
+        return *model, plant.scale, self.gate, *signals[:3], *self.belief, self._streak, *self._work, *table
 
     def _advance(self, signals: Signals) -> Table:
         from statefit.numerics.kernels.kalman import forward
 
         table = self.table(len(signals.y))
         self._work[0][:] = np.nan  # each block's table must hold its own first step
-        if signals.steps is None or self.plant.over is None:
-            count, likelihood = forward(*self.arguments(signals, table))
-        else:
-            from statefit.numerics.kernels.stepped import forward_stepped
-
-            steps, kinds = np.unique(signals.steps, return_inverse=True)
-            count, likelihood = forward_stepped(kinds, *self.plant.over(steps), *self.arguments(signals, table)[2:])
+        count, likelihood = forward(*self.arguments(signals, table))
         self.likelihood += likelihood
         return table._replace(priors=table.priors[:count], steps=table.steps[:count])
 

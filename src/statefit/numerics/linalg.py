@@ -9,6 +9,9 @@ from scipy.linalg import blas, lapack
 
 from statefit.basics.arrays import Array
 
+_TALL = 20  # rows for each column, from which M'M pays for a look at its condition
+_CONDITIONED = 1e-5  # one over the greatest condition number; M'M has its square
+
 
 @lru_cache(maxsize=64)
 def _upper(size: int) -> Array:
@@ -23,6 +26,16 @@ def triangle(M: Array) -> Array:
         packed = lapack.dgeqrt(min(kept, 8 if size < 64 else 32), M)[0]
         np.copyto(R[:kept], packed[:kept], where=_upper(size)[:kept])
     return R
+
+
+def tall_triangle(M: Array) -> Array:
+    """The same for many rows: from M'M, several times as fast, where that leaves at least six digits."""
+    if len(M) >= _TALL * M.shape[1]:
+        G = M.T @ M
+        R, failed = lapack.dpotrf(G)
+        if not failed and lapack.dtrcon(R / np.sqrt(G.diagonal()))[0] > _CONDITIONED:
+            return R
+    return triangle(M)
 
 
 def triangular(rows: Array) -> Array:

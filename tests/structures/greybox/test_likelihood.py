@@ -39,12 +39,13 @@ def test_the_cost_is_the_dense_gaussians_at_its_best_initial_state_and_scale(see
     assert errors.starts[0] == pytest.approx(start, rel=1e-6)
 
 
-@pytest.mark.parametrize("case", ["even", "uneven", "linear", "rest", "gaps", "blocks"])
+@pytest.mark.parametrize("case", ["even", "uneven", "linear", "rest", "gaps", "blocks", "rounded"])
 def test_the_gradient_is_exact(case, rng, monkeypatch):
-    plant, rows = physics.motor(), 700 if case == "blocks" else 150
+    plant, rows = physics.motor(), 700 if case in ("blocks", "rounded") else 150
     times = 0.2 * np.arange(rows) if case == "even" else physics.uneven(rng, rows, 0.2)
+    times = np.cumsum(rng.integers(3, 6, rows)) / 20 if case == "rounded" else times
     data = plant.record(rng, times, rng.standard_normal((rows, 1)))[0].replace(breaks=[100])
-    if case in ("gaps", "blocks"):
+    if case in ("gaps", "blocks", "rounded"):
         data = data.replace(y=np.where(rng.random((rows, 2)) < 0.1, np.nan, data.y)).without([(30, "V"), (31, "V")])
         monkeypatch.setattr(likelihood, "_CELLS", 1)
     start = {"R": sf.Parameter(1.0, prior=(1.1, 0.01)), "load": sf.Parameter(0.2, low=-1)}

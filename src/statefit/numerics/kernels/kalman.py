@@ -69,8 +69,9 @@ def covariance_step(W: Array, noise: Array, prior: Array, y: Array, joint: Array
 
 @kernel
 def forward(
-    W: Array,
-    noise: Array,
+    kinds: Array,
+    maps: Array,
+    noises: Array,
     scale: Array,
     gate: float,
     y: Array,
@@ -90,6 +91,7 @@ def forward(
 ) -> tuple[int, float]:
     """Filter the rows of y and u. Returns the number of distinct steps and the log-likelihood.
 
+    Row t has the W and the noise of entry kinds[t] in `maps` and `noises`; entry 0, if `kinds` is empty.
     Carried from call to call: the predicted state `x` and its root `U`; each sensor's `streak` of wild
     readings; and the `pattern` of gaps for which `joint` still holds (NaN unless the root has settled).
     Written per row: the predicted (x, u) in `means`, the filtered s in `shifts`, and the `index` of its entry
@@ -99,16 +101,18 @@ def forward(
     q = n + doubt.shape[1]
     v = np.empty(size)
     count, likelihood, constant = 0, 0.0, 0.0
-    t, checked = 0, gate == np.inf
+    t, checked, kind = 0, gate == np.inf, 0
     while t < len(y):
+        if len(kinds) and kinds[t] != kind:
+            kind, pattern[0] = kinds[t], np.nan
         for j in range(size):
-            v[j] = W[n + p, j] if j < m + n else 0.0
+            v[j] = maps[kind, n + p, j] if j < m + n else 0.0
         for i in range(n + p):
             weight = x[i] if i < n else u[t, i - n]
             if i < q:
                 means[t, i] = weight
             for j in range(m + n):
-                v[j] += weight * W[i, j]
+                v[j] += weight * maps[kind, i, j]
         fresh = False
         for i in range(m + q - n):
             mark = 1.0 * np.isnan(y[t, i]) if i < m else doubt[t, i - m]
@@ -121,7 +125,7 @@ def forward(
                     priors[at, i, j] = U[i, j] if i < n and j < n else 0.0
                 if i >= n:
                     priors[at, i, i] = doubt[t, i - n]
-            covariance_step(W, noise, priors[at], y[t], joint, rows)
+            covariance_step(maps[kind], noises[kind], priors[at], y[t], joint, rows)
         if not checked:
             for i in range(m):
                 variance = 0.0

@@ -5,6 +5,8 @@ Matrices have a last axis that holds a value and then its slopes. Loops run alon
 
 from __future__ import annotations
 
+from math import prod
+
 import numpy as np
 
 from statefit.basics.arrays import Array
@@ -47,7 +49,6 @@ def _sum_series(out: Array, terms: Array, x: float, count: int) -> None:
             out[d] += power * terms[k, d]
 
 
-@kernel
 def exponentials(
     rates: Array, intensity: Array, unit: float, reach: float, steps: Array, maps: Array, noises: Array
 ) -> None:
@@ -56,21 +57,40 @@ def exponentials(
     Each step is halved until it is within `unit`, where Taylor's series is quick, and then doubled again.
     `reach` bounds the size of A times `unit`.
     """
+    # Kernels that make and reshape no arrays compile much sooner.
+    n, given, _ = rates.shape
+    most = min(max(17, n + 9), _MOST_TERMS)
+    series, spreads = np.zeros((most + 1, *maps.shape[1:])), np.zeros((most + 2, *noises.shape[1:]))
+    series[1, :, :given], spreads[1] = rates * unit, intensity * unit
+    flat = [each.reshape(len(each), prod(each.shape[1:])) for each in (series, spreads, maps, noises)]
+    _exponentials(rates, unit, reach, steps, maps, noises, series, spreads, *flat)
+
+
+@kernel
+def _exponentials(
+    rates: Array,
+    unit: float,
+    reach: float,
+    steps: Array,
+    maps: Array,
+    noises: Array,
+    series: Array,
+    spreads: Array,
+    flat_series: Array,
+    flat_spreads: Array,
+    flat_maps: Array,
+    flat_noises: Array,
+) -> None:
+    """`series` and `spreads` come with their second terms, and have room for products after their last."""
     n, given, width = rates.shape
-    columns, most = maps.shape[2], min(max(17, n + 9), _MOST_TERMS)
-    ramps = columns - given
-    series, spreads = np.zeros((most, n, columns, width)), np.zeros((most, n, n, width))
-    wide, left, both = np.empty((n, columns, width)), np.empty((n, n, width)), np.empty((n, n, width))
+    columns, most = maps.shape[2], len(series) - 1
+    ramps, plain = columns - given, n < 0  # a literal False would have _product compiled twice
+    wide, left, both = series[most], spreads[most], spreads[most + 1]
     for i in range(n):
         series[0, i, i, 0] = 1.0
-        for d in range(width):
-            for j in range(given):
-                series[1, i, j, d] = rates[i, j, d] * unit
-            for j in range(n):
-                spreads[1, i, j, d] = intensity[i, j, d] * unit
     for k in range(2, most):
-        _product(wide, rates, series[k - 1], False)
-        _product(left, rates, spreads[k - 1], False)
+        _product(wide, rates, series[k - 1], plain)
+        _product(left, rates, spreads[k - 1], plain)
         for i in range(n):
             for j in range(columns):
                 for d in range(width):
@@ -80,7 +100,6 @@ def exponentials(
             for j in range(n):
                 for d in range(width):
                     spreads[k, i, j, d] = (left[i, j, d] + left[j, i, d]) * (unit / k)
-    flat_series, flat_spreads = series.reshape(most, -1), spreads.reshape(most, -1)
     for at in range(len(steps)):
         step, doublings, E, Q = steps[at], 0, maps[at], noises[at]
         while step > unit:
@@ -89,12 +108,12 @@ def exponentials(
         count, size = 1, 1.0
         while count < most and (size > _NEGLIGIBLE or count < 2 * n + 2):
             count, size = count + 1, size * 2 * reach * step / unit / count
-        _sum_series(E.reshape(-1), flat_series, step / unit, count)
-        _sum_series(Q.reshape(-1), flat_spreads, step / unit, count)
+        _sum_series(flat_maps[at], flat_series, step / unit, count)
+        _sum_series(flat_noises[at], flat_spreads, step / unit, count)
         for _ in range(doublings):
-            _product(left, E, Q, False)
-            _product(both, left, E, True)
-            _product(wide, E, E, False)
+            _product(left, E, Q, plain)
+            _product(both, left, E, not plain)
+            _product(wide, E, E, plain)
             for i in range(n):
                 for j in range(n):
                     for d in range(width):

@@ -10,6 +10,8 @@ K is optimal, so the blocks of dZ are the changes of the error's covariance, of 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from statefit.basics.arrays import Array
@@ -106,6 +108,21 @@ def _covariance_rows(Z: Array, white: Array, products: Array, count: int, out: A
     return row
 
 
+def room(n: int, m: int, signals: int, free: int, width: int) -> tuple[Any, ...]:
+    """The `work` of `sensitivities`. Kernels that make no arrays of their own compile much sooner."""
+
+    def zeros(*shapes: tuple[int, ...]) -> tuple[Array, ...]:
+        return tuple(map(np.zeros, shapes))
+
+    both, known, long = m + n, n + signals, (m + n) * width
+    carried = zeros((n, width), (n, n), (n, n * width), (n, free), (free, free + width))
+    step = zeros((n, both), (both, both), (both, both), (m, m), (m, m), (m, n), (n, m), (both, n), (m, m))
+    ahead = np.zeros((both, width))
+    row = zeros((both, width), (m, width), (both, free), (known, long), (1, known), (1, free + width))
+    slopes = zeros((both, n), (both, m), (n, n), (n, long), (n, long), (both, n * width), (both, long))
+    return carried + step, (ahead, ahead.reshape(1, -1), *row), zeros((m,), (m,)), np.zeros((both, m, width)), slopes
+
+
 @kernel
 def sensitivities(
     maps: Array,
@@ -121,7 +138,7 @@ def sensitivities(
     starts: Array,
     basis: Array,
     scale: Array,
-    carried: tuple[Array, Array, Array, Array, Array],
+    work: tuple[Any, ...],
     shifts: Array,
     errors: Array,
     out: Array,
@@ -134,28 +151,17 @@ def sensitivities(
     experiments: each row's experiment, with that of the row before the block in front, and of the row after behind.
     starts: each initial state, but for a part in the span of `basis` that is eliminated by least squares, and
         whose value `shifts` gets. `scale` is each state's rough size, which the columns of `basis` have too.
+    work: from `room`. It carries the filter from block to block.
     errors: gets the whitened errors; where they are spent on the initial state, what is left of them.
     out: gets the rows of [J r], if there are slopes.
     """
     n, m, signals, free = maps.shape[1], len(sensing), v.shape[1], basis.shape[1]
     width, slopes = np.uint64(maps.shape[3]), maps.shape[3] > 1
-    x, U, dP, X, triangle = carried
-    system, joint, scratch = np.zeros((n, m + n)), np.zeros((m + n, m + n)), np.zeros((m + n, m + n))
-    white, share, sees, pull = np.zeros((m, m)), np.zeros((m, m)), np.zeros((m, n)), np.zeros((n, m))
-    both, long = m + n, maps.shape[3]
-    T, N, P, Z = np.zeros((both, n)), np.zeros((both, m)), np.zeros((n, n)), np.zeros((both, m, long))
-    dT, Y, V, H = (
-        np.zeros((n, both * long)),
-        np.zeros((n, both * long)),
-        np.zeros((both, n * long)),
-        np.zeros((both, both * long)),
-    )
-    work = T, N, P, dT, Y, V, H
-    ahead, J, moved = np.zeros((m + n, width)), np.zeros((m, width)), np.zeros((m + n, free))
-    stack, z = np.zeros((n + signals, both * long)), np.zeros((1, n + signals))
-    flat, stepping, passed = ahead.reshape(1, both * long), np.zeros((both, n)), np.zeros((both, long))
-    reading, w, products, line = np.zeros(m), np.zeros(m), np.zeros((m, m)), np.zeros((1, triangle.shape[1]))
-    row, count, last, settled, log_det, total_log_det = 0, 0, -1, False, 0.0, 0.0
+    x, U, dP, X, triangle, system, joint, scratch, white, share, sees, pull, stepping, products = work[0]
+    ahead, flat, passed, J, moved, stack, z, line = work[1]
+    (reading, w), Z, both = work[2], work[3], m + n
+    row = count = int(np.intp(0))  # a literal would have _covariance_rows compiled twice
+    last, settled, log_det, total_log_det = -1, False, 0.0, 0.0
     alive = remembered = True
     for t in range(len(y)):
         kind, experiment = kinds[t], experiments[t + 1]
@@ -192,7 +198,7 @@ def sensitivities(
             covariance_step(system, root, U, reading, joint, scratch)
             log_det, last, settled = gains(system, root, joint, white, share, sees, pull), kind, True
             if slopes:
-                _covariance_slopes(stack, noises[kind], sensors, U, white, sees, pull, sensed, dP, Z, work)
+                _covariance_slopes(stack, noises[kind], sensors, U, white, sees, pull, sensed, dP, Z, work[4])
             for j in range(n):
                 change, size = 0.0, 0.0
                 for i in range(j + 1):

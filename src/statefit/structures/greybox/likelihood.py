@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from statefit.basics.arrays import Array
 from statefit.likelihood.entries import batch_gradients, unshrunk
 from statefit.model.physical.balance import balance
 from statefit.model.physical.equations import Equations
-from statefit.numerics.linalg import merged, triangle
+from statefit.numerics.linalg import merged, tall_triangle
 from statefit.numerics.response import observability
 from statefit.numerics.sampling import Sampler, roots
 from statefit.structures.greybox.constants import Constants
@@ -65,26 +65,32 @@ class Likelihood:
         spread = samples.y.max(axis=0, where=read, initial=-np.inf) - samples.y.min(axis=0, where=read, initial=np.inf)
         self.floor = np.square(_DIGITS * np.maximum(spread, 1e-4 * self.level))
         self._experiments = np.concatenate([[-1], samples.experiments, [-1]])
-        self._blocks = list(self._cut())
-        self._many = sum(len(block.steps) for block in self._blocks) > _MANY + 2 * len(self._blocks)
+        self._blocks: dict[bool, list[_Block]] = {}
 
-    def _cut(self) -> Iterator[_Block]:
+    def _kinds(self, rows: slice) -> _Block:
+        samples = self.samples
+        steps, kinds = np.unique(samples.steps[rows], return_inverse=True)
+        doubted = np.flatnonzero(samples.doubt[rows].any(axis=1))
+        kinds[doubted] = len(steps) + np.arange(len(doubted))
+        steps = np.concatenate([[samples.usual], steps, samples.steps[rows][doubted]])
+        return _Block(rows, steps, samples.doubt[rows][doubted], kinds + 1)
+
+    def _cut(self, slopes: bool) -> Iterator[_Block]:
+        """Where the same few steps come again and again, as those of rounded stamps do, all blocks share them."""
         samples, n, m = self.samples, self.n, self.m
-        width = 1 + len(self.constants.free) + n + m
+        width = 1 + (len(self.constants.free) + n + m) * slopes
         size = width * n * (2 * n + samples.signals.shape[1])
         entries = max(_CELLS // size, int(np.clip(_MOST_CELLS // size, 8, 64)))
         longest = max(4 * _CELLS // (width * m * (m + 3) // 2), 32)
-        first, length = 0, longest
+        first, length, whole = 0, longest, self._kinds(slice(len(samples)))
+        shared = len(whole.steps) <= min(_MOST_CELLS // size, len(samples) // 2)
         while first < len(samples):
             rows = slice(first, min(first + length, len(samples)))
-            steps, kinds = np.unique(samples.steps[rows], return_inverse=True)
-            doubted = np.flatnonzero(samples.doubt[rows].any(axis=1))
-            if len(steps) + len(doubted) > entries:
-                length = min(length * entries // (len(steps) + len(doubted)), length - 1)
+            block = whole._replace(rows=rows, kinds=whole.kinds[rows]) if shared else self._kinds(rows)
+            if not shared and (count := len(block.steps) - 1) > entries:
+                length = min(length * entries // count, length - 1)
                 continue
-            kinds[doubted] = len(steps) + np.arange(len(doubted))
-            steps = np.concatenate([[samples.usual], steps, samples.steps[rows][doubted]])
-            yield _Block(rows, steps, samples.doubt[rows][doubted], kinds + 1)
+            yield block
             first, length = rows.stop, min(2 * length, longest)
 
     def _tables(self, block: _Block, sampler: Sampler) -> tuple[Array, Array]:
@@ -106,30 +112,35 @@ class Likelihood:
         self, matrix: Array, intensity: Array, sensors: Array, starts: Array, e: Array
     ) -> Iterator[tuple[float, Array]]:
         """Each block's log det and rows of [J r]. The initial states are moved from `starts` to the best, in place."""
-        from statefit.numerics.kernels.sensitivity import sensitivities
+        from statefit.numerics.kernels.sensitivity import room, sensitivities
 
         samples, n, m, width = self.samples, self.n, self.m, matrix.shape[2]
         sensing = np.zeros((m, n + samples.signals.shape[1], width))
         sensing[:, : matrix.shape[1]], noise = matrix[n:], np.diag(np.sqrt(sensors))
         sensed, sensors = bool(matrix[n:, :n, 1:].any()), sensors.copy()
-        sampler = Sampler(matrix[:n], intensity, samples.signals.shape[1] - self.p - 1, self._many and width > 1)
-        for block in self._blocks:
-            maps, noises = self._tables(block, sampler)
-            if block is self._blocks[0]:
+        if (slopes := width > 1) not in self._blocks:
+            self._blocks[slopes] = list(self._cut(slopes))
+        blocks, steps = self._blocks[slopes], None
+        many = slopes and sum({id(block.steps): len(block.steps) - 2 for block in blocks}.values()) > _MANY
+        sampler = Sampler(matrix[:n], intensity, samples.signals.shape[1] - self.p - 1, many)
+        for block in blocks:
+            if block.steps is not steps:
+                steps, (maps, noises) = block.steps, self._tables(block, sampler)
+                tables = maps, noises, roots(noises, noise)
+            if block is blocks[0]:
                 scale = self._scale(maps[0, :, :n, 0], matrix[n:, :n, 0])
                 first, basis = np.zeros((*starts.shape, width)), np.diag(scale)
                 first[..., 0] = starts
                 if samples.before is not None:
                     first, basis = balance(matrix[:n], samples.before, scale, starts)
                 free = basis.shape[1]
-                sizes = (n, width), (n, n), (n, n * width), (n, free), (free, free + width)
-                carried: Any = tuple(map(np.zeros, sizes))
+                work = room(n, m, samples.signals.shape[1], free, width)
                 shifts = np.zeros((len(starts), free))
             rows = block.rows
-            out = np.empty(((rows.stop - rows.start) * m * (m + 3) // 2 * (width > 1), width))
-            model = maps, noises, roots(noises, noise), block.kinds, sensing, sensed, sensors
+            out = np.empty(((rows.stop - rows.start) * m * (m + 3) // 2 * slopes, width))
+            model = *tables, block.kinds, sensing, sensed, sensors
             record = samples.y[rows], samples.signals[rows], self._experiments[rows.start : rows.stop + 2]
-            log_det, used = sensitivities(*model, *record, first, basis, scale, carried, shifts, e[rows], out)
+            log_det, used = sensitivities(*model, *record, first, basis, scale, work, shifts, e[rows], out)
             yield log_det, out[:used]
         starts[:] = first[..., 0] + shifts @ basis.T
 
@@ -177,7 +188,7 @@ class Likelihood:
         yield from (rows for _, rows in sweep)
 
     def linearised(self, errors: Errors, coordinates: Coordinates) -> Array:
-        R = reduce(merged, map(triangle, self._rows(errors, coordinates)))
+        R = reduce(merged, map(tall_triangle, self._rows(errors, coordinates)))
         coordinates.weigh(R)
         return R
 

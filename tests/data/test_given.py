@@ -55,3 +55,15 @@ def test_an_index_shows_dropped_rows_and_one_out_of_order_is_noted():
     data = sf.Data(series.drop(series.index[10])).even()
     assert data.dt == 60 and np.flatnonzero(np.isnan(data.y)).tolist() == [10]
     assert [note.code for note in sf.Data(series[::-1]).notes] == ["time-order"]
+
+
+def test_a_list_of_files_or_frames_is_one_of_experiments(example_logs):
+    files = [example_logs / "tank.csv", str(example_logs / "monday.csv")]
+    names = {"outputs": "level", "inputs": "valve"}
+    frames, parts = [pd.read_csv(file) for file in files], [sf.read(file, **names) for file in files]
+    for given in files, frames, tuple(frames):
+        assert_allclose(TANK.predict(given), TANK.predict(parts))
+        assert_allclose(sf.spectra(given, **names).response, sf.spectra(parts).response)
+    assert sf.fit(files, order=2, method="subspace", **names).info.samples == 1400
+    pair = frames[0][["level (cm)"]], frames[0][["valve (%)"]]
+    assert_allclose(TANK.predict(pair), TANK.predict(parts[0]))

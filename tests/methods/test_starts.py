@@ -48,3 +48,14 @@ def test_a_chosen_order_keeps_within_the_settings(method, rng):
     assert sf.fit(data, method="subspace").order == 3 and sf.fit(data, method=method).order == 2
     with pytest.raises(ValueError, match="Order 3 needs"):
         sf.fit(data, order=3, method=method)
+
+
+def test_a_start_follows_the_order_of_the_channels_and_must_have_their_number_and_rate(rng):
+    start = sf.Model(0.8, [[1, -2]], 1, dt=1, delay=[0, 4], inputs=["a", "b"])
+    data = sf.systems.simulate(start, rng.standard_normal((500, 2)), sensor=0.01).ordered_as(["y1"], ["b", "a"])
+    model = sf.fit(data, method=sf.PEM(start))
+    assert model.delay.tolist() == [4, 0] and model.gain[0] == pytest.approx([-10, 5], rel=0.01)
+    with pytest.raises(sf.DataError, match="every 2 s and the start every 1 s"):
+        sf.fit(data[::2], method=sf.PEM(start))
+    with pytest.raises(sf.DataError, match="2 inputs, but the data has 1 and 1"):
+        sf.fit(data.y, data.u[:, 0], method=sf.PEM(start))

@@ -80,3 +80,9 @@ def test_norm_and_risk_obey_parseval():
 
 def test_the_near_cancelling_pair_is_exponentially_close():
     assert theory.idealised_risk(*systems.near_cancelling(40)) < 2 * 0.85**80
+
+
+def test_a_disturbance_has_no_part_in_the_norm_of_the_response():
+    model = sf.Model(0.6, 1, 1, disturbance=sf.Disturbance(1, 1, 0.3))
+    assert sf.theory.h2_norm(model) == pytest.approx(1.25)
+    assert sf.theory.idealised_risk(model, sf.Model(0.6, 2, 1)) == pytest.approx(1.25**2)

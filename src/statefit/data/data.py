@@ -50,6 +50,11 @@ def channel_names(given: Sequence[str] | str | None, count: int, letter: str) ->
     return names
 
 
+def places(own: tuple[str, ...], wanted: Sequence[str]) -> list[int]:
+    """Where each wanted name is, if both are the same names; else the places as they stand."""
+    return [own.index(name) for name in (wanted if set(own) == set(wanted) else own)]
+
+
 def _own_names(values: Any) -> list[str] | None:
     """The column names of a pandas or polars frame or series, where they are usable."""
     names: list[Any] = list(values.columns) if hasattr(values, "columns") else [getattr(values, "name", None)]
@@ -237,10 +242,6 @@ class Data:
 
     def ordered_as(self, outputs: Sequence[str], inputs: Sequence[str]) -> Data:
         """The channels in the order of these names, where they are the same names; else as they stand."""
-
-        def places(own: tuple[str, ...], wanted: Sequence[str]) -> list[int]:
-            return [own.index(name) for name in (wanted if set(own) == set(wanted) else own)]
-
         y, u = places(self.outputs, outputs), places(self.inputs, inputs)
         if y == sorted(y) and u == sorted(u):
             return self

@@ -13,7 +13,10 @@ from statefit.data.data import Data
 
 def as_data(y: Any, u: Any, dt: float | None, outputs: Any = None, inputs: Any = None) -> Data:
     """The first arguments of `fit`, for anything that is in memory or in one file."""
-    if isinstance(y, str | os.PathLike) or (hasattr(y, "columns") and u is None and outputs is not None):
+    by_name = is_table(y) and ((outputs is not None and u is None) or not _has_frame(y))
+    if by_name and isinstance(y, list | tuple):
+        return Data.join([as_data(part, None, dt, outputs, inputs) for part in y])
+    if by_name:
         from statefit.io.read import read, read_frame
 
         if outputs is None:
@@ -31,6 +34,21 @@ def as_data(y: Any, u: Any, dt: float | None, outputs: Any = None, inputs: Any =
     if not (u is None and outputs is None and inputs is None):
         raise TypeError("A Data already holds its channels. Leave those out, and give options by name, as in order=2.")
     return y if dt is None else y.replace(dt=dt)
+
+
+def is_table(given: Any) -> bool:
+    """Whether it has columns to be taken by name: a frame or a file, or a list of those, one for each experiment."""
+    parts = given if isinstance(given, list | tuple) and given else [given]
+    return all(hasattr(part, "columns") or _is_file(part, part is given) for part in parts)
+
+
+def _is_file(given: Any, alone: bool) -> bool:
+    """In a list, text may also be a reading."""
+    return isinstance(given, str | os.PathLike) and (alone or os.path.isfile(os.path.expanduser(given)))
+
+
+def _has_frame(given: Any) -> bool:
+    return hasattr(given[0] if isinstance(given, list | tuple) else given, "columns")
 
 
 def _are_trials(y: Any, u: Any) -> bool:

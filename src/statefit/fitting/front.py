@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from statefit.data.info import Info
 from statefit.data.options import Options
 from statefit.methods.method import Method
 from statefit.methods.registry import for_complex_data, resolve
+from statefit.model.conversions.plain import suited
 from statefit.model.model import Model
 from statefit.numerics.threads import fitting
 from statefit.selection.long import carried_on
 from statefit.selection.selector import select
 from statefit.sources.memory import Memory
 from statefit.sources.opening import opened, source_of
+from statefit.sources.partitions import Partitions
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Family
 from statefit.structures.cycles.cycles import Cycles
@@ -49,7 +52,7 @@ def fit(
     """Learn x' = A x + B u + w, y = C x + D u + z, its operating point and its noise from a record.
 
     y, u: outputs and inputs as (time, channel), with NaN for a missing reading; `u` is optional. `y` may instead
-        be a Data, a list of Data (separate experiments) or a Summary.
+        be a Data, a frame or a file; a list of those (separate experiments); or a Summary.
         Dask arrays and frames, and Parquet files (a list, a folder or a pattern), are fitted where they lie.
     order: the number of states. By default it is chosen from the data.
     dt: seconds between samples.
@@ -73,6 +76,9 @@ def fit(
     _check(structure, method)
     with fitting():
         record = opened(y, u, sample_time(dt), outputs, inputs)
+        if options.start is not None and not isinstance(record, Partitions):  # those have no names until read
+            start = suited(options.start, record.outputs, record.inputs, sample_time(dt) or record.dt)
+            options = replace(options, start=start, delay=start.delay if delay is None else delay)
         if isinstance(record, Data) and np.iscomplexobj(record.y[:0].sum() + record.u[:0].sum()):
             if structure is not None:
                 raise ValueError("This structure takes no complex signals. Give their two parts as channels.")

@@ -11,10 +11,10 @@ import numpy as np
 from statefit.basics.errors import DataError
 from statefit.data.angles import unwrap
 from statefit.data.data import Data
-from statefit.data.given import as_data
+from statefit.data.given import as_data, is_table
 from statefit.model.parts import Parts
 
-_SAME_RATE = 0.02  # the share by which two sample times may differ
+SAME_RATE = 0.02  # the share by which two sample times may differ
 
 
 def matched(given: Any, model: Parts, own_rows: bool) -> Data:
@@ -41,7 +41,7 @@ def matched(given: Any, model: Parts, own_rows: bool) -> Data:
 
 def planned(given: Any, model: Parts) -> Any:
     """Inputs to come: of a frame or a file, the model's columns by name. Anything else is left as it is."""
-    if not (model.inputs and _has_columns(given)):
+    if not (model.inputs and is_table(given)):
         return given
     if _width(given) == len(model.inputs):  # its rows are samples, as an array's are
         with suppress(DataError):
@@ -53,34 +53,32 @@ def planned(given: Any, model: Parts) -> Any:
 
 
 def _check_rate(data: Data, model: Parts) -> None:
-    if model.dt and data.dt and data.times is None and abs(data.dt / model.dt - 1) > _SAME_RATE:
+    if model.dt and data.dt and data.times is None and abs(data.dt / model.dt - 1) > SAME_RATE:
         raise DataError(
             f"The data is sampled every {data.dt:g} s and the model every {model.dt:g} s. "
-            "Resample the data to the model's rate."
+            "Resample the data to the model's rate; or if its stamps mislead, read it with that dt (--dt)."
         )
 
 
-def _has_columns(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike) or hasattr(given, "columns")
-
-
 def _width(given: Any) -> int:
-    return len(getattr(given, "columns", ()))
+    """The columns of a frame, or of the first in a list."""
+    return len(getattr(given[0] if isinstance(given, list | tuple) and given else given, "columns", ()))
 
 
 def _as_data(given: Any, model: Parts) -> Data:
-    if _has_columns(given):
+    pair = isinstance(given, tuple) and len(given) == 2 and bool(model.inputs) and not isinstance(given[0], Data)
+    if pair and not isinstance(given[0], str | os.PathLike) and _width(given[0]) <= len(model.outputs):
+        return as_data(given[0], given[1], None)
+    if is_table(given):
         try:
             return as_data(given, None, None, model.outputs, model.inputs)
         except DataError:
             if model.inputs or _width(given) != len(model.outputs):
                 raise
-            return Data(given)  # the outputs alone, under other names
+            return as_data(given, None, None)  # the outputs alone, under other names
     parts = given if isinstance(given, list | tuple) else [given]
     if not model.inputs or any(isinstance(part, Data) for part in parts[:1]):
         return as_data(given, None, None)
-    if isinstance(given, tuple) and len(given) == 2:
-        return as_data(given[0], given[1], None)
     raise TypeError(
         f"Expected a Data, not {type(given).__name__}. The model needs its inputs too: pass statefit.Data(y, u), "
         f"or a frame with the columns {[*model.outputs, *model.inputs]}."

@@ -175,6 +175,7 @@ def quasi_convexity(a: Any, estimate: Any) -> float:
 
 def h2_norm(model: System) -> float:
     """The root sum of squares of the impulse response, D included. Infinite unless the model is stable."""
+    model = model.without_disturbance()
     return float(np.sqrt(_energy(model.A, model.B, model.C) + np.linalg.norm(model.D) ** 2))
 
 
@@ -182,6 +183,7 @@ def idealised_risk(model: System, estimate: System) -> float:
     """sum_k |C' A'^k B' - C A^k B|^2: the mean square error under endless white input, D and noise aside."""
     if model.D.shape != estimate.D.shape:
         raise ValueError("The two models must have the same numbers of inputs and outputs.")
+    model, estimate = model.without_disturbance(), estimate.without_disturbance()
     A = sla.block_diag(model.A, estimate.A)
     return _energy(A, np.vstack([model.B, estimate.B]), np.hstack([model.C, -estimate.C]))
 

@@ -95,7 +95,7 @@ def ho_kalman_bound(model: System, horizon: int, error: float) -> Bounds:
     bounds are 5 sqrt(n h) for B and C, and 50 sqrt(n h) |H| / sigma^1.5 for A. They need h <= sigma / 4, and
     are infinite otherwise.
     """
-    n, (m, p) = len(model.A), model.D.shape
+    n, (m, p) = model.without_disturbance().size, model.D.shape
     if p == 0 or not error >= 0:
         raise ValueError("The bound needs a model with inputs, and an error of at least 0.")
     before, after = hankel(model.markov(2 * whole_number("horizon", horizon, least_horizon(n, m, p)) + 1))

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.basics.errors import DataError
 from statefit.data.data import Data
 from statefit.data.info import Info, Lazy, Score
 from statefit.model.chart import Chart, Uncertainty
+from statefit.model.conversions.plain import check_start
 from statefit.model.model import Model
 from statefit.model.scores.training import scored_part, training_score
 from statefit.model.system import System
@@ -129,11 +129,7 @@ def in_working_units(model: object, channels: Channels) -> Estimate:
     assert isinstance(model, System)
     from_u, from_y, to_y = _maps(channels)
     parts, p = model.parts, channels.inputs
-    if parts.D.shape != (from_y.shape[1], p):
-        raise DataError(
-            f"The start has {parts.D.shape[0]} outputs and {parts.D.shape[1]} inputs, but the data has "
-            f"{from_y.shape[1]} and {p}. Give a model of the same channels."
-        )
+    check_start(model, from_y.shape[1], p)
     to_u, shift = channels.lift[:p, : len(from_u)], channels.level[:p] - parts.u0
     offset = from_y @ (parts.y0 + parts.D @ shift - channels.level[p:])
     start = Estimate(

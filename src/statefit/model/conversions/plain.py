@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from statefit.basics.errors import DataError
+from statefit.data.data import places
 from statefit.data.options import MAX_ORDER
 from statefit.model.conversions.reduction import reduce
+from statefit.model.records import SAME_RATE
 from statefit.model.system import System
 
 _CLOSE = 0.02  # of each pair's largest step response: an error that a refinement mends in its first steps
@@ -21,6 +26,31 @@ def plain(system: System) -> System:
         return system
     whole = system.replace(delay=0)
     return _assembled(whole, whole.K).replace(delay=shared)
+
+
+def check_start(start: System, outputs: int, inputs: int) -> None:
+    if (outputs, inputs) != start.D.shape:
+        raise DataError(
+            f"The start has {len(start.outputs)} outputs and {len(start.inputs)} inputs, but the data has "
+            f"{outputs} and {inputs}. Give a model of the same channels."
+        )
+
+
+def suited(start: System, outputs: Sequence[str], inputs: Sequence[str], dt: float | None) -> System:
+    """A `plain` start for a record with these channels: in their order, where it has the same names."""
+    check_start(start, len(outputs), len(inputs))
+    if start.dt and dt and abs(dt / start.dt - 1) > SAME_RATE:
+        raise DataError(
+            f"The data is sampled every {dt:g} s and the start every {start.dt:g} s. Resample the data, or leave "
+            "start out."
+        )
+    i, j = places(start.outputs, outputs), places(start.inputs, inputs)
+    if i == sorted(i) and j == sorted(j):
+        return start
+    parts, (K, S) = start.parts, start.innovations
+    turned = System(parts.A, parts.B[:, j], parts.C[i], parts.D[np.ix_(i, j)], drift=parts.drift, delay=parts.delay[j])
+    turned = turned.replace(u0=parts.u0[j], y0=parts.y0[i])
+    return turned.replace(K=K[:, i], innovation_covariance=S[np.ix_(i, i)]) if S.any() else turned
 
 
 def _assembled(system: System, K: np.ndarray) -> System:

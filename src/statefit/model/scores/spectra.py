@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
-from statefit.data.data import Data
+from statefit.data.given import as_data
 from statefit.model.checks import delays
 
 _GROWTH = 0.15  # a band's width over its frequency, which gives 16 bands a decade
@@ -61,18 +60,16 @@ class _Band(NamedTuple):
     own_power: Array  # of each input, without what the others explain
 
 
-def spectra(data: Data | Sequence[Data], delay: Any = 0) -> Spectra:
+def spectra(data: Any, delay: Any = 0, *, outputs: Any = None, inputs: Any = None) -> Spectra:
     """The frequency response S_yu S_uu^-1 and the coherence, from cross-spectra averaged over narrow bands.
 
     Each experiment is transformed whole, so a single step or a slow sweep serves as well as noise does. Gaps are
     bridged by straight lines. Give a long dead time as `delay`, in samples for all inputs or for each: it turns
     the phase within a band, which would pass for noise. Under feedback the estimate leans towards the
     controller's inverse wherever disturbances outweigh the setpoint's moves.
+    `data`, `outputs` and `inputs` are as for `fit`.
     """
-    data = Data.join(data) if isinstance(data, list | tuple) else data
-    if not isinstance(data, Data):
-        raise TypeError(f"Expected a Data, not {type(data).__name__}. Wrap arrays as statefit.Data(y, u).")
-    data = data.even()
+    data = as_data(data, None, None, outputs, inputs).even()
     p, lags = len(data.inputs), delays(delay, len(data.inputs))
     parts = [_bridged(np.hstack([data.u[s], data.y[s]])) for s in data.spans if s.stop - s.start >= _SHORTEST]
     if (count := sum(len(part) // 2 for part in parts)) < (least := 2 * p + 3):

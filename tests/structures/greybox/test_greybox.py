@@ -248,3 +248,12 @@ def test_one_state_for_two_lags_and_a_dead_time_is_noted_and_its_bars_hold_the_t
     (note,) = [note for note in model.info.notes if note.code == "lack-of-fit"]
     assert follow in note.message and note.misleading == (log == "tank")
     assert abs(model.gain.item() - gain) < 2 * model.gain_std.item() < gain * 1.5
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_right_equations_get_no_note_on_their_errors(noise):
+    box, decay = sf.GreyBox("y1' = (k * u1 - y1) / T", {"k": 1, "T": 10}), np.exp(-1 / 15)
+    for rng in map(np.random.default_rng, range(4)):
+        u = rng.choice([-1.0, 1.0], 40).repeat(20)
+        y = sf.Model(decay, 2 * (1 - decay), 1).simulate(u)[:, 0] + noise * rng.standard_t(3, 800)
+        assert "lack-of-fit" not in [note.code for note in sf.fit(y, u, dt=1, structure=box).info.notes]

@@ -203,18 +203,23 @@ def _head_length(plant: Plant, signals: Signals, readings: int, horizon: int) ->
     n, m = plant.order, signals.y.shape[1]
     if readings >= len(signals.y):
         return len(signals.y)
-    ends = np.flatnonzero(~np.isnan(signals.y).all(axis=1)) + 1
     seen = np.linalg.matrix_power(plant.W[:n, m:], min(horizon, len(signals.y)) - 1) @ plant.W[:n, :m]
     run, noise = Filter(plant, plant.diffuse, signals.doubt.shape[1]), np.square(plant.noise[:, :m]).sum(axis=0)
     done, doubt = 0, None
-    while done < (last := ends.max(initial=1)):
-        end = ends[readings - 1] if readings < len(ends) else last
+    while done < (end := _rows_with(signals.y, readings)):
         run.skip(signals.rows(slice(done, end)))
         variance = np.square(run.belief.root @ seen).sum(axis=0) + noise
         if doubt is not None and not (doubt > _SETTLED * variance).any():
             break
         done, doubt, readings = end, variance, 2 * readings
-    return int(done)
+    return done
+
+
+def _rows_with(y: Array, readings: int) -> int:
+    """How many rows hold the first so many readings, or all that there are."""
+    read = ~np.isnan(y[:readings]).all(axis=1)
+    read = read if read.all() else ~np.isnan(y).all(axis=1)
+    return int(np.flatnonzero(read)[:readings].max(initial=0)) + 1
 
 
 def _ahead(plant: Plant, signals: Signals, start: Belief, extra: int) -> Array:

@@ -22,6 +22,7 @@ _LEVEL = 1e-6  # the chance that right equations fail a test
 _LAGS, _ROWS = 25, 10_000  # that are tested; more rows would only show patterns too slight to matter
 _CHANCE = 4.0  # standard deviations of a correlation that white errors do not reach
 _SLIGHT = 0.2  # the errors' correlation, summed over the lags, that changes the error bars by a fifth
+_EXACT = 1e3  # times a sensor's least variance: errors of a few millionths of its range
 _APART = 2.0  # standard errors between the two fits, past which it is more than their noise
 
 
@@ -47,7 +48,7 @@ class Misfit:
 def misfit(problem: Problem, fit: Fit, coloured: bool) -> Misfit | None:
     """None if the errors of the fit to `problem` look like noise: white, unless they may be `coloured`."""
     equations, samples = problem.equations, problem.samples
-    if (fit.plant.sensor < 10 * fit.objective.floor).all() and not fit.plant.process.any():
+    if fit.cost < (samples.y == samples.y).sum(axis=0) @ np.log(_EXACT * fit.objective.floor):
         return None  # what is left of an exact fit is rounding
     rows = np.flatnonzero(samples.rows >= 0)[-_ROWS:]
     e, u = fit.errors.e[rows], samples.signals[rows, : len(equations.inputs)]

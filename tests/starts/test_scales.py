@@ -11,6 +11,7 @@ from statefit.likelihood.modal_errors import cost_per_row
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.numerics.linalg import log_det
 from statefit.starts.plant import Estimate, Plant
+from statefit.starts.scales import far_back
 from statefit.summary.bank import Bank
 
 
@@ -36,6 +37,23 @@ def test_a_bank_with_its_poles_at_zero_is_a_window(rng):
     rows = [np.r_[1, z[t - 4 : t + 1][[3, 2, 1, 0, 4]].ravel()] for t in (*range(4, 300), *range(304, 700))]
     gram = sum(Bank.of(np.zeros(4)).grams(Record(z, 0, np.array([0, 300, 700])), 5))
     assert_allclose(abs(gram), abs(np.triu(np.transpose(rows) @ rows)), atol=1e-9)
+
+
+@pytest.mark.parametrize("blocks", [1, 7])
+@pytest.mark.parametrize("poles", [[0, 0, 0, 0], [0, 0, 0.9, 0.99], [0.9j, -0.9j, 0, 0.5]])
+def test_sums_by_the_recursion_are_the_plain_ones(rng, poles, blocks):
+    record, bank = (
+        Record(5 + rng.standard_normal((30_000, 3)), 1, np.array([0, 3, 900, 30_000])),
+        Bank.of(np.array(poles)),
+    )
+    assert_allclose(list(bank.quick_grams(record, blocks)), list(bank.grams(record, blocks)), rtol=1e-8, atol=1e-6)
+
+
+@pytest.mark.parametrize(("channels", "through"), [(5, 0.0), (1, 30.0)])
+def test_a_quick_plant_gets_no_slow_filters(rng, channels, through):
+    u, e = rng.standard_normal((2, 30_000, channels))
+    record = Record(np.hstack([u, lfilter([through, 1], [1, -0.5], u, axis=0) + e]), channels, np.array([0, len(u)]))
+    assert far_back(record, True, 12) is None
 
 
 def test_the_quick_likelihood_is_the_filters(rng):

@@ -50,6 +50,6 @@ class Orders:
 
     def replicates(self, orders: list[int]) -> Iterator[list[tuple[Array, Array]]]:
         """For each stretch of the record that is left out, and each of these orders: poles, and shapes as columns."""
-        for plants in self._scales.replicates([self._scales.states(order) for order in orders]):
+        for plants in self._scales.replicates(self._scales.states(max(orders)), orders):
             modal = ((np.linalg.eig(plant.A), self._lift @ plant.C) for plant in plants)
             yield [(poles, C @ vectors) for (poles, vectors), C in modal]

@@ -25,6 +25,11 @@ _LONGEST = 4096  # samples of memory, enough for modes at a ten-thousandth of th
 _MOST_ENTRIES = 1500  # of a bank's row: the algebra is cubic in this
 _MISSED = 0.02  # of a predictor's mode; the bias in damping goes as the square of this
 _ROWS_PER_ENTRY = 8  # with fewer, the regression is mostly noise
+_QUICK = 60  # rows for each of a bank's states, from which its sums are quicker by their recursion
+_NEW = 1e-7  # of each entry's variance, what the earlier ones must leave unexplained: those sums have 12 digits
+# Rows per channel for each sample of memory. At the lowest frequencies a bank has the regressors of a window seven
+# times its memory. Past half the rows these explain the slow part of any noise, which then passes for modes.
+_CROWDED = 13
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,17 @@ class Scales:
     feedthrough: bool
 
     @cached_property
-    def _gram(self) -> Array:
-        return next(self.bank.grams(self.record))
+    def _summary(self) -> tuple[Array, Windows, bool]:
+        """The bank's sums, the same as a summary, and whether the quick way to them left enough digits."""
+        if len(self.record) > _QUICK * len(self.bank) and not self.bank.poles.imag.any():
+            windows = as_windows(gram := next(self.bank.quick_grams(self.record)), self.record)
+            if (windows.R.diagonal() ** 2 > _NEW * gram.diagonal()).all():
+                return gram, windows, True
+        return (gram := next(self.bank.grams(self.record))), as_windows(gram, self.record), False
 
-    @cached_property
+    @property
     def windows(self) -> Windows:
-        return as_windows(self._gram, self.record)
+        return self._summary[1]
 
     @cached_property
     def _white(self) -> Array:
@@ -101,20 +111,21 @@ class Scales:
             del modes[min(range(len(modes)), key=left_without)]
             yield states @ np.hstack(modes)
 
-    def replicates(self, choices: list[Array]) -> Iterator[list[Plant]]:
-        """The plant on each choice of states, in the same basis, with each of BLOCKS stretches left out in turn."""
-        for gram in self.bank.grams(self.record, BLOCKS):
-            windows = as_windows(self._gram - gram, self.record)
-            forecast = self._forecast(windows)
-            columns = (self._columns(windows, forecast @ states) for states in choices)
-            yield [regressed_plant(windows, *pair, self.feedthrough) for pair in columns]
+    def replicates(self, states: Array, orders: list[int]) -> Iterator[list[Plant]]:
+        """The plants on so many of the first states, in the same basis, with each of BLOCKS stretches left out."""
+        whole, _, safe = self._summary
+        quick = safe and len(self.record) > _QUICK * len(self.bank) * BLOCKS
+        for gram in (self.bank.quick_grams if quick else self.bank.grams)(self.record, BLOCKS):
+            windows = as_windows(whole - gram, self.record)
+            now, later = self._columns(windows, self._forecast(windows) @ states)
+            yield [regressed_plant(windows, now[:, :n], later[:, :n], self.feedthrough) for n in orders]
 
     def uncertainty(self, states: Array) -> Uncertainty:
         """The error bars of the plant on these states. They need no Jacobian, so they suit any size."""
         n, m = states.shape[1], self.record.outputs
         steps = [
             np.block([[A, B[:, :-1], K], [C, D[:, :-1], np.zeros((m, m))]])
-            for ((A, B, C, D, K, _),) in self.replicates([states])
+            for ((A, B, C, D, K, _),) in self.replicates(states, [n])
         ]
         return Uncertainty(Chart(np.eye(n), np.zeros((n, m))), jackknife(np.array(steps)))
 
@@ -153,7 +164,8 @@ def window_only(record: Record, feedthrough: bool, lags: int) -> Scales:
 
 def far_back(record: Record, feedthrough: bool, lags: int) -> Scales | None:
     """A window of `lags`, and slower filters for as far back as tells anything. None if the window holds it all."""
-    longest, lags = min(Bank.longest_memory(record), _LONGEST), min(lags, _room(record) // 2) // 2 * 2
+    longest = min(Bank.longest_memory(record), _LONGEST, len(record) / record.z.shape[1] / _CROWDED)
+    lags = min(lags, _room(record) // 2) // 2 * 2
     if lags < 2 or (octaves := np.log2(longest / (shortest := lags / 4))) < 1:
         return None
     count = int(min(np.ceil(octaves * _PER_OCTAVE), _room(record) - lags)) // 2 * 2
@@ -161,9 +173,11 @@ def far_back(record: Record, feedthrough: bool, lags: int) -> Scales | None:
     whole = Scales(record, Bank.of(poles), feedthrough)
     windows, d, m = whole.windows, record.z.shape[1], record.outputs
     # Each section's gain is in the rows of the triangle that its states head.
-    shares = (windows.R[1 + lags * d : -d, -m:] @ whole._white.T).reshape(count // 2, -1)
+    # What the inputs pass straight through is taken out first: its chance likeness to a state would count as a gain.
+    rows, through = windows.R[1 + lags * d : -d, -d:], Arx(windows, feedthrough).coefficients[len(windows.R) - d :]
+    shares = ((rows[:, -m:] - rows[:, :-m] @ through) @ whole._white.T).reshape(count // 2, -1)
     gains, freedom = np.square(shares).sum(axis=1).cumsum(), shares.shape[1] * np.arange(1, len(shares) + 1)
     best = int((gains - 2 * freedom).argmax())
     if not significant(gains[best] / 1.5, freedom[best]):
         return None
-    return Scales(record, Bank.of(poles[: lags + 2 * best + 2]), feedthrough)
+    return whole if 2 * best + 2 == count else Scales(record, Bank.of(poles[: lags + 2 * best + 2]), feedthrough)

@@ -80,6 +80,48 @@ class Bank:
 
     def grams(self, record: Record, blocks: int = 1) -> Iterator[Array]:
         """The upper triangle of the sum of w w' over each of so many stretches, for w = (1, state, z[t])."""
+        size = 1 + (len(self) + 1) * record.z.shape[1]
+        gram = np.zeros((size, size), order="F")
+        for rows, _, ended in self._rows(record, blocks):
+            if len(rows):
+                gram = blas.dsyrk(1.0, rows.T, 1.0, gram, overwrite_c=True)
+            if ended:
+                yield gram
+                gram = np.zeros((size, size), order="F")
+
+    def quick_grams(self, record: Record, blocks: int = 1) -> Iterator[Array]:
+        """The same from the products with z[t] alone, which fix the others by the states' recursion.
+
+        The sum P of s s' obeys P = F P F' + terms in z + those of each run's first and last state. That Stein equation
+        is solved by doubling. Its rounding errors are those of the sums, times the bank's memory.
+        """
+        n, d = len(self), record.z.shape[1]
+        F, g, states = self.recursion[:, :-1], self.recursion[:, -1], slice(1, -d)
+        outer, firsts, lasts = np.r_[0, -d:0], [np.empty((0, n * d))], [np.empty((0, n * d))]
+        cross = np.zeros((1 + (n + 1) * d, 1 + d))
+        for rows, after, ended in self._rows(record, blocks):
+            if len(rows):
+                cross += rows.T @ rows[:, outer]
+                if np.array_equal(lasts[-1], rows[:1, states]):
+                    lasts.pop()
+                else:
+                    firsts.append(rows[:1, states].copy())
+                lasts.append(after.reshape(1, -1).copy())
+            if not ended:
+                continue
+            moved = (F @ cross[states, 1:].reshape(n, -1)).reshape(-1, d) + np.kron(g[:, None], cross[-d:, 1:]) / 2
+            half, first, last = np.kron(g, moved), np.vstack(firsts), np.vstack(lasts)
+            P, power = half + half.T + first.T @ first - last.T @ last, F
+            while abs(power).max() > 1e-9:
+                once = (power @ P.reshape(n, -1)).reshape(P.shape)
+                P, power = P + (power @ once.T.reshape(n, -1)).reshape(P.shape), power @ power
+            gram = np.zeros((len(cross),) * 2)
+            gram[states, states], gram[0], gram[:, -d:] = P, cross[:, 0], cross[:, 1:]
+            yield np.triu(gram)
+            cross[:], firsts, lasts = 0, firsts[:1], lasts[:1]
+
+    def _rows(self, record: Record, blocks: int) -> Iterator[tuple[Array, Array, bool]]:
+        """Runs of rows w, each with the state after it and whether a stretch ends there. The arrays are reused."""
         from statefit.numerics.kernels.lattice import remember
 
         z, d = np.ascontiguousarray(record.z), record.z.shape[1]
@@ -88,18 +130,12 @@ class Bank:
         ready = record.edges[:-1] + np.count_nonzero(self.poles == 0) + wait
         used = np.flatnonzero(np.arange(len(z)) >= np.repeat(ready, np.diff(record.edges)))
         ends = np.append(used[len(used) * np.arange(1, blocks) // blocks], len(z))
-        rows = np.empty((max(_CELLS // size, 512), size))
-        cuts = np.unique(np.concatenate([record.edges, ends, np.arange(0, len(z), len(rows))]))
-        gram, state = np.zeros((size, size), order="F"), np.zeros((len(self), d))
-        for first, last in pairwise(cuts):
+        rows, state = np.empty((max(_CELLS // size, 512), size)), np.zeros((len(self), d))
+        for first, last in pairwise(np.unique(np.concatenate([record.edges, ends, np.arange(0, len(z), len(rows))]))):
             experiment = np.searchsorted(record.edges, first, side="right") - 1
             state *= first != record.edges[experiment]
             remember(self._sections, z[first:last], state, rows)
-            if len(part := rows[max(ready[experiment] - first, 0) : last - first]):
-                gram = blas.dsyrk(1.0, part.T, 1.0, gram, overwrite_c=True)
-            if last in ends:
-                yield gram
-                gram = np.zeros((size, size), order="F")
+            yield rows[max(ready[experiment] - first, 0) : last - first], state, last in ends
 
 
 def as_windows(gram: Array, record: Record) -> Windows:

@@ -280,3 +280,11 @@ def test_damage_gives_data_or_a_data_error(tmp_path_factory, damage):
         assert len(sf.read(path, outputs=2, inputs=1))
     except sf.DataError as error:
         assert "log.csv" in str(error) and error.__cause__ is None
+
+
+@pytest.mark.parametrize("spelling", ["{:,.3f}", "{:.2f} °C", "{:+,.1f}kW", "{:.4e} m3/h", "{:.17f} V"])
+def test_a_long_column_with_marks_or_units_keeps_every_digit(tmp_path, rng, spelling):
+    cells = [spelling.format(x) for x in [0, *rng.normal(size=3000) * 10.0 ** rng.integers(-3, 8, 3000)]]
+    (path := tmp_path / "log.csv").write_text("a\tb\n" + "".join(f"{cell}\t{cell}\n" for cell in cells), "utf-8")
+    expected = [float(cell.split()[0].replace(",", "").removesuffix("kW")) for cell in cells]
+    assert_array_equal(sf.read(path, outputs="a", inputs="b").y[:, 0], expected)

@@ -237,3 +237,15 @@ def test_signs_may_stand_apart(tmp_path):
 
 def test_dates_before_1970_are_no_clock():
     assert timed(pd.date_range("1950-01-01", periods=50)).dt == 86400
+
+
+@pytest.mark.parametrize("minutes", [15, 60])
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%dT%H:%M", "%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%d-%b-%y %I:%M:%S%p"]
+)
+@pytest.mark.parametrize("padded", [True, False])
+def test_every_hour_of_a_slow_log(minutes, spelling, padded, monkeypatch):
+    monkeypatch.setattr("statefit.io.timing.stamps._ROWS", 70)
+    stamps = pd.date_range("2023-12-30 07:00", periods=300, freq=f"{minutes}min").strftime(spelling)
+    data = timed(stamps if padded else stamps.str.replace(" 0", " "))
+    assert (data.dt, len(data), codes(data)) == (60 * minutes, 300, [])

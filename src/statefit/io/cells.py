@@ -48,6 +48,11 @@ _SPELLINGS = {
     for mark, group in (".,", ",.")
 }
 _PLAIN = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
+# A sign, and digits among marks; then perhaps a unit, which cannot go on with the number or be its exponent.
+_SIGNS, _MARKS = "-+\u2212( ", ".,' \u2019\xa0\u202f"
+_USUAL = re.compile(rf"([{_SIGNS}]*+[{_MARKS}0-9]++)([-)]?|(?![eEdD][-+\u2212\d])[A-Za-z%°µ\u03bcΩ€$£].*)")
+_NO_MARKS, _ONES = str.maketrans("", "", _SIGNS + _MARKS), str.maketrans("0123456789", "1" * 10)
+_EXACT_DIGITS = 15  # that a float holds
 _SIGN = re.compile(r"-\s*(.*)|(.*\d)-|\((.*)\)")
 
 
@@ -123,18 +128,46 @@ def numbers(cells: pd.Series, mark: str | None) -> tuple[Array, str, pd.Series]:
     values, unit = plain_numbers(cells, mark), ""
     rest = np.flatnonzero(np.isnan(values) & cells.notna().to_numpy())
     if len(rest):
-        codes, distinct = pd.factorize(cells.iloc[rest])
-        rows = cells.index[rest[np.unique(codes, return_index=True)[1]]]
-        texts = [tidy(cell) for cell in distinct]
+        codes, firsts, digits = _shapes(cells.iloc[rest])
+        texts = [tidy(cell) for cell in cells.iloc[rest[firsts]]]
         alone = bool(np.isnan(values).all())
-        found, unit = _spell_out(texts, rows, decimal_mark(texts) or mark, alone)
-        values[rest] = found[codes]
+        found, unit = _spell_out(texts, cells.index[rest[firsts]], decimal_mark(texts) or mark, alone)
+        # A shape's first cell tells where its point is. Exact digits over an exact power of ten round correctly.
+        with np.errstate(all="ignore"):
+            power = np.nan_to_num(np.log10(abs(found) / digits[firsts])).clip(-99, 99).round()
+        up, down = np.sign(found) * 10 ** power.clip(0), 10 ** (-power).clip(0)
+        values[rest] = np.where(digits > 0, digits * up[codes] / down[codes], found[codes])
         rest = rest[np.isnan(values[rest]) & np.array([bool(text) for text in texts])[codes]]
     # Instruments report an overload as infinity, or as 9.9e37 by the SCPI standard.
     size = abs(values)
     overloaded = np.flatnonzero(np.isinf(size) | ((size > 9.89e37) & (size < 9.92e37)))
     values[overloaded] = np.nan
     return values, unit, cells.iloc[np.union1d(rest, overloaded)]
+
+
+def are_numbers(cells: pd.Series) -> Array:
+    """A mask of the cells that spell a number in any way."""
+    codes, firsts, _ = _shapes(cells)
+    return np.array([kind_of(str(cell)) is Kind.NUMBER for cell in cells.iloc[firsts]], bool)[codes]
+
+
+def _shapes(cells: pd.Series) -> tuple[Array, Array, Array]:
+    """Cells that differ only in the digits of their number, as 1,234.5 kW and 6,789.0 kW do, are read alike.
+
+    Returns each cell's shape, each shape's first cell, and each cell's digits as a whole number. That is 0 for a cell
+    which shares its shape only with its equals.
+    """
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    keys, digits = [], []
+    for cell in distinct.tolist():
+        usual = _USUAL.fullmatch(cell) if isinstance(cell, str) else None
+        own = usual[1].translate(_NO_MARKS) if usual else ""
+        whole = int(own) if 0 < len(own) <= _EXACT_DIGITS else 0
+        # A first digit of 0 rules out marks for thousands.
+        keys.append((usual[1].translate(_ONES), usual[2], own[0] == "0") if usual and whole else cell)
+        digits.append(whole)
+    shapes = pd.factorize(np.fromiter(keys, object, len(keys)), use_na_sentinel=False)[0][codes]
+    return shapes, np.unique(shapes, return_index=True)[1], np.array(digits, float)[codes]
 
 
 def _spell_out(texts: list[str], rows: pd.Index, mark: str | None, alone: bool) -> tuple[Array, str]:

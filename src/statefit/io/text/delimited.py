@@ -34,7 +34,7 @@ _QUOTED = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"(?![^,;\t\n ])')
 
 def _unfolded(text: str) -> str:
     """The text with a space for each line break inside quotes, so that each row is one line."""
-    return _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text)
+    return _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -186,7 +186,7 @@ class TextFile:
                     continue
                 if self.arrows:
                     text = ARROW.sub(rf"\g<stamp>{self.separator}", text)
-                frame, lines = self._block(text.replace("\0", ""), keys, line, last=not ahead)
+                frame, lines = self._block(text.replace("\0", "") if "\0" in text else text, keys, line, last=not ahead)
                 line += lines
                 yield frame
 

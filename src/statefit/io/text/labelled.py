@@ -47,13 +47,13 @@ def _readings(line: str) -> tuple[str, dict[str, tuple[str, str]]]:
     start = _START.match(line)
     at = start.end() if start else 0
     found: dict[str, tuple[str, str]] = {}
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     while reading := _READING.search(line, at):
         name, value, unit = reading.groups("")
         unit = unit.replace("*", "°")
         unit, at = (unit, reading.end()) if unit and is_unit(unit) else ("", reading.end("value"))
-        counts[name] += 1
-        found[f"{name} {counts[name]}" if counts[name] > 1 else name] = value, unit
+        counts[name] = count = counts.get(name, 0) + 1
+        found[f"{name} {count}" if count > 1 else name] = value, unit
     return start["stamp"] if start else "", found
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from statefit.basics.errors import DataError
 from statefit.io import limits
-from statefit.io.cells import Kind, as_title, decimal_mark, kind_of, plain_numbers, spelled, tidy
+from statefit.io.cells import Kind, are_numbers, as_title, decimal_mark, kind_of, plain_numbers, spelled, tidy
 from statefit.io.table import Column, Table, folded
 from statefit.io.text.header import COMMENT, VALUES, Header, Row
 
@@ -186,6 +186,8 @@ class Layout:
         for j in self.stamped[:1] if unsure.any() and Kind.TEXT in self.kinds else ():
             if (cells := frame[j].to_numpy()).dtype.kind == "S":  # A stamp vouches for the row, and is quick to see.
                 unsure &= ~np.strings.isdigit(cells.astype("S1"))
+        if np.count_nonzero(unsure) > HEAD_ROWS and frame[self.lead].dtype.kind not in "biuf":
+            unsure[unsure] = ~are_numbers(frame[self.lead][unsure])
         for i in np.flatnonzero(unsure).tolist():
             row = row_at(i)
             if not _reach(row):

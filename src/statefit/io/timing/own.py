@@ -23,7 +23,7 @@ def own_rows(times: Array, values: Array, even: Grid) -> Grid | None:
         return None
     # A first row that shares its stamp shows the input before a step. The grid gives it a step's time too.
     times = times - even.step * np.append(np.append(True, cut[:-1]) & (steps == 0), False)
-    kept = np.append((np.diff(times) > 0) | cut, True)
+    kept: Array | slice = slice(None) if (apart := (np.diff(times) > 0) | cut).all() else np.append(apart, True)
     breaks = np.searchsorted(slots[kept], even.breaks)
     return Grid(values[kept], even.step, breaks, times[kept], slots[kept])
 

@@ -9,13 +9,16 @@ import zoneinfo
 import numpy as np
 import pandas as pd
 
-from statefit.basics.arrays import Array
+from statefit.basics.arrays import Array, any_in_row
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 NO_YEAR = 1804
 """The year given to stamps that have none: a leap year in which no logger ran."""
+_ROWS = 2**15  # stamps that are taken apart at once: they stay in the cache
+_DATE_LETTERS = 6  # before a colon, past which there is a date or a count of days in front of the hour
 _SHORT_DATE = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)[- T_,/:]*(.*)")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):00(:00)?([.,:]0+)? ?([AaPp][Mm])?")
+_HALF_DAY = re.compile(r"(0?1|12):00(?::00(?:\.0+)?)? ?([AaPp])[Mm]")
 _NO_COLONS = re.compile(rb"(?<=\d[ T_])(\d\d?)([-.])(\d\d)(?:\2(\d\d))?(?!\d)")  # 13.45.00 behind a date
 _YEARLESS = re.compile(
     r"(?:(\d\d?[-/.]\d\d?)\.?|(?:\w{3},? )?([A-Za-z]{3} +\d\d?|\d\d?[- ][A-Za-z]{3}))"
@@ -69,23 +72,23 @@ def stamp_times(cells: pd.Series, orders: tuple[str, ...]) -> dict[str, Array]:
         text = cells.astype(str).fillna("").str.encode("ascii", "replace").to_numpy(bytes)
     if any(b":" not in cell and _NO_COLONS.search(cell) for cell in text[:20]):
         text = np.array([_NO_COLONS.sub(lambda at: b":".join(filter(None, at.group(1, 3, 4))), cell) for cell in text])
-    hours, rest = _split_at_hour(text)
-    # A log's stamps change their date and hour seldom, so the slow, general parser has little to do.
-    fresh = np.append(True, hours[1:] != hours[:-1])
+    # A log's stamps change their date seldom, so the slow, general parser has little to do.
+    parts = (_split_off_clock(text[first : first + _ROWS]) for first in range(0, len(text), _ROWS))
+    days, fresh, rest = map(np.concatenate, zip(*parts, strict=True))
     runs = np.cumsum(fresh) - 1
-    spellings = [cell.decode(errors="replace").strip() for cell in hours[fresh]]
+    spellings = [cell.decode(errors="replace").strip() for cell in days]
     texts, ahead = zip(*map(_without_zone, spellings), strict=True)
-    shift = np.array(ahead, "m8[h]")[runs]
+    shift = np.array(ahead, "m8[h]")
     clocks = [_CLOCK.fullmatch(text) for text in texts]
     if 2 * sum(map(bool, clocks)) > sum(map(bool, texts)):
-        return {"": _clock_times(clocks, runs, rest) - shift}
+        return {"": _clock_times(clocks, runs, rest) - shift[runs]}
     texts = tuple(_YEARLESS.sub(_with_year, text) if _YEARLESS.fullmatch(text) else text for text in texts)
     dates = [_SHORT_DATE.fullmatch(text) for text in texts]
     place = _PLACE.search(spellings[0])
     readings = {}
     for order in orders if any(dates) else ("",):
         days = _parsed([_reordered(date, order) if date else text for date, text in zip(dates, texts, strict=True)])
-        times = days[runs] + rest.astype("m8[ns]") - shift
+        times = (days - shift)[runs] + rest.view("m8[ns]")
         readings[order] = _universal(times, place[1]) if place else times
     return readings
 
@@ -116,32 +119,58 @@ def _universal(times: Array, place: str) -> Array:
     return local.tz_convert(None).to_numpy("M8[ns]")
 
 
-def _split_at_hour(text: Array) -> tuple[Array, Array]:
-    """The stamps with zeros for their minutes, seconds and fractions, and the nanoseconds that those made."""
-    width = int(np.strings.str_len(text).max(initial=0)) + 8
+def _split_off_clock(text: Array) -> tuple[Array, Array, Array]:
+    """The stamps with zeros for their minutes, seconds and fractions, and with the least hour that reads like theirs.
+
+    Returns those that differ from the one before, a mask of them, and the nanoseconds that were taken from each stamp.
+    """
+    width = (int(np.strings.str_len(text).max(initial=0)) + 15) // 8 * 8
     hours = text.astype(f"S{width}")
     letters = hours.view(np.uint8).reshape(len(text), width)
     colons, rest = np.strings.find(hours, b":"), np.zeros(len(text), np.int64)
     for colon in np.flatnonzero(np.bincount(colons + 1)[1:]):
-        rows = np.flatnonzero(colons == colon)
+        rows: Array | slice = slice(None) if (own := colons == colon).all() else np.flatnonzero(own)
         tail = np.ascontiguousarray(letters[rows, colon:].T)
         digit = tail - np.uint8(ord("0"))
         minutes = (digit[1] < 6) & (digit[2] < 10)
         seconds = minutes & (tail[3] == ord(":")) & (digit[4] < 7) & (digit[5] < 10)
         places = [(1, 600e9, minutes), (2, 60e9, minutes), (4, 10e9, seconds), (5, 1e9, seconds)]
         for mark, going in ((6, seconds), (3, minutes & ~seconds)):
-            going = going & np.isin(tail[mark], list(b".,:"))
+            going = going & ((tail[mark] == ord(".")) | (tail[mark] == ord(",")) | (tail[mark] == ord(":")))
             for k in range(mark + 1, len(tail)):
                 if not (going := going & (digit[k] < 10)).any():
                     break
                 places.append((k, 10.0 ** (9 + mark - k) * (60 if mark == 3 else 1), going))
-        total = np.zeros(len(rows))
+        total = np.zeros(tail.shape[1])
         for k, weight, used in places:
             taken = digit[k] * used
             total += taken * weight
             tail[k] -= taken
+        if colon > _DATE_LETTERS:
+            head = np.ascontiguousarray(letters[rows, colon - 3 : colon].T)
+            total += 3600e9 * _take_hours(
+                head, ((tail | 32 == ord("a")) | (tail | 32 == ord("p"))).any(axis=0), minutes
+            )
+            letters[rows, colon - 2], letters[rows, colon - 1] = head[1:]
         rest[rows], letters[rows, colon:] = total.round(), tail.T
-    return hours, rest
+    words = letters.view(np.uint64)
+    fresh = np.append(True, any_in_row(words[1:] != words[:-1]))
+    return hours[fresh], fresh, rest
+
+
+def _take_hours(head: Array, halves: Array, timed: Array) -> Array:
+    """Lower the hours in the three letters before the colons, and return by how much.
+
+    A clock that may count in `halves` of a day keeps 0 and 12, and is lowered to 1 or 13 otherwise. 24 stays too.
+    """
+    tens, ones = head[1:] - np.uint8(ord("0"))
+    two = tens < 10
+    before, hour = np.where(two, head[0], head[1]), 10 * two * tens.astype(int) + ones
+    timed = timed & (ones < 10) & (hour < 24) & ((before == ord(" ")) | (before == ord("T")))
+    least = np.where(halves, np.where(hour % 12, hour // 12 * 12 + 1, hour), 0)
+    np.copyto(head[1], least // 10 + ord("0"), "unsafe", timed & two)
+    np.copyto(head[2], least % 10 + ord("0"), "unsafe", timed)
+    return (hour - least) * timed
 
 
 def _clock_times(clocks: list[re.Match[str] | None], runs: Array, rest: Array) -> Array:
@@ -160,7 +189,10 @@ def _reordered(date: re.Match[str], order: str) -> str:
     if part["m"] > 12 or part["d"] > 31:
         return ""
     year = part["y"] + (0 if part["y"] > 99 else 1900 if part["y"] > 68 else 2000)
-    return f"{year}-{part['m']:02}-{part['d']:02} {date[4]}".strip()
+    time = date[4]
+    if half := _HALF_DAY.fullmatch(time):  # as ISO spells it, which pandas reads many times as fast
+        time = f"{int(half[1]) % 12 + 12 * (half[2] in 'Pp'):02}:00"
+    return f"{year}-{part['m']:02}-{part['d']:02} {time}".strip()
 
 
 def _parsed(texts: list[str]) -> Array:

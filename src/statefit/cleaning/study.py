@@ -82,7 +82,15 @@ class Study:
         arx, m = self.arx, self.windows.outputs
         if order and order > arx.lags * m:
             arx = Arx(self.windows.shortened(min(self.windows.lags, -(-2 * order // m))), self.feedthrough)
-        return predictor_states(arx, min(arx.lags, max(10, -(-2 * (order or 30) // m))))
+        key = arx.lags, min(arx.lags, max(10, -(-2 * (order or 30) // m)))
+        if key not in self._states:
+            self._states[key] = predictor_states(arx, key[1])
+        return self._states[key]
+
+    @cached_property
+    def _states(self) -> dict[object, States]:
+        """By their horizons, which neighbouring orders share."""
+        return {}
 
     def starts(self, order: int) -> Iterator[Plant]:
         """Subspace fits of both kinds; the classical ones with short and long horizons."""
@@ -91,8 +99,9 @@ class Study:
         least, most = -(-order // windows.outputs), (windows.lags + 1) // 2
         for future in sorted({min(max(future, least + 1), most) for future in (3, 7, 15, 36, 2 * least)}):
             if future >= least:
-                states = classical_states(windows.shortened(2 * future - 1), future, self.feedthrough)
-                yield states.plant(order)
+                if future not in self._states:
+                    self._states[future] = classical_states(windows.shortened(2 * future - 1), future, self.feedthrough)
+                yield self._states[future].plant(order)
 
     @cached_property
     def slowest(self) -> float:

@@ -62,6 +62,10 @@ class Objective(Protocol[E]):
     def linearised(self, errors: E, coordinates: Any) -> Array:
         """The triangle of [J r], where the whitened errors after a step are about r - J step."""
 
+
+class Scoring(Objective[E], Protocol[E]):
+    """An objective that error bars can be had from."""
+
     def scores(self, errors: E, coordinates: Any, R: Array, correlated: bool) -> Array:
         """A root of the covariance of the gradient J'r, given the triangle R of J."""
 
@@ -142,6 +146,16 @@ def _trial(R: Array, coordinates: Coordinates, damping: float) -> tuple[Any, flo
     return plant, float(promise), length
 
 
+def within(step: Array, R: Array, normals: Array, room: Array) -> Array:
+    """The step, bent at the least cost |R change| to keep normals @ step <= room. The worst breach is mended first."""
+    held, wanted = np.zeros(len(room), bool), step
+    while ((excess := normals @ step - room) > 1e-14)[~held].any():
+        along = solve_upper(R, normals.T, transposed=True)
+        held[np.where(held, -np.inf, excess / (np.linalg.norm(along, axis=0) + 1e-300)).argmax()] = True
+        step = wanted - solve_upper(R, np.linalg.lstsq(along.T[held], (normals @ wanted - room)[held], rcond=1e-13)[0])
+    return step
+
+
 def linearisation(
     fit: Refined[Any], coordinates: Coordinates, correlated: bool = False, off_optimum: bool = False
 ) -> tuple[Array, Array]:
@@ -151,9 +165,10 @@ def linearisation(
     that is not the most likely one: its error is that of the most likely one plus the distance between the two,
     as these are uncorrelated (Hausman, 1978).
     """
-    whole = fit.objective.linearised(fit.errors, coordinates)
+    objective: Scoring[Any] = fit.objective
+    whole = objective.linearised(fit.errors, coordinates)
     R = whole[:-1, :-1]
-    scores = fit.objective.scores(fit.errors, coordinates, R, correlated)
+    scores = objective.scores(fit.errors, coordinates, R, correlated)
     return R, np.vstack([scores, whole[:-1, -1] @ R]) if off_optimum else scores
 
 

@@ -23,7 +23,7 @@ from statefit.structures.process.readings import Readings
 from statefit.structures.statespace.family import FreeForm
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
-from statefit.structures.statespace.simulation import plainly_stable
+from statefit.structures.statespace.simulating.simulation import plainly_stable
 from statefit.transforms.wide import MOST_OUTPUTS
 
 # A process model whose first fit misses by this many times as much as the free form's will not catch up. That is

@@ -14,6 +14,7 @@ from statefit.numerics.kernels.compile import kernel
 from statefit.numerics.kernels.kalman import covariance_step
 
 STARTS, ERRORS, JACOBIAN = 0, 1, 2  # what `sweep` is asked for
+_FAINT = 1e-6  # of a free response's power: later rows tell next to nothing of the initial state
 
 
 @kernel
@@ -185,10 +186,10 @@ def sweep(
     while edges[experiment + 1] <= first:
         experiment += 1
     steady, alive, log_det, total_log_det = False, True, 0.0, 0.0
-    t = first
+    t, seen = first, 0.0
     while t < last:
         if t == edges[experiment]:
-            alive = True
+            alive, seen = True, 0.0
             for i in range(n):
                 x[i] = starts[experiment, i]
                 for j in range(n):
@@ -284,7 +285,8 @@ def sweep(
                 for i in range(n):
                     for b in range(owned):
                         spread += dx[i, own + b * stride] ** 2
-                alive = not spread < 1e-28
+                seen = max(seen, spread)
+                alive = not spread < (_FAINT * seen if task == STARTS else 1e-28)
                 for i in range(0 if alive else n):
                     for b in range(owned):
                         dx[i, own + b * stride] = 0.0

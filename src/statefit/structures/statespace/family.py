@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from statefit.cleaning.control_law import smooth_inputs
 from statefit.cleaning.step_tests import seen_at_rest
 from statefit.data.options import Options
 from statefit.data.record import Record
-from statefit.likelihood.refine import Refined, refine
+from statefit.likelihood.refine import refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.numerics.response import simulate
 from statefit.sources.source import Evidence, Source
@@ -25,7 +24,7 @@ from statefit.structures.statespace.likeliest import higher_order, most_likely_o
 from statefit.structures.statespace.maximum import affordable, parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
-from statefit.structures.statespace.simulation import Simulation, plainly_stable
+from statefit.structures.statespace.simulating.simulation import Simulation, plainly_stable
 from statefit.structures.statespace.starting.large import by_regression
 from statefit.structures.statespace.starting.scales import across_scales, rings
 
@@ -149,13 +148,13 @@ class _Runs:
     parameters: int
     known: int = 0
 
-    def _errors(self, fit: Refined[Any], record: Record) -> Array:
-        errors = self.form._simulation.on(record).errors(fit.plant)
+    def _errors(self, plant: Plant, record: Record) -> Array:
+        errors = self.form._simulation.on(record).errors(plant)
         return np.where(np.isnan(record.y), np.nan, errors.e @ errors.plant.root.T)
 
     def errors(self) -> Array:
         if (record := self.form._from_rest) is None or self.form._simulation.horizon:
-            return self._errors(self.found.fit, self.form._simulation.record)
+            return self._errors(self.found.fit.plant, self.form._simulation.record)
         # The fit had a free start, which can hide what the model would make of the first step.
         (A, B, C, D, *_), parts = self.found.fit.plant, []
         for start, stop in pairwise(record.edges):
@@ -172,10 +171,10 @@ class _Runs:
         if self.found.info.focus == "simulation":
             rest = simulation.on(simulation.record.keep(~out))
             rest.freedom = fit.structure
-            refitted = rest.refined(rest.objective(fit.plant.order, 1e9), fit.plant, 6)
+            refitted = rest.refined(fit.plant, 6)
         else:
             record = self.form._posed[1].record.keep(~out)
             refitted = refine(
                 SampleObjective(affordable(record, fit.plant.order, 3e8)), fit.plant, fit.structure, 4, 0.3
-            )
+            ).plant
         return np.nanmean(np.square(self._errors(refitted, simulation.record.keep(out))), axis=0)

@@ -20,7 +20,7 @@ from statefit.structures.statespace.astray import runs_astray
 from statefit.structures.statespace.optimum import Optimum, completed
 from statefit.structures.statespace.order import may_be_surplus, order_table, rank_orders
 from statefit.structures.statespace.problem import Problem
-from statefit.structures.statespace.simulation import plainly_stable
+from statefit.structures.statespace.simulating.simulation import plainly_stable
 from statefit.structures.statespace.starting.delay import delay_in_summary, find_delay
 from statefit.structures.statespace.starting.large import by_regression
 

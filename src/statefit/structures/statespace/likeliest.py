@@ -14,7 +14,7 @@ from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.order import order_table, rank_orders
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.problem import Problem
-from statefit.structures.statespace.simulation import Simulation, largest_pole, plainly_stable
+from statefit.structures.statespace.simulating.simulation import Simulation, largest_pole, plainly_stable
 
 _THROUGH = 1.1  # the gain in misfit for which D is freed under feedback, where it could read the noise off the input
 
@@ -51,9 +51,7 @@ def simulating(
     study, likely, plant, orders = problem.study, likeliest.likely, likeliest.fit.plant, likeliest.info.orders
     if study.feedback and not study.controlled and problem.options.feedthrough is None:
         # Holding D at zero may be what the model lacks.
-        free = Simulation(
-            replace(study, feedthrough=True), replace(likeliest.fit.structure, feedthrough=True), simulation.growth
-        )
+        free = simulation.fed_through()
         simulation = min(
             simulation, free, key=lambda job: job.promise(plant.order) * (1 if job is simulation else _THROUGH)
         )
@@ -64,11 +62,9 @@ def simulating(
     if higher and higher[1] and (study.feedback or not simulation.plainly_stable):
         # A fit to the outputs would read the noise off the controller's answer, or mistake a drift for a
         # response. The simulation of a consistent model has neither in it.
-        fit = simulation.refined(
-            simulation.objective(plant.order, 1e10), simulation.imitating(higher[0]).best(starts).plant, 0
-        )
+        fit = simulation.fit(simulation.imitating(higher[0]).best(starts))
     else:
-        fit = simulation.best(starts)
+        fit = simulation.fit(simulation.best(starts))
     misfits = (simulation.of(fit.plant), simulation.of(higher[0])) if higher else None
     notes = (say.lack_of_fit(plant.order, True, misfits),) * (likely.lacks_fit or problem.options.focus == "auto")
     info = replace(

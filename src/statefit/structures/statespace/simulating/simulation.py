@@ -6,9 +6,12 @@ plant unstable. The simulation error has many local minima, so it is refined fro
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,12 +22,27 @@ from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
 from statefit.numerics.correlation import correlation_time
 from statefit.numerics.response import spectral_radius
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.maximum import affordable, work_per_sample
+from statefit.structures.statespace.maximum import affordable
 from statefit.structures.statespace.poles import PoleRules
+from statefit.structures.statespace.simulating.output_error import OutputError
+from statefit.structures.statespace.simulating.sections import Inside, Sections
 from statefit.structures.statespace.structure import Freedom
 
 _FOLLOWS = 0.7  # a misfit that no stable model of an unstable plant reaches: it explains half the variance
 _RUNGS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 60)  # the orders that are tried
+_QUICK, _THOROUGH = ((2, 4),), ((4, 4), (1, 20))  # the rounds of a race
+_RACE, _POLISH = 5e6, 3e8  # multiply-adds for one step of a race, and of its winner
+_SLIGHT = 2e-3  # of the misfit: a step that gains less is the last. Errors that are far from white make it nothing
+_MET = 1e-3  # of the misfit: starts that differ by less have found the same minimum
+_STARTS = 12  # experiments: sections give each its own signals, which is dearer than the whole form for more
+
+
+class Simulator(NamedTuple):
+    misfit: float
+    plant: Plant
+
+
+_Descent = Callable[[Plant, int], Simulator]  # from a start, in so many steps at most
 
 
 def plainly_stable(slow: float, samples: float) -> bool:
@@ -56,7 +74,7 @@ class Simulation:
 
     def __init__(self, study: Study, freedom: Freedom, growth: float | None = None) -> None:
         assert study.record is not None
-        self.study, self.growth, record, slow = study, growth, study.record, study.slowest
+        self.study, record, slow = study, study.record, study.slowest
         self.plainly_stable = not growth and plainly_stable(slow, len(record))
         self.horizon, radius = None, largest_pole(slow, len(record))
         if growth:
@@ -74,10 +92,10 @@ class Simulation:
         if not grows(growth, whole.record) or freedom.poles.radius < 1:
             return whole
         pieces, starts = cls(study, freedom, growth), list(study.starts(min(likeliest.order, 8)))
-        if lacks_fit and whole.of(whole.race(starts, 6e8).plant) < _FOLLOWS:
+        if lacks_fit and whole.of(whole.race(starts).plant) < _FOLLOWS:
             # A plant that is not linear can look unstable from one sample to the next.
             return cls(study, replace(freedom, poles=replace(freedom.poles, radius=1 - 10 / len(whole.record))))
-        growing, settling = (job.of(job.race(starts, 6e8).plant) for job in (pieces, whole.on(pieces.record)))
+        growing, settling = (job.of(job.race(starts).plant) for job in (pieces, whole.on(pieces.record)))
         return pieces if growing < 0.85 * settling else whole
 
     def on(self, record: Record) -> Simulation:
@@ -86,8 +104,11 @@ class Simulation:
         other.record = record
         return other
 
-    def objective(self, order: int, work: float) -> SampleObjective:
-        return SampleObjective(affordable(self.record, order, work), spread=self.spread)
+    def fed_through(self) -> Simulation:
+        """The same job with D free."""
+        other = copy(self)
+        other.study, other.freedom = replace(self.study, feedthrough=True), replace(self.freedom, feedthrough=True)
+        return other
 
     def misfit(self, errors: SampleErrors) -> float:
         """The root mean square error over the spread, averaged over the outputs."""
@@ -115,28 +136,49 @@ class Simulation:
 
     def promise(self, order: int) -> float:
         """The misfit of a quick fit of at most this order."""
-        return self.of(self.race(list(self.study.starts(min(order, 4))), 3e8).plant)
+        return self.of(self.race(list(self.study.starts(min(order, 4)))).plant)
 
-    def refined(self, objective: SampleObjective, plant: Plant, steps: int) -> Refined[Any]:
-        # These errors are far from white, so a gain that is large in chi-squared can still be nothing.
+    def _descent(self, order: int, work: float) -> _Descent:
+        """On as much of the record as `work` allows for one step, and by sections wherever they can keep the rules."""
+        record, starts = self.record, len(self.record.edges) - 1
+        if self.rules.integrators or starts > _STARTS:
+            return partial(self._whole_form, SampleObjective(affordable(record, order, work), spread=self.spread))
+        signals = order * (record.inputs + starts + 1) + record.outputs
+        part = record.excerpt(max(int(work / (signals * (signals / 8 + 30))), 2000))
+        return partial(self._by_sections, OutputError(part, self.spread, self.freedom.feedthrough))
+
+    def _whole_form(self, objective: SampleObjective, plant: Plant, steps: int) -> Simulator:
         count = (plant.order + 1) * (self.record.inputs + self.record.outputs)
-        return refine(objective, plant, self.freedom, steps, max(0.1, 2e-4 * objective.record.y.size / count))
+        fit = refine(objective, self.bare(plant), self.freedom, steps, _SLIGHT * objective.record.y.size / count)
+        return Simulator(self.misfit(fit.errors), fit.plant)
 
-    def race(self, starts: list[Plant], work: float) -> Refined[Any]:
-        """Refine all starts a little and the best two further, on as much of the record as `work` allows."""
-        order = starts[0].order
-        objective = self.objective(order, work / 40)
-        field = [refine(objective, self.bare(plant), self.freedom, 0) for plant in starts]
-        step = len(objective.record) * work_per_sample(self.record, order) + 1e7
-        steps = int(np.clip(work / step, 12 if step < 5e8 else 4, 300))
-        for count in (len(field), 2) if steps > 60 else (2 + (steps > 20),):
-            field = sorted(field, key=lambda fit: self.misfit(fit.errors))[:count]
-            field = [self.refined(objective, fit.plant, steps // (2 * count)) for fit in field]
-        return min(field, key=lambda fit: self.misfit(fit.errors))
+    def _by_sections(self, objective: OutputError, plant: Plant, steps: int) -> Simulator:
+        radius, count = self.rules.radius, plant.order * (1 + (m := self.record.outputs) * (m > 1))
+        errors = refine(
+            objective, Sections.of(plant, radius), Inside(radius), steps, 2 * _SLIGHT * objective.y.size / count
+        ).errors
+        return Simulator(errors.misfit, errors.as_plant())
 
-    def best(self, starts: list[Plant]) -> Refined[Any]:
-        winner = self.race(starts, 8e9).plant
-        return self.refined(self.objective(winner.order, 1e10), winner, 10)
+    def refined(self, plant: Plant, steps: int, work: float = _POLISH) -> Plant:
+        return self._descent(plant.order, work)(plant, steps).plant
+
+    def race(self, starts: list[Plant], rounds: tuple[tuple[int, int], ...] = _QUICK) -> Simulator:
+        """In each round, so many of the best take so many steps. Starts that have met count as one."""
+        descend = self._descent(starts[0].order, _RACE)
+        field = [descend(plant, 0) for plant in starts]
+        for count, steps in rounds:
+            field.sort(key=lambda one: one.misfit)
+            field = field[:1] + [one for ahead, one in pairwise(field) if one.misfit > (1 + _MET) * ahead.misfit]
+            field = [descend(one.plant, steps) for one in field[:count]]
+        return min(field, key=lambda one: one.misfit)
+
+    def best(self, starts: list[Plant]) -> Plant:
+        return self.refined(self.race(starts, _THOROUGH).plant, 10)
+
+    def fit(self, plant: Plant) -> Refined[Any]:
+        """A simulator as the free form's own optimum, from which its error bars follow."""
+        objective = SampleObjective(affordable(self.record, plant.order, 1e10), spread=self.spread)
+        return refine(objective, self.bare(plant), self.freedom, 0)
 
     def ladder(self, likeliest: Plant) -> tuple[Plant, dict[int, float]]:
         """The start of the order past which more states no longer pay, and each order's score.
@@ -145,16 +187,15 @@ class Simulation:
         correlated in time, plus a percent for each state.
         """
         record, least = self.record, max(self.rules.integrators, 1)
-        scores, plants = {}, {}
+        scores, plants, bar = {}, {}, min(self.of(likeliest), 0.6)
         for order in (n for n in _RUNGS if least <= n <= max(likeliest.order, least)):
             starts = [*self.study.starts(order), *([likeliest] if order == likeliest.order else [])]
-            plants[order] = self.race(starts, 6e8).plant
+            plants[order] = self.race(starts).plant
             errors = self.errors(plants[order])
             chance = order * (record.inputs + record.outputs) * correlation_time(errors.e) / errors.counts.sum()
             scores[order] = np.log(self.misfit(errors) + 1e-12) + min(chance, 0.05 * order) + 0.01 * order
             best = min(scores, key=scores.__getitem__)
-            least_misfit = np.exp(scores[best] - 0.01 * order - 0.1)
             # A plant of many modes gains little from each, so the climb goes on while most is unexplained.
-            if sum(n > best for n in scores) >= 3 - (best > 12) and least_misfit < min(self.of(likeliest), 0.6):
+            if sum(n > best for n in scores) >= 3 - (best > 12) and np.exp(scores[best] - 0.01 * order - 0.1) < bar:
                 break
         return plants[best], scores

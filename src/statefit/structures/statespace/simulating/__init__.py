@@ -1,0 +1,1 @@
+"""Fitting the free form for simulation."""

@@ -26,7 +26,7 @@ _SHAPE = 8000  # errors that tell their law well enough: an estimate's error har
 
 def _weights(windows: Windows, plant: Plant) -> Array:
     """window @ weights is the plant's prediction error."""
-    return WindowObjective(replace(windows, R=np.eye(len(windows.R)))).errors(plant).e[-1]
+    return WindowObjective(replace(windows, R=np.eye(len(windows.R)))).errors(plant).e
 
 
 def _rewritten(windows: Windows, weights: Array, sums: Array, root: Array) -> Windows:

@@ -22,28 +22,65 @@ from statefit.summary.windows import Windows
 
 @dataclass(frozen=True)
 class WindowErrors:
-    """x and e are (lags + 1, rows, ·). The last e is the prediction error; it is sum_k gains[k] e0[k], where
-    e0 is the error of a predictor started from zero."""
+    """e: the prediction errors, (rows, outputs). They are sum_k gains[k] e0[k], where e0 are the errors along the
+    window of a predictor started from zero.
+
+    pulls[k]: how they answer to a push on the state after k. start: from e0 to the state that fits them best.
+    """
 
     plant: Plant
     cost: float
     reach: float
-    x: Array
     e: Array
     gains: Array
+    pulls: Array
+    start: Array
 
 
 class WindowObjective:
+    """The errors come from the predictor's taps, at little cost. Only a Jacobian takes the states of each window."""
+
     def __init__(self, windows: Windows) -> None:
         self.count, self.span, self.readings = windows.count, windows.lags, windows.count * windows.outputs
         R, p = windows.R, windows.inputs
         z = R[:, 1:].reshape(len(R), -1, windows.width).transpose(1, 0, 2)
         ones = np.broadcast_to(R[:, :1], (len(z), len(R), 1))
         self.signals = np.concatenate([z[..., :p], ones, z[..., p:]], axis=2)
+        self._flat = np.ascontiguousarray(self.signals.transpose(1, 0, 2)).reshape(len(R), -1)
+        self._y = triangle(z[-1, :, p:]) / np.sqrt(self.count)
 
     def errors(self, plant: Plant, like: WindowErrors | None = None) -> WindowErrors:
         _, B, C, D, K, root = plant
-        (length, rows, width), (m, n), F, white = self.signals.shape, C.shape, plant.F, plant.white
+        length, (m, n), F, white = len(self.signals), C.shape, plant.F, plant.white
+        seen = observability(F, C, length)
+        shown = (white @ seen[:-1]).reshape(-1, n)
+        R = triangle(np.vstack([shown, 1e-9 * np.eye(n)]))
+        start = (solve_upper(R, solve_upper(R, shown.T, transposed=True)).reshape(-1, m) @ white).reshape(n, -1)
+        gains = -seen[-1] @ start
+        gains -= (seen[-1] + gains @ seen[:-1].reshape(-1, n)) @ start  # a huge state would show its rounding
+        gains = np.hstack([gains, np.eye(m)]).reshape(m, length, m).transpose(1, 0, 2)
+        pulls, power, step = np.zeros((length * m, n)), F, m
+        pulls[:-m] = gains[1:].reshape(-1, m) @ C
+        while step < len(pulls):
+            pulls[:-step] += pulls[step:] @ power
+            power, step = power @ power, 2 * step
+        pulls = pulls.reshape(length, m, n)
+        through = gains - pulls @ K
+        taps = np.concatenate([-through @ D - pulls @ B, through], axis=2)
+        e = self._flat @ taps.transpose(0, 2, 1).reshape(-1, m)
+        cost = np.square(e @ white.T).sum() + self.count * (log_det(root) - m)
+        return WindowErrors(plant, float(cost), float(np.linalg.norm(self._y @ white.T)), e, gains, pulls, start)
+
+    def reweighed(self, errors: WindowErrors) -> WindowErrors:
+        if not np.isfinite(errors.cost):
+            return errors
+        root = cholesky(errors.e.T @ errors.e / self.count).T
+        return replace(errors, plant=errors.plant._replace(root=root), cost=self.count * log_det(root))
+
+    def _states(self, errors: WindowErrors) -> tuple[Array, Array]:
+        """The predictor's states and errors along each window, as (lags + 1, rows, ·)."""
+        _, B, C, D, K, _ = errors.plant
+        (length, rows, width), (m, n), F = self.signals.shape, C.shape, errors.plant.F
         flat = self.signals.reshape(-1, width)
         x = np.zeros((length + 1, rows, n))
         np.matmul(flat, np.hstack([B - K @ D, K]).T, out=x[1:].reshape(-1, n))
@@ -51,42 +88,22 @@ class WindowObjective:
             x[k + 1] += x[k] @ F.T
         x = x[:-1]
         e = (flat @ np.hstack([-D, np.eye(m)]).T - x.reshape(-1, n) @ C.T).reshape(length, rows, m)
-
-        powers = observability(F, np.eye(n), length)
-        seen = (white @ C @ powers[:-1]).reshape(-1, n)
-        R = triangle(np.vstack([seen, 1e-9 * np.eye(n)]))
-        fit = solve_upper(R, solve_upper(R, seen.T, transposed=True)).reshape(n, -1, m) @ white
-        for _ in range(2):  # the second round takes up the rounding of a huge state
-            start = np.tensordot(e[:-1], fit, ((0, 2), (1, 2)))
-            shift = start @ powers.transpose(0, 2, 1)
+        powers = observability(F, np.eye(n), length).transpose(0, 2, 1)
+        for _ in range(1 + (errors.reach > 1e3)):  # the second round takes up the rounding of a huge state
+            shift = (e[:-1].transpose(1, 0, 2).reshape(rows, -1) @ errors.start.T) @ powers
             x += shift
             e -= shift @ C.T
-            if (reach := float(np.linalg.norm(x[-1]) / np.sqrt(self.count))) < 1e4:
-                break
-        gains = np.concatenate([-C @ powers[-1] @ fit.transpose(1, 0, 2), np.eye(m)[None]])
-        cost = np.square(e[-1] @ white.T).sum() + self.count * (log_det(root) - m)
-        return WindowErrors(plant, float(cost), reach, x, e, gains)
-
-    def reweighed(self, errors: WindowErrors) -> WindowErrors:
-        if not np.isfinite(errors.cost):
-            return errors
-        root = cholesky(errors.e[-1].T @ errors.e[-1] / self.count).T
-        return replace(errors, plant=errors.plant._replace(root=root), cost=self.count * log_det(root))
+        return x, e
 
     def linearised(self, errors: WindowErrors, coordinates: Entries) -> Array:
-        plant, white = errors.plant, errors.plant.white
-        (length, rows, n), m, F = errors.x.shape, len(white), plant.F
-        # pulls[k]: how the whitened error answers to a push on the next state, and on the output, at k.
-        gains = white @ errors.gains
-        direct = gains @ plant.C
-        pulls = np.zeros((length, m, n))
-        for k in range(length - 1, 0, -1):
-            pulls[k - 1] = pulls[k] @ F + direct[k]
-        pulls = np.concatenate([pulls, (gains - pulls @ plant.K) @ plant.root], axis=2)
-        signals = np.concatenate([errors.x @ coordinates.chart.V.T, self.signals[..., :-m], errors.e @ white.T], axis=2)
+        plant, white, (x, e) = errors.plant, errors.plant.white, self._states(errors)
+        rows, m = errors.e.shape
+        # How the whitened error answers to a push on the next state, and on the output, at each lag.
+        pulls = white @ np.concatenate([errors.pulls, (errors.gains - errors.pulls @ plant.K) @ plant.root], axis=2)
+        signals = np.concatenate([x @ coordinates.chart.V.T, self.signals[..., :-m], e @ white.T], axis=2)
         signals = np.ascontiguousarray(signals.transpose(1, 0, 2))
         kept = np.flatnonzero(coordinates.free)
-        residuals = white @ errors.e[-1].T
+        residuals = white @ errors.e.T
 
         def blocks() -> Iterator[Array]:
             for first in range(0, m, group := 1 + 2**18 // (rows * len(kept))):

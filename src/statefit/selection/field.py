@@ -69,10 +69,11 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         # Between a slow sensor's readings, the free form's own search for dead time is both dear and blind.
         lags = (field[0].rough or field[0].model).get().taps.shortest()
         free = FreeForm(free.source, options, np.maximum(lags - 1, 0))
-    field.append(replace(free.likeliest, score=free.score(readings.record)))
-    best = min(field, key=lambda one: one.score)
-    if by_likelihood and (best.believed or options.focus == "prediction"):
-        return field
+    field.append(free.likeliest)
+    if by_likelihood and (options.focus == "prediction" or any(one.believed for one in field)):
+        field[-1] = replace(field[-1], score=free.score(readings.record))
+        if options.focus == "prediction" or min(field, key=lambda one: one.score).believed:
+            return field
     simulator, misfit = free.simulator()
     simulators = [simulator]
     if search and (readings.record.z.size < _SMALL or study.seldom_moves or search.promise() < _PROMISING * misfit):

@@ -39,7 +39,10 @@ class FreeForm:
 
     @cached_property
     def _posed(self) -> tuple[Evidence, Problem]:
-        return posed(self.source, self.options, self.delay)
+        evidence, problem = posed(self.source, self.options, self.delay)
+        return evidence, replace(
+            problem, contested=bool(problem.study.windows.inputs) and self.options.focus != "prediction"
+        )
 
     @cached_property
     def _optimum(self) -> Optimum:
@@ -85,7 +88,7 @@ class FreeForm:
     def likeliest(self) -> Candidate:
         problem, likely = self._posed[1], self._optimum.likely
         study = problem.study
-        fits = not (likely.lacks_fit or study.coarse)
+        fits = not (likely.lacks_fit or study.coarse or (not problem.given_order and problem.ranking.misfits))
         # Where the gains from more states only fade, the plant is not of any order.
         certain = study.feedback or problem.certain_order or self._optimum.far_sighted
         # A doubt that rests on a few huge disturbances is for simulations to settle; but none follows a drifting plant.

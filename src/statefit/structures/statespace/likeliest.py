@@ -77,7 +77,7 @@ def higher_order(problem: Problem, likely: Likely) -> tuple[Plant, bool] | None:
     """Where the given order may lack fit: the best model of a few more states, and whether the data is plainly its."""
     if not (order := problem.given_order) or order >= 20 or not likely.may_lack_fit:
         return None
-    ranking = rank_orders(problem.study, problem.freedom, order + 8)
+    ranking = rank_orders(problem.study, problem.freedom, order + 8, tentative=True)
     if ranking.plant.order <= order or not ranking.sharp:
         return ranking.plant, False
     higher = on_summary_alone(problem.study, ranking.plant, problem.freedom)
@@ -91,6 +91,8 @@ def _likely(problem: Problem, **limits: Any) -> Likely:
         start.D[:, :-1] *= problem.feedthrough
     else:
         start = problem.subspace() if problem.given_order else problem.ranking.plant
+    if not problem.given_order and problem.ranking.misfits:
+        return on_summary_alone(study, start, freedom, iterations=0)
     likely = most_likely(study, start, freedom, **limits)
     grows = not problem.options.integrators and unstable(likely.fit.plant.A)
     # A controller can keep an unstable plant's record calm, so under feedback a model that fits is believed.

@@ -54,19 +54,21 @@ class Likely:
 
     @property
     def lacks_fit(self) -> bool:
-        return self._large(self.calm_excess)
+        return too_large(self.calm_excess, self.freedom)
 
     @property
     def may_lack_fit(self) -> bool:
-        return self._large(self.excess)
+        return too_large(self.excess, self.freedom)
 
     @property
     def strained(self) -> bool:
         """Whether there is a sign that it lacks fit, however slight."""
         return significant(self.excess, self.freedom, 1e-2)
 
-    def _large(self, excess: float) -> bool:
-        return bool(excess > 1.5 * self.freedom) and significant(excess, self.freedom, 1e-5)
+
+def too_large(excess: float, freedom: float) -> bool:
+    """Whether a likelihood ratio against the long regression shows a lack of fit that is sure, and not slight."""
+    return bool(excess > 1.5 * freedom) and significant(excess, freedom, 1e-5)
 
 
 def parameters(order: int, inputs: int, outputs: int) -> int:
@@ -177,7 +179,8 @@ def on_summary_alone(study: Study, start: Plant, freedom: Freedom, **limits: Any
     spare = lags * m * (m + p) - parameters(start.order, p, m)
     if study.calm and significant(excess, spare, 1e-2) and (calm := study.calm.get()):
         calm = calm.shortened(lags)
-        calm_excess = min(excess, excess_of(calm, study, refine(WindowObjective(calm), plant, freedom, 4).plant))
+        refitted = refine(WindowObjective(calm), plant, freedom, min(limits.get("iterations", 4), 4)).plant
+        calm_excess = min(excess, excess_of(calm, study, refitted))
     long_memory = not study.arx.exact and memory(plant, lags)[-1] > harmless(study)
     loss = np.square(plant.white @ fit.errors.gains[:-1] @ plant.root).sum() if long_memory else 0.0
     return Likely(fit, excess, calm_excess, spare, float(loss))

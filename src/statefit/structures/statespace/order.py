@@ -13,14 +13,26 @@ from statefit.data.options import MOST_CHOSEN
 from statefit.likelihood.refine import Objective, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
+from statefit.numerics.linalg import log_det
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.maximum import affordable, excess_of, memory, parameters, work_per_sample
+from statefit.structures.statespace.maximum import (
+    affordable,
+    excess_of,
+    harmless,
+    memory,
+    parameters,
+    too_large,
+    work_per_sample,
+)
 from statefit.structures.statespace.starting.slow_sensors import best_start
 from statefit.structures.statespace.structure import Freedom
+from statefit.summary.arx import Arx
+from statefit.summary.windows import summarise
 from statefit.transforms.wide import MOST_OUTPUTS
 
 _WORTH = 0.05  # of the errors' variance: what a state must gain there
 _PLAIN = 20  # times its price: a state that gains this much is there, whatever a refinement may make of the rest
+_TRIED = 4  # steps that an order has to show that it could fit
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
 
 
@@ -30,11 +42,13 @@ class Ranking:
 
     sharp: its last state gains far more than it costs. A plant that is linear and of that order gives such a
         cliff. With any other, the gains just fade until the criterion calls a halt.
+    misfits: no order fits, so the orders were not refined to tell them apart.
     """
 
     scores: dict[int, float]
     plant: Plant
     sharp: bool
+    misfits: bool = False
 
 
 def order_table(study: Study, scores: dict[int, float]) -> tuple[OrderRow, ...]:
@@ -45,16 +59,21 @@ def order_table(study: Study, scores: dict[int, float]) -> tuple[OrderRow, ...]:
     )
 
 
-def rank_orders(study: Study, freedom: Freedom, most: int = MOST_CHOSEN, sparing: bool = True) -> Ranking:
+def rank_orders(
+    study: Study, freedom: Freedom, most: int = MOST_CHOSEN, sparing: bool = True, tentative: bool = False
+) -> Ranking:
     """Score the subspace model of each order, then refine those around the best until neither side gains.
 
     Unless `sparing`, a state need only gain more than chance would, which is less than the criterion asks.
+    A `tentative` ranking is of use only if some order fits.
     """
     orders = _Orders(study, freedom, most, sparing)
     if study.guessed:
         return orders.climb()
     rough = orders.scan()
     best = min(rough, key=rough.__getitem__)
+    if tentative and orders.all_lack_fit(best):
+        return Ranking(rough, orders.plants[best], False, True)
     if orders.move_to_samples(best):
         rough = {}
     refined = orders.walk(best)
@@ -125,6 +144,36 @@ class _Orders:
             order += 1 + order // 16
         return scores
 
+    def all_lack_fit(self, best: int) -> bool:
+        """Whether the best order of the scan, and that with a mode more, cannot catch up with the long regression."""
+        study = self.study
+        if study.filled is None or study.arx.exact or not too_large(self._excess(best), self._spare(best)):
+            return False
+        # The regression can fit each huge disturbance's own aftermath, which is no evidence against a model.
+        windows = ((study.calm and study.calm.get()) or study.windows).shortened(self.lags)
+        objective: Objective[Any] = WindowObjective(windows)
+        # A window is unfair to a long memory. That is no excuse where the errors are not Gaussian either.
+        if not study.heavy and memory(self.plants[best], self.lags)[-1] > harmless(study) / 2:
+            part = affordable(study.filled, best, 2e8)
+            objective, windows = SampleObjective(part), summarise(part, self.lags)
+        floor = log_det(Arx(windows, study.feedthrough).root)
+
+        def lacks_fit(order: int) -> bool:
+            start, spare = self.plants.get(order) or study.states.plant(order), self._spare(order)
+            bar = len(objective.record) * floor if isinstance(objective, SampleObjective) else windows.count * floor
+            fit = refine(objective, start, self.freedom, _TRIED, 0.3, rival=bar + spare / 2)
+            self.plants[order] = fit.plant
+            return too_large(excess_of(windows, study, fit.plant), spare)
+
+        return lacks_fit(best) and lacks_fit(min(best + 2, self.most))
+
+    def _excess(self, order: int) -> float:
+        return excess_of(self.study.windows.shortened(self.lags), self.study, self.plants[order])
+
+    def _spare(self, order: int) -> int:
+        """How many more parameters the long regression has."""
+        return self.lags * self.study.windows.outputs * self.study.windows.width - order * self.per_state
+
     def move_to_samples(self, best: int) -> bool:
         """Score on the samples from now on, if the summary may mislead and they are affordable."""
         study = self.study
@@ -167,10 +216,8 @@ class _Orders:
         if not isinstance(self.objective, WindowObjective):
             return True
         # A further state can gain only what the long regression does, less what that gains by chance.
-        windows = self.study.windows.shortened(self.lags)
-        spare = self.lags * windows.outputs * windows.width - order * self.per_state
-        excess = excess_of(windows, self.study, self.plants[best])
-        return spare <= 0 or not excess - spare + 2 * np.sqrt(2 * spare) < self.price
+        spare = self._spare(order)
+        return spare <= 0 or not self._excess(best) - spare + 2 * np.sqrt(2 * spare) < self.price
 
     def _far_behind(self, order: int, best: int) -> bool:
         """Whether both its cost so far and the singular value of the next state say that an order is too low."""

@@ -20,12 +20,14 @@ class Problem:
     """A record and the user's wishes. Complex data has no summary, and so neither an `order` nor a `start`.
 
     given_start: the model that the user asked to start from, in working units.
+    contested: whether a fit for simulation will take over if the most likely model lacks fit.
     """
 
     options: Options
     summary: Study | None
     samples: Record | None = None
     given_start: Estimate | None = None
+    contested: bool = False
 
     @property
     def study(self) -> Study:
@@ -53,7 +55,7 @@ class Problem:
 
     @cached_property
     def ranking(self) -> Ranking:
-        return rank_orders(self.study, self.freedom)
+        return rank_orders(self.study, self.freedom, tentative=self.contested)
 
     @property
     def order(self) -> int:

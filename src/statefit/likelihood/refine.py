@@ -13,6 +13,8 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.numerics.linalg import merged, solve_upper, triangle
 
+_HOPE = 2.0  # k steps gain at most about this many times the root of k times what the first promises
+
 
 class Errors(Protocol):
     """The errors at a point. `cost` is -2 log likelihood, or what stands in for it, up to a constant."""
@@ -98,8 +100,8 @@ def refine(
 
     A gain of 1 per parameter is the estimate's own statistical error, so 0.02 adds 1% to that error before
     the last step and next to nothing after it. A model that stays far above the `floor`, the cost of a perfect
-    one, stops sooner: its own error then dwarfs the statistical one. So does one that, at the pace of its last step,
-    would not come down to a `rival` cost in the steps that are left.
+    one, stops sooner: its own error then dwarfs the statistical one. So does one that, by its last step or by the promise
+    of the next, would not come down to a `rival` cost in the steps that are left.
     """
 
     errors = objective.reweighed(objective.errors(structure.tidy(plant, objective)))
@@ -114,6 +116,8 @@ def refine(
         R = objective.linearised(errors, coordinates)
         before = errors.cost
         enough = max(tolerance * len(coordinates.metric), 0.003 * (before - floor))
+        if before - _HOPE * np.sqrt(left + 1) * (R[:-1, -1] @ R[:-1, -1]) > rival and not unmet:
+            break
         for _ in range(10):
             trial, promise, length = _trial(R, coordinates, damping)
             found = objective.errors(structure.tidy(trial, objective), errors) if trial is not None else None
@@ -127,7 +131,7 @@ def refine(
             if promise < enough and not unmet:
                 break
             # Go straight to a damping that matters: that of the weakest curvature along which we move.
-            damping = max(4 * damping, 0.05 * promise / length**2)
+            damping = max(4 * damping, 0.3 * promise / length**2)
         if not unmet and (errors.cost >= before or max(before - errors.cost, promise) < enough):
             break
         if not unmet and errors.cost - left * (before - errors.cost) > rival:

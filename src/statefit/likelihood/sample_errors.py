@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from statefit.basics.arrays import Array
 from statefit.data.record import Record
 from statefit.likelihood.entries import Entries, batch_gradients, unshrunk
 from statefit.numerics import tails as student
-from statefit.numerics.linalg import cholesky, solve_upper, triangle
+from statefit.numerics.linalg import cholesky, log_det, solve_upper, triangle
 from statefit.starts.plant import Plant
 from statefit.summary.windows import FLOOR
 
@@ -123,7 +123,13 @@ class SampleObjective:
         if self.spread is not None:
             relative = np.sqrt(S.diagonal()) / self.spread
             S = np.diag(relative * relative.mean() * self.spread**2)
-        return self._from(plant._replace(root=cholesky(S).T), errors.starts, tails)
+        other = plant._replace(root=cholesky(S).T)
+        if self.record.gappy:
+            return self._from(other, errors.starts, tails)
+        e = e @ (other.white @ plant.root).T  # without gaps, the gain is the same whatever the covariance
+        sizes, reach = np.einsum("ta,ta->t", e, e), float(np.linalg.norm(other.white * self.size))
+        cost = len(e) * log_det(other.root) + student.deviance(sizes, errors.counts, tails)
+        return replace(errors, plant=other, cost=cost, reach=reach, e=e, sizes=sizes, tails=tails)
 
     def rows(self, errors: SampleErrors, coordinates: Entries, block: int | None = None) -> Iterator[Array]:
         """The rows of [J r], `block` samples at a time. Each array is overwritten by the next."""

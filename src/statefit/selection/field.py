@@ -26,9 +26,6 @@ from statefit.structures.statespace.likeliest import optimum
 from statefit.structures.statespace.simulating.simulation import plainly_stable
 from statefit.transforms.wide import MOST_OUTPUTS
 
-# A process model whose first fit misses by this many times as much as the free form's will not catch up. That is
-# not so in a small record or one of few moves, where the free form's misfit may grow many times over on other rows.
-_PROMISING, _SMALL = 1.5, 3000
 MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unasked
 
 
@@ -74,9 +71,9 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         field[-1] = replace(field[-1], score=free.score(readings.record))
         if options.focus == "prediction" or min(field, key=lambda one: one.score).believed:
             return field
-    simulator, misfit = free.simulator()
+    simulator, misfits = free.simulator()
     simulators = [simulator]
-    if search and (readings.record.z.size < _SMALL or study.seldom_moves or search.promise() < _PROMISING * misfit):
+    if search and (not search.ample or search.promising(misfits)):
         simulators += [one for one in _acting(search.simulators()) if by_likelihood or one.simulates]
     others = [*field[:-1][:1], field[-1]] * by_likelihood
     assert study.record is not None

@@ -23,23 +23,25 @@ def onset(record: Record, delay: Array, channel: int, longest: int, resolution: 
     """
     p, m, taps = record.inputs, record.outputs, 3
     lags = max(2, min(16 // m, 8, len(record) // (20 * (p + m))))
-    position = record.positions
-    rows = np.flatnonzero(position >= lags)
+    rows = np.flatnonzero(record.positions >= lags)
 
-    def past(values: Array, back: Array) -> Array:
-        """Before an experiment's start its first value stands in."""
-        return values[rows[:, None] - np.minimum(back, position[rows, None])]
+    def past(j: int, first: int, count: int) -> Array:
+        """An input at so many lags from the `first`. Before an experiment's start its first value stands in."""
+        parts = (record.u[start:stop, j] for start, stop in pairwise(record.edges))
+        led_in = (np.append(np.full(first + count - 1, u[0]), u)[: len(u) + count - 1, None] for u in parts)
+        return np.vstack([sliding(u, count)[lags:, ::-1] for u in led_in])
 
-    others = [past(record.u[:, j], delay[j] + np.arange(lags + 1)) for j in range(p) if j != channel]
+    others = [past(j, delay[j], lags + 1) for j in range(p) if j != channel]
     window = sliding(np.ascontiguousarray(record.y), lags + 1)[rows - lags]
     basis = np.linalg.qr(np.hstack([np.ones((len(rows), 1)), *others, window[:, :-m]]))[0]
     y = window[:, -m:] - basis @ (basis.T @ window[:, -m:])
     y = solve_upper(triangle(np.vstack([y, np.diag(resolution) * np.sqrt(len(y))])), y.T, transposed=True).T
-    u = past(record.u[:, channel], np.arange(longest + taps))
-    u -= basis @ (basis.T @ u)
+    u = past(channel, 0, longest + taps)
+    known = basis.T @ u
     gram = np.zeros((longest + 1, taps, taps))
     for gap in range(taps):
-        products = np.einsum("ti,ti->i", u[:, gap:], u[:, : u.shape[1] - gap])
+        whole, foretold = (np.einsum("ti,ti->i", M[:, gap:], M[:, : M.shape[1] - gap]) for M in (u, known))
+        products = whole - foretold
         for i in range(taps - gap):
             gram[:, i, i + gap] = gram[:, i + gap, i] = products[i : i + longest + 1]
     cross = sliding(u.T @ y, taps).reshape(-1, taps, m)

@@ -65,18 +65,16 @@ def noise_gains(ar: Array, ma: Array, read: Array, edges: Array, gains: Array, w
 def whiten(ar: Array, gains: Array, edges: Array, signals: Array) -> None:
     """Replace each signal by its prediction errors over their standard deviations."""
     f0, f1, f2 = -ar[0], -ar[1], -ar[2]
-    for row in range(len(signals)):
+    for row in range(0, len(signals), 2):  # two at a time, since each step of one must wait for its last
+        a, b = signals[row], signals[min(row + 1, len(signals) - 1)]
         for experiment in range(len(edges) - 1):
-            x0 = x1 = x2 = 0.0
-            for t in range(edges[experiment], edges[experiment + 1]):
-                value = signals[row, t] + 1e-100  # keeps a decaying state out of the slow subnormal numbers
-                g0, g1, g2 = gains[t, 0], gains[t, 1], gains[t, 2]
-                signals[row, t] = (value - x0) * gains[t, 3]
-                x0, x1, x2 = (
-                    (f0 - g0) * x0 + (x1 + g0 * value),
-                    (f1 - g1) * x0 + (x2 + g1 * value),
-                    (f2 - g2) * x0 + g2 * value,
-                )
+            x0 = x1 = x2 = z0 = z1 = z2 = 0.0
+            for t in range(np.uint64(edges[experiment]), np.uint64(edges[experiment + 1])):
+                v, w = a[t] + 1e-100, b[t] + 1e-100  # keeps a decaying state out of the slow subnormal numbers
+                g0, g1, g2, scale = gains[t, 0], gains[t, 1], gains[t, 2], gains[t, 3]
+                a[t], b[t], h0, h1, h2 = (v - x0) * scale, (w - z0) * scale, f0 - g0, f1 - g1, f2 - g2
+                x0, x1, x2 = h0 * x0 + (x1 + g0 * v), h1 * x0 + (x2 + g1 * v), h2 * x0 + g2 * v
+                z0, z1, z2 = h0 * z0 + (z1 + g0 * w), h1 * z0 + (z2 + g1 * w), h2 * z0 + g2 * w
 
 
 @summing

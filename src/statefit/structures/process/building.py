@@ -59,7 +59,11 @@ def _transfers(found: Found, errors: str | None) -> Iterator[tuple[int, Transfer
         R, scores = linearisation(fit, coordinates, errors == "correlated")
         if found.tails:  # the weights fall as the errors grow, so the cost is less curved than they say
             scores = scores * np.sqrt((found.tails + 3) / (found.tails + 1))
-        prior = np.diag(np.append(1e-9 * np.linalg.norm(R[:, :linear], axis=0) + 1e-100, coordinates.metric / _PRIOR))
+        prior = np.diag(
+            np.append(
+                1e-9 * np.linalg.norm(R[:, :linear], axis=0) + 1e-100, np.full(len(coordinates.metric), 1 / _PRIOR)
+            )
+        )
         steps = sandwich(triangle(np.vstack([R, prior])), triangle(np.vstack([scores, prior])), 1e-3 * prior.diagonal())
     for k, path in enumerate(plant.paths):
         centre, spread = parameters(path, weights), None

@@ -16,6 +16,7 @@ from statefit.structures.process.path import FASTEST, Path
 _SLOWEST = 100  # records: a lag this long is an integrator for any purpose
 LONGEST_DEAD = 0.7  # of an experiment: the rest must be left to show the response
 _EXACTLY, _LOOSELY = 1e-4, 0.4  # the standard deviations of the log of a ratio of lags
+_CURBED = 30.0  # the length of a unit, so that even the first step is damped along what the errors hardly show
 _REACH = 2.5  # units: the longest step in any one number
 
 
@@ -205,7 +206,7 @@ class Coordinates:
         self.values, self.units, least, most = np.array(table).reshape(-1, 4).T
         self.low = ((least - self.values) / self.units).clip(-_REACH, 0)
         self.high = ((most - self.values) / self.units).clip(0, _REACH)
-        self.metric = np.ones(len(table))
+        self.metric = np.full(len(table), _CURBED)
 
     def strains(self) -> Array:
         """Rows of [J r] for the explanation's `strain`."""

@@ -9,12 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.cleaning.excitation import tie_notes, tone_notes
 from statefit.data import notes as say
 from statefit.data.info import Info, Lazy, Note, OrderRow
 from statefit.model.model import Model
 from statefit.sources.source import Evidence
-from statefit.structures.candidate import Candidate
+from statefit.structures.candidate import CLOSE_ENOUGH, Candidate
 from statefit.structures.process.building import model_of
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.found import Found, error_covariance
@@ -27,6 +28,8 @@ from statefit.transforms.restore import scored
 
 _BLURRED = 0.01  # of an output's spread: errors below this may be due to taking block means
 _OUTCLASSED = 1.5  # times the variance of the long regression's errors, which a true model would match
+_PROMISING = 1.5  # times the free form's misfit: a first fit that misses by more will not catch up
+_SMALL = 3000  # numbers in a record
 _RIVALS = 5  # of each output
 
 
@@ -43,25 +46,38 @@ class ProcessSearch:
                 self._levels.append((fewer, _searches(fewer, plain, size)))
         (_, self._whole), (self._few, self._rough) = self._levels[0], self._levels[-1]
 
+    @property
+    def ample(self) -> bool:
+        """Whether the record is neither small nor one of few moves, where a free form's misfit may grow many times
+        over on other rows."""
+        return self.readings.record.z.size >= _SMALL and not self.evidence.study.seldom_moves
+
     def _best(self, disturbed: bool, among_others: bool = False) -> list[Scored]:
         """Each output's best explanation, or nothing if one has none."""
-        best, study = [], self.evidence.study
-        gives_up = among_others and len(self._rough) > 1 and not study.feedback
+        study, rough = self.evidence.study, self._rough
         for fewer, searches in self._levels * (among_others and not study.guessed):
             if fewer.size > 1:  # block means have errors of their own
                 break
             for search, root in zip(searches, study.arx.root, strict=True):
                 search.yardstick = _OUTCLASSED * float(root @ root)
-        for search in self._rough:
-            best.append(found := search.run() if disturbed else search.simulator())
-            if gives_up and (found.plant._replace(cycles=()).disturbances > 2 or search.behind(found) > 0):
+        # In a small test of one output, even a model that is not true may be the best of the field.
+        gives_up, found = among_others and (len(rough) > 1 or self.ample), {}
+        for search in _worst_first(rough) if gives_up else rough:
+            found[search] = one = search.run() if disturbed else search.simulator()
+            piled = len(rough) > 1 and not study.feedback and one.plant._replace(cycles=()).disturbances > 2
+            if gives_up and (piled or search.behind(one) > 0):
                 return []
-        if self.order and len(best) > 1:
-            best = _sharing(self.order, self._rough, disturbed)
-        lost = any(search.behind(one) > 0 for search, one in zip(self._rough, best, strict=False))
+        best = (
+            _sharing(self.order, rough, disturbed)
+            if self.order and len(rough) > 1
+            else [*map(found.__getitem__, rough)]
+        )
+        lost = any(search.behind(one) > 0 for search, one in zip(rough, best, strict=False))
         for (fewer, _), (_, searches) in pairwise(reversed(self._levels)):
             pairs = zip(searches, best, strict=False)
             best = [search.polish(one.plant, fewer, disturbed and not lost) for search, one in pairs]
+            if gives_up and any(search.behind(one) > 0 for search, one in zip(searches, best, strict=False)):
+                return []
         return best if all(not one.breaches and one.score < np.inf for one in best) else []
 
     def _orders(self, best: list[Scored]) -> tuple[OrderRow, ...]:
@@ -114,10 +130,14 @@ class ProcessSearch:
                 field.append(replace(one, label=one.label + ", with two inputs' parts swapped" * (other in swapped)))
         return field
 
-    def promise(self) -> float:
-        """The misfit of a first fit of the paths alone: its errors over each output's spread, averaged."""
-        variances = [search.objective.errors(search.rough.plant).variance for search in self._rough]
-        return float(np.mean(np.sqrt(variances) / np.nanstd(self._few.record.y, axis=0)))
+    def promising(self, misfits: Array) -> bool:
+        """Whether a first fit of the paths alone comes near these errors over each output's spread."""
+        spreads, ahead = np.nanstd(self._few.record.y, axis=0), 0.0
+        for search, spread, misfit in zip(self._rough, spreads, misfits, strict=True):
+            ahead += _PROMISING * misfit - np.sqrt(search.objective.errors(search.plain).variance) / spread
+            if ahead < -CLOSE_ENOUGH:
+                break
+        return bool(ahead > 0)
 
     def simulators(self) -> list[Candidate]:
         """The simplest paths that follow the record from the inputs alone; then the same under coloured noise."""
@@ -128,6 +148,17 @@ class ProcessSearch:
         coloured = self._found([search.fitted(search.moves.coloured(one.errors), 10) for one, search in pairs])
         makers = (_Maker(self.evidence, self.readings, found, acting, found is plain) for found in (plain, coloured))
         return [maker.candidate(maker.best, 0.0) for maker in makers]
+
+
+def _worst_first(searches: list[Search]) -> Iterator[Search]:
+    """Those whose first fit is behind the yardstick go first, since they may end the whole search."""
+    later = []
+    for search in searches:
+        if search.behind(search.first) > 0:
+            yield search
+        else:
+            later.append(search)
+    yield from later
 
 
 def _searches(readings: Readings, wishes: list[Wishes], size: int) -> list[Search]:

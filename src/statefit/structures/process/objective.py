@@ -95,6 +95,7 @@ class OutputObjective:
         self._nothing, self._ones, self._whole = np.zeros(len(y)), np.ones(len(edges) - 1), self.edges[[0, -1]]
         self.unblind, self._tone = remembering(self._unblind), remembering(self._waves, 80)
         self._filter = remembering(self._gains, 8)
+        self._latest: OutputErrors | None = None
 
     def of(self, y: Array, u: Array, weights: Array | None = None) -> OutputObjective:
         """That of other signals on the same rows."""
@@ -172,6 +173,12 @@ class OutputObjective:
         return self._filter(noise, plant.blind)[2] if noise.ma else 0.0
 
     def errors(self, plant: Explanation, like: OutputErrors | None = None) -> OutputErrors:
+        if self._latest is None or self._latest.plant != plant:
+            self._latest = None  # which frees a long record's regressors first
+            self._latest = self._errors(plant)
+        return self._latest
+
+    def _errors(self, plant: Explanation) -> OutputErrors:
         from statefit.numerics.kernels.regression import coefficients, project
 
         rows = Rows.of(plant, experiments := len(self.lengths))

@@ -138,10 +138,10 @@ class FreeForm:
         """The misfit of a model with more states than were asked for, if it may need them."""
         return self._simulation.of(self._higher[0]) if self._higher else None
 
-    def simulator(self) -> tuple[Candidate, float]:
-        """The best fit for simulation, and its misfit."""
+    def simulator(self) -> tuple[Candidate, Array]:
+        """The best fit for simulation, and the misfit of each output."""
         found = simulating(self._posed[1], self._optimum, self._simulation, self._higher)
-        return self._candidate(found, ", fitted for simulation"), self._simulation.of(found.fit.plant)
+        return self._candidate(found, ", fitted for simulation"), self._simulation.misfits(found.fit.errors)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def simulating(
         # Holding D at zero may be what the model lacks.
         free = simulation.fed_through()
         simulation = min(
-            simulation, free, key=lambda job: job.promise(plant.order) * (1 if job is simulation else _THROUGH)
+            simulation, free, key=lambda job: job.of(job.promise(plant.order)) * (1 if job is simulation else _THROUGH)
         )
     if not problem.given_order and (likely.may_lack_fit or not problem.ranking.sharp):
         plant, scores = simulation.ladder(plant)

@@ -16,6 +16,8 @@ from statefit.starts.plant import Estimate, Plant
 from statefit.structures.statespace.maximum import Likely, on_summary, uncertainty_on_samples
 from statefit.structures.statespace.structure import Freedom, uncertainty
 
+_SLIGHT = 0.005  # of the errors' variance: a step that gains less is the last, for the noise around a simulator
+
 
 @dataclass(frozen=True)
 class Optimum:
@@ -59,7 +61,9 @@ def completed(estimate: Estimate, study: Study, feedthrough: bool) -> Estimate:
     """The estimate, with whatever it lacks of offsets, noise model and error bars fitted around it."""
     complete, free = estimate.drift is not None and estimate.offset is not None, Freedom(feedthrough, keep_basis=True)
     if not complete or (estimate.S is None and estimate.R is None):
-        found = on_summary(study, Plant.of(estimate), replace(free, dynamics=False, offsets=not complete))
+        slight = _SLIGHT * study.windows.count / len(estimate.A) if estimate.uncertainty else 0.0
+        around = replace(free, dynamics=False, offsets=not complete)
+        found = on_summary(study, Plant.of(estimate), around, tolerance=max(slight, 0.02))
         rest = found.plant.estimate()
         estimate = replace(estimate, drift=rest.drift, offset=rest.offset, K=rest.K, S=rest.S)
     if estimate.uncertainty is None:

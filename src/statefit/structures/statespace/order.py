@@ -32,7 +32,7 @@ from statefit.transforms.wide import MOST_OUTPUTS
 
 _WORTH = 0.05  # of the errors' variance: what a state must gain there
 _PLAIN = 20  # times its price: a state that gains this much is there, whatever a refinement may make of the rest
-_TRIED = 4  # steps that an order has to show that it could fit
+_TRIED = 3  # steps that an order has to show that it could fit
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
 
 
@@ -72,8 +72,8 @@ def rank_orders(
         return orders.climb()
     rough = orders.scan()
     best = min(rough, key=rough.__getitem__)
-    if tentative and orders.all_lack_fit(best):
-        return Ranking(rough, orders.plants[best], False, True)
+    if tentative and (plant := orders.all_lack_fit(best)):
+        return Ranking(rough, plant, False, True)
     if orders.move_to_samples(best):
         rough = {}
     refined = orders.walk(best)
@@ -144,28 +144,24 @@ class _Orders:
             order += 1 + order // 16
         return scores
 
-    def all_lack_fit(self, best: int) -> bool:
-        """Whether the best order of the scan, and that with a mode more, cannot catch up with the long regression."""
-        study = self.study
+    def all_lack_fit(self, best: int) -> Plant | None:
+        """The plant with a mode more than the best of the scan, if even that cannot catch up with the regression."""
+        study, order = self.study, min(best + 2, self.most)
         if study.filled is None or study.arx.exact or not too_large(self._excess(best), self._spare(best)):
-            return False
+            return None
         # The regression can fit each huge disturbance's own aftermath, which is no evidence against a model.
         windows = ((study.calm and study.calm.get()) or study.windows).shortened(self.lags)
         objective: Objective[Any] = WindowObjective(windows)
+        rows, spare = windows.count, self._spare(order)
         # A window is unfair to a long memory. That is no excuse where the errors are not Gaussian either.
         if not study.heavy and memory(self.plants[best], self.lags)[-1] > harmless(study) / 2:
             part = affordable(study.filled, best, 2e8)
-            objective, windows = SampleObjective(part), summarise(part, self.lags)
-        floor = log_det(Arx(windows, study.feedthrough).root)
-
-        def lacks_fit(order: int) -> bool:
-            start, spare = self.plants.get(order) or study.states.plant(order), self._spare(order)
-            bar = len(objective.record) * floor if isinstance(objective, SampleObjective) else windows.count * floor
-            fit = refine(objective, start, self.freedom, _TRIED, 0.3, rival=bar + spare / 2)
-            self.plants[order] = fit.plant
-            return too_large(excess_of(windows, study, fit.plant), spare)
-
-        return lacks_fit(best) and lacks_fit(min(best + 2, self.most))
+            objective, windows, rows = SampleObjective(part), summarise(part, self.lags), len(part)
+        bar = rows * log_det(Arx(windows, study.feedthrough).root) + spare / 2
+        plant = refine(
+            objective, self.plants.get(order) or study.states.plant(order), self.freedom, _TRIED, 0.3, rival=bar
+        ).plant
+        return plant if too_large(excess_of(windows, study, plant), spare) else None
 
     def _excess(self, order: int) -> float:
         return excess_of(self.study.windows.shortened(self.lags), self.study, self.plants[order])

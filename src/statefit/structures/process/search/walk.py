@@ -14,7 +14,7 @@ import numpy as np
 
 from statefit.likelihood.refine import refine
 from statefit.numerics.correlation import correlation_time
-from statefit.structures.candidate import CLOSE_ENOUGH, extrapolation
+from statefit.structures.candidate import CLOSE_ENOUGH, NEAR, extrapolation
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation, Limits
 from statefit.structures.process.objective import OutputErrors, OutputObjective
@@ -62,13 +62,12 @@ class Search:
 
     def run(self) -> Scored:
         """The most likely explanation, for its number of parameters."""
-        first = self._first(True)
-        cyclic = self._with_cycles(first)
+        cyclic = self._with_cycles(self.first)
         if cyclic.plant.cycles and (self._settled(cyclic) or len(cyclic.plant.cycles) > MOST_TONES):
             return self._finished(cyclic)
-        best = min(cyclic, self._walk(first, True), key=_rank)
+        best = min(cyclic, self._walk(self.first, True), key=_rank)
         if self.behind(best) > 0:
-            return self._finished(best)
+            return best
         if best.plant.noise.ma or len(best.plant.jumps) + len(best.plant.loads) > 2:
             events = self._as_events(best)
             if events.score < best.score + _PLAINLY * self.objective.readings / 2:
@@ -104,7 +103,9 @@ class Search:
         for _ in range(2):
             if not self.seeks_cycles or (start := self.moves.cyclic(self.objective.errors(best.plant))) is None:
                 break
-            objective, errors = self.objective, self.objective.errors(self.fitted(start, 5).plant)
+            if not _rank(direct := self.fitted(start, 5)) < _rank(best) and not self.wishes.cycles:
+                break
+            objective, errors = self.objective, self.objective.errors(direct.plant)
             y = np.where(objective.read, objective.y - objective.part(errors, errors.rows.tones), np.nan)
             rest = Search(OutputObjective(y, objective.u, objective.edges), self.moves.scans, self.wishes)
             rest.floor, rest.yardstick, rest.seeks_cycles = self.floor, self.yardstick, False
@@ -157,7 +158,8 @@ class Search:
             self._with_cycles(best) if self.wishes.cycles or (rough.waves and len(self.objective.y) <= WALKED) else best
         )
         if len(self.objective.y) <= WALKED and rough.disturbances < 2 and not best.plant.cycles:
-            return self._finished(self._walk(best, True, far=False))
+            best = self._walk(best, True, far=False)
+            return best if self.behind(best) > 0 else self._finished(best)
         best = self._pruned(best)
         for _ in range(MOST_TONES + MOST_STEPS):
             errors = self.objective.errors(best.plant)
@@ -207,29 +209,38 @@ class Search:
         steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
         return (count + self.caution * rare / 3) * price + _PLAINLY * errors.count * steals
 
-    def fitted(self, plant: Explanation, iterations: int, only: int | None = None, tolerance: float = 0.1) -> Scored:
-        """With several inputs, `only` holds all paths still but that input's."""
-        limits = (
-            self.limits
-            if only is None or len(self.wishes.inputs) < 2 or plant.shared
-            else replace(self.limits, only=only)
-        )
-        errors = refine(self.objective, plant, limits, iterations, tolerance).errors
+    def fitted(
+        self,
+        plant: Explanation,
+        iterations: int,
+        only: int | None = None,
+        tolerance: float = 0.1,
+        rival: float = np.inf,
+    ) -> Scored:
+        """With several inputs, `only` holds all paths still but that input's. The steps end where they cannot come
+        near a `rival` score."""
+        alone = only is None or len(self.wishes.inputs) < 2 or plant.shared
+        limits = self.limits if alone else replace(self.limits, only=only)
+        if rival < np.inf:
+            rival += NEAR - self._charges(self.objective.errors(plant := plant.tied()))
+        errors = refine(self.objective, plant, limits, iterations, tolerance, rival=rival).errors
         room = errors.count - 2 * (errors.rows.count + errors.rows.own * (len(self.objective.lengths) - 1))
-        score = np.inf
-        if room > 0 and errors.cost < np.inf:
-            score = errors.cost + self.objective.blind_cost(errors) + self.charge(errors, self.price)
-            score += errors.count * math.log1p(self.floor / errors.variance)
+        score = errors.cost + self._charges(errors) if room > 0 and errors.cost < np.inf else np.inf
         found, form = Scored(self.wishes.breaches(errors.plant), score, errors.plant), errors.plant.form
         self.seen[form] = min(found, self.seen.get(form, found), key=_rank)
         return found
 
-    def _race(self, moves: Iterable[Move], kept: int = 3) -> list[Scored]:
+    def _charges(self, errors: OutputErrors) -> float:
+        """What the score adds to the cost."""
+        blurred = errors.count * math.log1p(self.floor / errors.variance)
+        return self.objective.blind_cost(errors) + self.charge(errors, self.price) + blurred
+
+    def _race(self, moves: Iterable[Move], kept: int = 3, rival: float = np.inf) -> list[Scored]:
         """Two steps for each start, then more for the best few. The results are in the order of the moves."""
         moves = list(moves)
-        field = [self.fitted(plant, 2, j) for plant, j in moves]
+        field = [self.fitted(plant, 2, j, rival=rival) for plant, j in moves]
         for k in sorted(range(len(field)), key=lambda k: _rank(field[k]))[:kept]:
-            field[k] = self.fitted(self.moves.resighted(field[k].plant), 12, moves[k].input)
+            field[k] = self.fitted(self.moves.resighted(field[k].plant), 12, moves[k].input, rival=rival)
         return field
 
     def _first(self, disturbed: bool) -> Scored:
@@ -253,9 +264,21 @@ class Search:
         return self.fitted(min(field, key=_rank).plant, 8)
 
     @cached_property
+    def first(self) -> Scored:
+        """A first fit, with coloured noise if that helps."""
+        return self._first(True)
+
+    @cached_property
     def rough(self) -> Scored:
         """A first fit of the paths alone."""
         return self._first(False)
+
+    @property
+    def plain(self) -> Explanation:
+        """The same, or more cheaply the paths of the first fit with noise, if that has been made."""
+        if "rough" in vars(self) or "first" not in vars(self):
+            return self.rough.plant
+        return refine(self.objective, self.first.plant._replace(noise=Noise()), self.limits, 4, 0.1).plant
 
     def _walk(self, best: Scored, disturbed: bool, rival: Scored | None = None, far: bool = True) -> Scored:
         """Downhill from `best`. It gives up where it cannot catch up with a `rival`."""
@@ -268,7 +291,8 @@ class Search:
             if found is None:
                 break
             gain, best = best.score - found.score, found
-            if (not far and best.plant.disturbances > 2) or (disturbed and self.behind(best) > _HOPELESS * gain > 0):
+            piled, behind = best.plant.disturbances > 2, self.behind(best) if disturbed else 0.0
+            if (piled and (not far or behind > gain)) or behind > _HOPELESS * gain > 0:
                 break
             if not best.breaches and (
                 0 < gain < self._enough(best) or (rival and best.score - rival.score > _HOPELESS * gain > 0)
@@ -315,7 +339,7 @@ class Search:
             hopeless = change and loss > _INTERPLAY * (then - best.score) and not best.breaches
             if not hopeless and self.wishes.breaches(move.plant) <= best.breaches and self.moves.allows(move.plant):
                 tried[key] = move
-        field = self._race(tried.values())
+        field = self._race(tried.values(), rival=np.inf if best.breaches else best.score)
         failed |= {key: (found.score - best.score, best.score) for key, found in zip(tried, field, strict=True)}
         if not (better := sorted((one for one in field if _rank(one) < (best.breaches, best.score - 0.5)), key=_rank)):
             return None

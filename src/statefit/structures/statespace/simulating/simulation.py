@@ -15,13 +15,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.cleaning.study import Study
+from statefit.data.info import Lazy
 from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
 from statefit.numerics.correlation import correlation_time
 from statefit.numerics.response import spectral_radius
 from statefit.starts.plant import Plant
+from statefit.structures.candidate import extrapolation
 from statefit.structures.statespace.maximum import affordable
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.simulating.output_error import OutputError
@@ -30,9 +33,11 @@ from statefit.structures.statespace.structure import Freedom
 
 _FOLLOWS = 0.7  # a misfit that no stable model of an unstable plant reaches: it explains half the variance
 _RUNGS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 60)  # the orders that are tried
-_QUICK, _THOROUGH = ((2, 4),), ((4, 4), (1, 20))  # the rounds of a race
+_GLANCE = 8  # the highest order at which ways to simulate are compared
+_LEAP = 1.2  # an order is not worth refining if the next one's start is this much better than its own
+_QUICK, _THOROUGH = ((1, 3),), ((4, 4), (1, 20))  # the rounds of a race
 _RACE, _POLISH = 5e6, 3e8  # multiply-adds for one step of a race, and of its winner
-_SLIGHT = 2e-3  # of the misfit: a step that gains less is the last. Errors that are far from white make it nothing
+_SLIGHT = 5e-3  # of the misfit: a step that gains less is the last. Errors that are far from white make it nothing
 _MET = 1e-3  # of the misfit: starts that differ by less have found the same minimum
 _STARTS = 12  # experiments: sections give each its own signals, which is dearer than the whole form for more
 
@@ -42,6 +47,7 @@ class Simulator(NamedTuple):
     plant: Plant
 
 
+_Rounds = tuple[tuple[int, int], ...]
 _Descent = Callable[[Plant, int], Simulator]  # from a start, in so many steps at most
 
 
@@ -91,11 +97,11 @@ class Simulation:
         growth = max(study.slowest, spectral_radius(likeliest.A) * study.feedback)
         if not grows(growth, whole.record) or freedom.poles.radius < 1:
             return whole
-        pieces, starts = cls(study, freedom, growth), list(study.starts(min(likeliest.order, 8)))
-        if lacks_fit and whole.of(whole.race(starts).plant) < _FOLLOWS:
+        pieces, order = cls(study, freedom, growth), likeliest.order
+        if lacks_fit and whole.of(whole.promise(order)) < _FOLLOWS:
             # A plant that is not linear can look unstable from one sample to the next.
             return cls(study, replace(freedom, poles=replace(freedom.poles, radius=1 - 10 / len(whole.record))))
-        growing, settling = (job.of(job.race(starts).plant) for job in (pieces, whole.on(pieces.record)))
+        growing, settling = (job.of(job.promise(order)) for job in (pieces, whole.on(pieces.record)))
         return pieces if growing < 0.85 * settling else whole
 
     def on(self, record: Record) -> Simulation:
@@ -110,12 +116,15 @@ class Simulation:
         other.study, other.freedom = replace(self.study, feedthrough=True), replace(self.freedom, feedthrough=True)
         return other
 
-    def misfit(self, errors: SampleErrors) -> float:
-        """The root mean square error over the spread, averaged over the outputs."""
+    def misfits(self, errors: SampleErrors) -> Array:
+        """Each output's root mean square error over its spread."""
         if not np.isfinite(errors.cost):
-            return np.inf
+            return np.full(len(self.spread), np.inf)
         squares = np.square(errors.e).sum(axis=0) / np.maximum(errors.expected.diagonal(), 1)
-        return float((np.sqrt(squares) * errors.plant.root.diagonal() / self.spread).mean())
+        return np.sqrt(squares) * errors.plant.root.diagonal() / self.spread
+
+    def misfit(self, errors: SampleErrors) -> float:
+        return float(self.misfits(errors).mean())
 
     def bare(self, plant: Plant) -> Plant:
         """The plant without its noise model, and within the rules."""
@@ -134,9 +143,9 @@ class Simulation:
         z[:, self.record.inputs :] -= errors.e @ errors.plant.root.T
         return self.on(self.record.with_samples(z))
 
-    def promise(self, order: int) -> float:
-        """The misfit of a quick fit of at most this order."""
-        return self.of(self.race(list(self.study.starts(min(order, 4)))).plant)
+    def promise(self, order: int) -> Plant:
+        """A quick fit of at most this order."""
+        return self.race(list(self.study.starts(min(order, _GLANCE)))).plant
 
     def _descent(self, order: int, work: float) -> _Descent:
         """On as much of the record as `work` allows for one step, and by sections wherever they can keep the rules."""
@@ -162,18 +171,15 @@ class Simulation:
     def refined(self, plant: Plant, steps: int, work: float = _POLISH) -> Plant:
         return self._descent(plant.order, work)(plant, steps).plant
 
-    def race(self, starts: list[Plant], rounds: tuple[tuple[int, int], ...] = _QUICK) -> Simulator:
-        """In each round, so many of the best take so many steps. Starts that have met count as one."""
+    def _field(self, starts: list[Plant]) -> tuple[_Descent, list[Simulator]]:
         descend = self._descent(starts[0].order, _RACE)
-        field = [descend(plant, 0) for plant in starts]
-        for count, steps in rounds:
-            field.sort(key=lambda one: one.misfit)
-            field = field[:1] + [one for ahead, one in pairwise(field) if one.misfit > (1 + _MET) * ahead.misfit]
-            field = [descend(one.plant, steps) for one in field[:count]]
-        return min(field, key=lambda one: one.misfit)
+        return descend, [descend(plant, 0) for plant in starts]
+
+    def race(self, starts: list[Plant], rounds: _Rounds = _QUICK) -> Simulator:
+        return _raced(*self._field(starts), rounds)
 
     def best(self, starts: list[Plant]) -> Plant:
-        return self.refined(self.race(starts, _THOROUGH).plant, 10)
+        return self.refined(self.race(starts, _THOROUGH).plant, 5)
 
     def fit(self, plant: Plant) -> Refined[Any]:
         """A simulator as the free form's own optimum, from which its error bars follow."""
@@ -184,18 +190,39 @@ class Simulation:
         """The start of the order past which more states no longer pay, and each order's score.
 
         The score is the log of the misfit, plus what its parameters gain by chance from errors that are
-        correlated in time, plus a percent for each state.
+        correlated in time and what they lose under other inputs, plus a percent for each state.
         """
         record, least = self.record, max(self.rules.integrators, 1)
-        scores, plants, bar = {}, {}, min(self.of(likeliest), 0.6)
-        for order in (n for n in _RUNGS if least <= n <= max(likeliest.order, least)):
-            starts = [*self.study.starts(order), *([likeliest] if order == likeliest.order else [])]
-            plants[order] = self.race(starts).plant
+        orders = [n for n in _RUNGS if least <= n <= likeliest.order] or [least]
+        fields = (self._field([*self.study.starts(n), *[likeliest] * (n == likeliest.order)]) for n in orders)
+        scores, plants, bar = {}, {}, Lazy(lambda: min(self.of(likeliest), 0.6))
+        price = 2 * extrapolation(record.y) / record.outputs
+        above = next(fields)
+        for order in orders:
+            (descend, field), above = above, next(fields, above)
+            if _LEAP * min(one.misfit for one in above[1]) < min(one.misfit for one in field):
+                continue
+            plants[order] = _raced(descend, field, _QUICK).plant
             errors = self.errors(plants[order])
-            chance = order * (record.inputs + record.outputs) * correlation_time(errors.e) / errors.counts.sum()
-            scores[order] = np.log(self.misfit(errors) + 1e-12) + min(chance, 0.05 * order) + 0.01 * order
+            count = order * (record.inputs + record.outputs)
+            chance = count * correlation_time(errors.e) / errors.counts.sum()
+            scores[order] = (
+                np.log(self.misfit(errors) + 1e-12) + min(chance, 0.05 * order) + 0.01 * order + price * count
+            )
             best = min(scores, key=scores.__getitem__)
             # A plant of many modes gains little from each, so the climb goes on while most is unexplained.
-            if sum(n > best for n in scores) >= 3 - (best > 12) and np.exp(scores[best] - 0.01 * order - 0.1) < bar:
+            if (
+                sum(n > best for n in scores) >= 3 - (best > 12)
+                and np.exp(scores[best] - 0.01 * order - price * count - 0.1) < bar.get()
+            ):
                 break
         return plants[best], scores
+
+
+def _raced(descend: _Descent, field: list[Simulator], rounds: _Rounds) -> Simulator:
+    """In each round, so many of the best take so many steps. Starts that have met count as one."""
+    for count, steps in rounds:
+        field = sorted(field, key=lambda one: one.misfit)
+        field = field[:1] + [one for ahead, one in pairwise(field) if one.misfit > (1 + _MET) * ahead.misfit]
+        field = [descend(one.plant, steps) for one in field[:count]]
+    return min(field, key=lambda one: one.misfit)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.cleaning.study import USUAL_LAGS, Study, samples_needed, usable_lags
+from statefit.basics.caches import remembering
+from statefit.cleaning.study import FEW, USUAL_LAGS, Study, samples_needed, usable_lags
 from statefit.data.record import Record
-from statefit.likelihood.refine import refine
+from statefit.likelihood.refine import Objective, refine
 from statefit.likelihood.sample_errors import SampleObjective
+from statefit.likelihood.window_errors import WindowObjective
 from statefit.starts.onset import first_order_delays, onset
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.maximum import affordable, parameters, work_per_sample
+from statefit.structures.statespace.maximum import affordable, memory, parameters, work_per_sample
 from statefit.structures.statespace.order import rank_orders
 from statefit.structures.statespace.structure import Freedom
 from statefit.summary.arx import Arx, significant
-from statefit.summary.windows import summarise
+from statefit.summary.windows import Windows, summarise
 
 LONGEST = 1000  # samples: the longest dead time that is looked for
 _ROWS = 8000  # samples used in the search
@@ -49,6 +52,8 @@ def find_delay(study: Study, freedom: Freedom) -> Array:
     for _ in range(min(len(late), 2)):
         for j in late:
             delay[j] = onset(filled, delay, j, longest, study.arx.resolution, int(study.feedback))
+        if not delay.any():
+            break
     guesses = [delay * (delay > 1 + study.feedback) if doubtful else delay]
     if doubtful:
         guesses.append(first_order_delays(study.record.excerpt(_ROWS), longest) * np.isin(range(len(delay)), late))
@@ -95,37 +100,56 @@ class _Search:
         position, moves = filled.positions[1:], abs(np.diff(filled.u, axis=0)).sum(axis=1)
         early, later = moves[(position > 0) & (position <= longest)].sum(), moves[position > longest].sum()
         self.dropped = 0 if early > later and not moves[position == 1].any() else longest
+        self._summary, self._start = remembering(self._summarised), remembering(self._started)
+        self._descents: dict[tuple, tuple[float, Array, Plant]] = {}
+        self.on_summary = False
+
+    def _summarised(self, delay: tuple[int, ...], lags: int) -> Windows:
+        return summarise(self.filled.shifted(np.array(delay), self.dropped)[0], lags)
+
+    def _lags(self, order: int | None) -> int:
+        rows = self.filled.shifted(np.zeros(self.filled.inputs, int), self.dropped)[0]
+        return usable_lags(rows, order, max(USUAL_LAGS, 2 * (order or 0) // rows.outputs))
+
+    def _started(self, delay: tuple[int, ...], order: int | None) -> Plant:
+        windows = self._summary(delay, self._lags(order))
+        study = replace(self.study, windows=windows, order=order, record=None, filled=None, calm=None, guessed=False)
+        return study.states.plant(order) if order else rank_orders(study, self.freedom, 12, tentative=True).plant
 
     def start(self, delay: Array, order: int | None) -> Plant:
         """A start for this delay, of the best order if none is given."""
-        filled = self.filled.shifted(delay, self.dropped)[0]
-        lags = usable_lags(filled, order, max(USUAL_LAGS, 2 * (order or 0) // filled.outputs))
-        study = replace(
-            self.study, windows=summarise(filled, lags), order=order, record=None, filled=None, calm=None, guessed=False
-        )
-        return study.states.plant(order) if order else rank_orders(study, self.freedom, 12).plant
+        return self._start(tuple(delay), order)
 
-    def fit(self, delay: Array, start: Plant) -> tuple[float, Plant]:
+    def fit(self, delay: Array, start: Plant, rival: float = np.inf) -> tuple[float, Plant]:
+        """Schwarz's criterion, after steps that end where they cannot come near that of a `rival`."""
         record = self.record.shifted(delay, self.dropped)[0]
         steps = int(np.clip(2e9 / (len(record) * work_per_sample(record, start.order)), 1, 10))
-        fit = refine(
-            SampleObjective(record, self.study.heavy and not self.study.coarse), start, self.freedom, steps, 0.1
+        objective: Objective[Any] = (
+            WindowObjective(self._summary(tuple(delay), self._lags(self.study.order)))
+            if self.on_summary
+            else SampleObjective(record, self.study.heavy and not self.study.coarse)
         )
         size = parameters(start.order, record.inputs, record.outputs) * np.log(len(record))
+        fit = refine(objective, start, self.freedom, steps, 0.1, rival=rival - size + _TIE)
         exact = 2 * len(record) * np.log(np.maximum(self.study.arx.resolution / fit.plant.root.diagonal(), 1)).sum()
         return fit.cost + exact + size, fit.plant
 
     def descend(self, delay: Array) -> tuple[float, Array, Plant]:
         """The least cost near `delay`, by a pattern search, with the shortest delays that tie, and their plant."""
+        if (key := tuple(delay)) not in self._descents:
+            self._descents[key] = self._descent(delay)
+        return self._descents[key]
+
+    def _descent(self, delay: Array) -> tuple[float, Array, Plant]:
         first = self.fit(delay, self.start(delay, self.study.order))
         tried = {tuple(delay): first}
 
         def cost(j: int, lag: int) -> float:
             at = np.where(np.arange(len(delay)) == j, np.clip(lag, 0, self.longest), delay)
             if tuple(at) not in tried:
-                tried[tuple(at)] = self.fit(at, tried[tuple(delay)][1])
+                tried[tuple(at)] = self.fit(at, *tried[tuple(delay)][::-1])
                 if abs(lag - delay[j]) == 1:  # a neighbour's model can be a poor start: it may need other zeros
-                    fresh = self.fit(at, self.start(at, first[1].order))
+                    fresh = self.fit(at, self.start(at, first[1].order), tried[tuple(delay)][0])
                     tried[tuple(at)] = min(tried[tuple(at)], fresh, key=lambda fit: fit[0])
             return tried[tuple(at)][0]
 
@@ -144,7 +168,11 @@ class _Search:
         return least, delay, tried[tuple(delay)][1]
 
     def run(self, guesses: list[Array]) -> Array:
-        guess = guesses[0]
+        guess, study = guesses[0], self.study
+        # The summary is many times quicker, and as good where its windows hold what the predictor remembers.
+        lags = self._lags(study.order)
+        whole = not (study.guessed or study.arx.exact or study.seldom_moves or study.missing > FEW)
+        self.on_summary = whole and memory(self.start(guess, study.order).normalised(lags), lags)[-1] < 0.1
         if len(guesses) > 1:
             guess = min(guesses, key=lambda delay: self.fit(delay, self.start(delay, self.study.order))[0])
         least, delay, plant = self.descend(guess)
@@ -162,6 +190,6 @@ class _Search:
             )
             without = np.where(np.arange(len(delay)) == j, 0, delay)
             starts = [self.start(without, self.study.order), plant]
-            if min(self.fit(without, start)[0] for start in starts) < least + needed:
+            if min(self.fit(without, start, least + needed)[0] for start in starts) < least + needed:
                 delay = without
         return delay

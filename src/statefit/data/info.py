@@ -73,8 +73,8 @@ class CandidateRow:
 class DisturbanceRow:
     """Something besides the inputs that moves an output.
 
-    kind: "noise" (coloured), "wander", "tone", "jump" (of the sensor) or "load" (a step that passes the plant).
-    size: in the output's units: a standard deviation, an amplitude or a step.
+    kind: "noise" (coloured), "wander", "trend", "tone", "jump" (of the sensor) or "load" (a step through the plant).
+    size: in the output's units: a standard deviation, a change over the record, an amplitude or a step.
     row: where a jump or a load begins. period: a tone's, in samples.
     """
 

@@ -166,6 +166,7 @@ def disturbance(row: DisturbanceRow, dt: float | None, units: Mapping[str, str])
     words = {
         "noise": f"has coloured noise, with a standard deviation of {size}",
         "wander": f"wanders by itself, with a standard deviation of {size} over the record",
+        "trend": f"changes steadily by itself, by {size} over the record",
         "tone": f"holds a tone with a period of {lasting((row.period or 0) * step, dt)} and an amplitude of {size}",
         "jump": f"jumps by {size} in {when}, as when a sensor is zeroed",
         "load": f"is moved by {size} by a load step in {when}",

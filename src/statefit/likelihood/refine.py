@@ -100,8 +100,8 @@ def refine(
 
     A gain of 1 per parameter is the estimate's own statistical error, so 0.02 adds 1% to that error before
     the last step and next to nothing after it. A model that stays far above the `floor`, the cost of a perfect
-    one, stops sooner: its own error then dwarfs the statistical one. So does one that, by its last step or by the promise
-    of the next, would not come down to a `rival` cost in the steps that are left.
+    one, stops sooner: its own error then dwarfs the statistical one. So does one that, by its last step or by the
+    promise of the next, would not come down to a `rival` cost in the steps that are left.
     """
 
     errors = objective.reweighed(objective.errors(structure.tidy(plant, objective)))

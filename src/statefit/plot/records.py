@@ -155,4 +155,5 @@ def _lasting(found: list[DisturbanceRow], dt: float | None) -> str:
     """The disturbances that have no one place in time."""
     periods = [duration(row.period, dt) for row in found if row.period]
     tones = [f"a tone of {periods[0]}" if len(periods) == 1 else f"{len(periods)} tones"] if periods else []
-    return " and ".join(["wander"] * any(row.kind == "wander" for row in found) + tones)
+    kinds = {row.kind for row in found}
+    return " and ".join(["wander"] * ("wander" in kinds) + ["a trend"] * ("trend" in kinds) + tones)

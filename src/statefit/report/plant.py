@@ -147,6 +147,7 @@ def _disturbance(row: DisturbanceRow, model: Model) -> str:
         "jump": f"the reading jumps by {size} at {at}",
         "load": f"a load step of {size} begins at {at}",
         "tone": f"a tone of amplitude {size}, with a period of {duration(row.period or 0, model.dt)}",
+        "trend": f"the level changes steadily, by {size} over the record",
         "wander": f"the level wanders, with a standard deviation of {size}",
         "noise": f"coloured noise, with a standard deviation of {size}",
     }

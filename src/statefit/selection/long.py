@@ -34,7 +34,7 @@ _SURE = 4.0  # standard errors by which two step responses may differ,
 _CLOSE = 0.02  # besides this share of the largest value
 # Notes on the block means that the record's own rows tell better.
 _RETOLD = {"outliers", "missing", "constant-channel", "duplicate-channel", "held-samples"}
-_RETOLD |= {"coloured-noise", "wander", "tone", "jump", "load"}
+_RETOLD |= {"coloured-noise", "wander", "trend", "tone", "jump", "load"}
 _STEPS = 20_000  # rows of them that are compared, at most
 
 
@@ -102,16 +102,20 @@ def _on_block_means(evidence: Evidence, options: Options, winner: Candidate, pro
     try:
         coarse = select(field := process.candidates(Memory(means, options, narrows=False), options))
         paths = [path for *_, path in pairs(coarse.transfers or ())]
-        if not paths or not all(path.integrates or path.denominator[1] > _SLOW * step for path in paths):
+        slow = [path.denominator[1:2].sum() > _SLOW * step for path in paths]
+        # An integrator alone is no reason: the excerpt shows its slope, and its quick lags besides.
+        if not any(slow) or not all(path.integrates or lags for path, lags in zip(paths, slow, strict=True)):
             return None
         near = min(process.candidates(evidence.source, options), key=lambda one: one.score) if winner.free else winner
     except DataError:
         return None
     fine = near.model.get()
-    model = _at_full_rate(coarse, fine, size, rest)
-    seen = abs(model.step(min(len(data), _STEPS))).max(axis=0)
+    model, known = _at_full_rate(coarse, fine, size, rest), winner.model.get()
+    # An integrator's response has no size but that over its lags.
+    span = max(path.dead_time + 4 * path.denominator[1:2].sum() for path in paths) / (data.dt or 1.0)
+    seen = abs(model.step(int(min(span, len(data), _STEPS)))).max(axis=0)
     # What is over within a few blocks shows in the excerpt alone.
-    if not _agrees(model, winner.model.get(), 4 * size, seen) and abs(winner.model.get().step(4 * size)).any():
+    if not _agrees(model, known, 4 * size, seen) and abs(known.step(4 * size)).any():
         return None
     return replace(field[0], notes=(), model=Lazy.of(model), rough=None)
 

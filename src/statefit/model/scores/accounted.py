@@ -1,4 +1,4 @@
-"""A record without the tones, jumps and load steps that a fit has found in it.
+"""A record without the tones, trends, jumps and load steps that a fit has found in it.
 
 They are no fault of the plant's model, so it is judged on what they leave. Wander cannot be taken out, since
 it could be made to explain anything.
@@ -94,7 +94,7 @@ def _terms(system: System, data: Data, found: DisturbanceRow) -> Iterator[_Term]
 def without_tones(system: System, run: Comparison) -> tuple[Comparison, Array]:
     """A free run scored again, and what was taken from the record for it: the tones and the level.
 
-    A tone's period is the model's. Its phase, and a level that wanders or jumps, are each experiment's own, as
+    A tone's period is the model's. Its phase, a trend, and a level that wanders or jumps, are each experiment's own, as
     the first state is.
     """
     y, output, taken = run.data.y, run.output.copy(), np.zeros(run.data.y.shape)
@@ -119,6 +119,7 @@ def without_tones(system: System, run: Comparison) -> tuple[Comparison, Array]:
 def _waves(found: Sequence[DisturbanceRow], count: int) -> Array:
     turns = [2 * np.pi * np.arange(count) / row.period for row in found if row.period]
     level = [np.ones(count)] * any(row.kind != "tone" for row in found)
+    level += [np.arange(count, dtype=float)] * any(row.kind == "trend" for row in found)
     return np.array([*level, *map(np.cos, turns), *map(np.sin, turns)]).reshape(-1, count).T
 
 

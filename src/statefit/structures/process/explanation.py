@@ -36,6 +36,7 @@ class Explanation(NamedTuple):
     late: whether that motion only begins after the dead time, as when the plant was at rest at other inputs.
     shared: whether the `sharers` have the same slowest lag, as when the inputs all fill one store.
     cycles: more tones, which are the harmonics of a few periods. Those are found apart, and held in a refinement.
+    trends: whether the level rises or falls steadily by itself, as that of an ageing sensor does.
     """
 
     paths: tuple[Path, ...] = ()
@@ -48,6 +49,7 @@ class Explanation(NamedTuple):
     late: bool = False
     shared: bool = False
     cycles: tuple[float, ...] = ()
+    trends: bool = False
 
     @property
     def waves(self) -> tuple[float, ...]:
@@ -64,12 +66,12 @@ class Explanation(NamedTuple):
         paths = sum(path.zeros + 2 + len(path.times) + self.moving * path.order for path in self.paths)
         steps = 2 * len(self.jumps) + sum(1 + sizes[load.input] for load in self.loads)
         waves = 3 * len(self.tones) + 2 * len(self.cycles) + 2 * bool(self.cycles)
-        return 1 + paths + len(self.noise.parameters) + waves + steps - self.ties
+        return 1 + paths + len(self.noise.parameters) + waves + steps + self.trends - self.ties
 
     @property
     def disturbances(self) -> int:
         """How many kinds it has. Each order of the noise counts as one."""
-        return self.noise.order + bool(self.waves) + bool(self.jumps or self.loads)
+        return self.noise.order + bool(self.waves) + bool(self.jumps or self.loads) + self.trends
 
     @property
     def sharers(self) -> dict[int, float]:
@@ -138,6 +140,7 @@ class Explanation(NamedTuple):
             self.late,
             self.shared,
             tuple(tone / factor for tone in self.cycles),
+            self.trends,
         )
 
     @property
@@ -146,7 +149,8 @@ class Explanation(NamedTuple):
         paths = ((path.input, (len(path.times), path.zeros, path.integrates)) for path in self.paths)
         counts = ((name, len(getattr(self, name))) for name in ("tones", "cycles", "jumps", "loads"))
         noise, start = (self.noise.order, self.noise.wanders), (self.moving, self.blind > 0, self.late)
-        return frozenset([*paths, *counts, ("noise", noise), ("moving", start), ("shared", self.shared)])
+        flags = ("shared", self.shared), ("trends", self.trends)
+        return frozenset([*paths, *counts, ("noise", noise), ("moving", start), *flags])
 
     def changed_from(self, other: Explanation) -> set[Any]:
         """The parts whose shapes differ."""

@@ -16,6 +16,7 @@ from statefit.data.info import Info, Lazy, Note, OrderRow
 from statefit.model.model import Model
 from statefit.sources.source import Evidence
 from statefit.structures.candidate import CLOSE_ENOUGH, Candidate
+from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.building import model_of
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.found import Found, error_covariance
@@ -223,7 +224,7 @@ class _Maker:
             rough=Lazy(partial(model_of, found, self.evidence, None)),
             runs=(
                 Runs(found, False),
-                *[Runs(found, True)] * any(plant.waves or plant.jumps or plant.loads for plant in plants),
+                *[Runs(found, True)] * any(plant._replace(noise=Noise()).disturbances for plant in plants),
             ),
         )
 
@@ -290,5 +291,5 @@ def _described(plant: Explanation) -> str:
     )
     others = ["wander"] * plant.noise.wanders + [f"noise of order {plant.noise.order}"] * bool(plant.noise.ar)
     others += counted(len(plant.waves), "tone") + counted(len(plant.jumps), "jump") + counted(len(plant.loads), "load")
-    others += ["a shared lag"] * plant.shared + ["a start in motion"] * plant.moving
+    others += ["a trend"] * plant.trends + ["a shared lag"] * plant.shared + ["a start in motion"] * plant.moving
     return (" / ".join(map(", ".join, paths)) or "no effect") + " with " * bool(others) + ", ".join(others)

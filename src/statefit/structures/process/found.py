@@ -73,8 +73,9 @@ class Found:
 
     @cached_property
     def events(self) -> Array:
-        """The same with the tones."""
-        return self.steps + self.objective.part(self.errors, self.errors.rows.tones)
+        """The same with the tones and the trend."""
+        rows = self.errors.rows
+        return self.steps + self.objective.part(self.errors, slice(rows.tones.start, rows.trend.stop))
 
     @cached_property
     def lasting(self) -> OutputErrors:
@@ -96,6 +97,8 @@ class Found:
             yield DisturbanceRow("wander" if plant.noise.wanders else "noise", output, size)
         for tone, pair in zip(plant.waves, weights[rows.tones].reshape(-1, 2), strict=True):
             yield DisturbanceRow("tone", output, float(np.hypot(*pair)), period=2 * np.pi / tone)
+        if plant.trends:
+            yield DisturbanceRow("trend", output, float(weights[rows.trend.start]))
         for jump, weight in sorted(zip(plant.jumps, weights[rows.jumps].tolist(), strict=True)):
             yield DisturbanceRow("jump", output, -weight, round(clock[jump]))
         for load, at in sorted(zip(plant.loads, rows.loads, strict=True), key=lambda pair: pair[0]):
@@ -114,8 +117,19 @@ def error_covariance(errors: list[OutputErrors]) -> Array:
     return correlation * np.outer(sizes, sizes)
 
 
+def _with_slope(F: Array, C: Array, K: Array, wanders: bool, rows: int) -> tuple[Array, Array, Array]:
+    """The noise's states, with one more that raises its level. A filter follows that over about so many rows."""
+    if not wanders:
+        F, C, K = sla.block_diag(F, 1), np.append(C, 1), np.append(K, 4 / rows)
+    level = sla.null_space(F - np.eye(len(F)), 1e-9)[:, -1]
+    rising = sla.block_diag(F, 1)
+    rising[:-1, -1] = level / (C @ level)
+    gain = np.linalg.lstsq(np.column_stack([F - np.eye(len(F)), rising[:-1, -1]]), K)[0][-1]
+    return rising, np.append(C, 0), np.append(K, gain / rows)
+
+
 def disturbance_of(found: list[Found], lift: Array) -> tuple[Disturbance | None, Array, Array]:
-    """The states of the noise and the tones, and the innovations' covariance, for the outputs `lift @ y`.
+    """The states of the noise, the trend and the tones, and the innovations' covariance, for the outputs `lift @ y`.
 
     An integrator's level and a wandering one are the same state. So last comes each output's gain into that.
     """
@@ -132,6 +146,8 @@ def disturbance_of(found: list[Found], lift: Array) -> tuple[Disturbance | None,
             walk, rest = still * K.sum() / still.sum(), sla.null_space(np.ones((1, len(F))))
             levels += walk[0] * np.outer(lift[:, i], seen)
             F, C, K = rest.T @ F @ rest, rest[0], rest.T @ (K - walk)
+        if one.plant.trends:
+            F, C, K = _with_slope(F, C, K, noise.wanders, len(one.errors.e))
         for A, reads, gain in [(F, C, K)] * bool(len(F)) + parts:
             blocks.append(A)
             outputs.append(np.outer(lift[:, i], reads) / size)

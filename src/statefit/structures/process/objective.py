@@ -30,6 +30,7 @@ class Rows:
     responses: dict[int, slice]
     loads: list[slice]
     tones: slice
+    trend: slice
     jumps: slice
 
     @property
@@ -50,7 +51,8 @@ class Rows:
         own, sizes = next_rows(1).start, {path.input: path.zeros + 1 for path in plant.paths}
         responses = {input: next_rows(size) for input, size in sizes.items()}
         loads = [next_rows(sizes[load.input]) for load in plant.loads]
-        return cls(own, starts, responses, loads, next_rows(2 * len(plant.waves)), next_rows(len(plant.jumps)))
+        tones, trend = next_rows(2 * len(plant.waves)), next_rows(plant.trends)
+        return cls(own, starts, responses, loads, tones, trend, next_rows(len(plant.jumps)))
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,8 @@ class OutputObjective:
             self._fill(plant, path, rows, signals)
         for k, tone in enumerate(plant.waves):
             signals[rows.tones][2 * k : 2 * k + 2] = self._tone(tone)
+        if plant.trends:  # from -1 to 0, so that the level is the one that the record ends at
+            signals[rows.trend] = self.times / self.times[-1] - 1
         for k, jump in enumerate(plant.jumps, rows.jumps.start):
             signals[k, :jump], signals[k, jump:] = 1.0, 0.0
         basis, R = self.whitened(signals.copy(), plant), np.zeros((experiments, rows.count, rows.count + 1))

@@ -18,7 +18,7 @@ from statefit.structures.process.path import Path
 
 @dataclass(frozen=True)
 class Runs:
-    """credited: whether the tones and steps that were found are taken out, or count among the errors."""
+    """credited: whether the tones, steps and trends that were found are taken out, or count among the errors."""
 
     found: list[Found]
     credited: bool
@@ -81,7 +81,7 @@ def _starts(one: Found) -> int:
 
 
 def _bare(plant: Explanation) -> Explanation:
-    return plant._replace(noise=Noise(), tones=(), cycles=(), jumps=(), loads=())
+    return plant._replace(noise=Noise(), tones=(), cycles=(), jumps=(), loads=(), trends=False)
 
 
 def _modes(objective: OutputObjective, path: Path, count: int) -> Array:

@@ -61,7 +61,10 @@ class Moves:
         return not self.wishes.moving and seen_at_rest(y, inputs, objective.edges)
 
     def allows(self, plant: Explanation) -> bool:
-        """A start in motion would only steal from a plant that was seen at rest. An integrator may be off balance."""
+        """A start in motion would only steal from a plant that was seen at rest. An integrator may be off balance,
+        which is its own way to have a trend."""
+        if plant.trends and any(path.integrates for path in plant.paths):
+            return False
         alone = len(self.objective.lengths) == len(self.wishes.inputs) == 1
         off_balance = alone and any(path.integrates and not path.zeros for path in plant.paths)
         return not (plant.moving and self._seen_at_rest) or off_balance
@@ -160,7 +163,7 @@ class Moves:
         for name in "tones", "jumps", "loads":
             items = getattr(plant, name)
             yield from (Move(plant._replace(**{name: items[:k] + items[k + 1 :]})) for k in range(len(items)))
-        yield from map(Move, self.more(errors, price))
+        yield from map(Move, [*self.more(errors, price), *self._trending(errors, price)])
         yield from map(
             Move, [plant._replace(noise=noise) for noise in plant.noise.neighbours()] or [self.coloured(errors)]
         )
@@ -168,6 +171,25 @@ class Moves:
             rest = self.objective.rest(errors) * self.objective.unblind(plant.blind)[0]
             for toned in self._toned(plant, rest, 0.3 * (rest @ rest)):
                 yield from (Move(toned), Move(toned._replace(noise=Noise())))
+
+    def _trending(self, errors: OutputErrors, price: float) -> Iterator[Explanation]:
+        """Without its trend; or with one, in place of the wander, integrator or slow lag that may stand in for it."""
+        plant, objective = errors.plant, self.objective
+        if plant.trends or len(objective.lengths) > 1:  # experiments may be any time apart
+            yield from [plant._replace(trends=False)] * plant.trends
+            return
+        ramp = objective.whitened(objective.times[None].copy(), plant)[0]
+        ramp -= (errors.basis[:-1] @ ramp) @ errors.basis[:-1]
+        trending = plant._replace(trends=True)
+        if (ramp @ errors.e) ** 2 > 0.5 * price * errors.variance * (ramp @ ramp):
+            yield from dict.fromkeys([trending, trending._replace(noise=Noise())])
+        for path in plant.paths:
+            if path.order > 1 and (
+                path.integrates or (path.lags[0].imag == 0 and 4 * abs(path.lags[0]) > objective.span)
+            ):
+                quick = Path.of(path.input, path.dead, path.lags[not path.integrates :], max(path.zeros - 1, 0))
+                yield trending.with_path(path.input, quick)
+                yield trending.with_path(path.input, quick)._replace(moving=False, blind=0, late=False)
 
     def _sharing(self, plant: Explanation) -> Iterator[Explanation]:
         """With the slowest lag shared, or no longer."""

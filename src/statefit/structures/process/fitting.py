@@ -61,8 +61,8 @@ class ProcessSearch:
                 break
             for search, root in zip(searches, study.arx.root, strict=True):
                 search.yardstick = _OUTCLASSED * float(root @ root)
-        # In a small test of one output, even a model that is not true may be the best of the field.
-        gives_up, found = among_others and (len(rough) > 1 or self.ample), {}
+        # In a small test, even a model that is not true may be the best of the field.
+        gives_up, found = among_others and self.ample, {}
         for search in _worst_first(rough) if gives_up else rough:
             found[search] = one = search.run() if disturbed else search.simulator()
             piled = len(rough) > 1 and not study.feedback and one.plant._replace(cycles=()).disturbances > 2
@@ -102,8 +102,8 @@ class ProcessSearch:
     def candidates(self, among_others: bool = False) -> list[Candidate]:
         """The most likely explanation, then those near it. Empty if none of the form asked for can be fitted.
 
-        among_others: whether the free form stands by. The search then ends where it cannot win, and gives nothing as
-        soon as one of several outputs shows that no such model is true.
+        among_others: whether the free form stands by. The search then ends where it cannot win, and of an ample
+        record gives nothing as soon as one output shows that no such model is true.
         """
         if not (best := self._best(True, among_others)):
             return []

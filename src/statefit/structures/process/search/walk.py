@@ -31,7 +31,7 @@ _SLIVER = 0.15  # of a sample
 WALKED = 50_000  # rows: on more, the paths keep the form that was found in so many block means
 _ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
 _LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
-_PLAINLY = math.log(2)  # where a start in motion or a trend could steal the response, it must halve that variance
+_PLAINLY = math.log(2)  # where a start in motion could steal the response, it must halve that variance
 _HOPELESS = 4  # times the gain of its first steps: how far behind a start may be, and yet be worth more steps
 _INTERPLAY = 0.25  # of what one change gains: the most by which it is expected to alter the worth of another
 _Failed = dict[Any, tuple[float, float]]  # for each change of form: what it lost, and the score that it was tried at
@@ -206,7 +206,7 @@ class Search:
         count += 0.5 * sum(
             path.integrates for path in plant.paths
         )  # where a long lag does as well, the plant is stable
-        steals = (plant.moving or plant.trends) and len(self.moves.rare) == len(self.wishes.inputs)
+        steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
         return (count + self.caution * rare / 3) * price + _PLAINLY * errors.count * steals
 
     def fitted(

@@ -93,7 +93,8 @@ class Noise(NamedTuple):
         if not ma:
             return []
         found = [Noise((*ar, 3.5), ma) if wanders else Noise(ar[:-1], ma, True)]
-        found.append(Noise(ar[:-1], ma[:-1], wanders) if ar else Noise())
+        if len(ma) != 2:  # the first order is better started afresh
+            found.append(Noise(ar[:-1], ma[:-1], wanders) if ar else Noise())
         if len(ma) < MOST:
             poles, zeros = self.roots
             found += [_of(np.append(poles, a), np.append(zeros, b), wanders) for a, b in ((0.4, 0.3), (0.93, 0.9))]

@@ -81,8 +81,8 @@ class Explanation(NamedTuple):
 
     @property
     def ties(self) -> int:
-        """How many numbers sharing spares."""
-        return max(len(self.sharers) - 1, 0) + (self.shared and self.noise.lag is not None)
+        """How many numbers sharing spares: the lag, and in a start in motion its state too."""
+        return max(len(self.sharers) - 1, 0) * (1 + self.moving) + (self.shared and self.noise.lag is not None)
 
     def tied(self) -> Explanation:
         """With the sharers' lags made equal: to the first one's."""

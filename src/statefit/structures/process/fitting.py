@@ -66,6 +66,7 @@ class ProcessSearch:
         for search in _worst_first(rough) if gives_up else rough:
             found[search] = one = search.run() if disturbed else search.simulator()
             piled = len(rough) > 1 and not study.feedback and one.plant._replace(cycles=()).disturbances > 2
+            piled = piled and pattern(search.objective, search.objective.errors(one.plant), False).significant
             if gives_up and (piled or search.behind(one) > 0):
                 return []
         best = (
@@ -231,6 +232,7 @@ class _Maker:
     def _model(self, found: list[Found]) -> Model:
         evidence, readings = self.evidence, self.readings
         channels, data, outputs = evidence.channels, evidence.data, evidence.channels.live_outputs
+        found = [one.restricted() for one in found]
         if stamped := Readings.stamped(evidence):
             found = [one.on(stamped.objective(i), readings.clock, stamped.clock) for i, one in enumerate(found)]
         if self.fits and not evidence.study.coarse:  # else large errors are the model's own failings, or rounding

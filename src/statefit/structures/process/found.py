@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,14 @@ class Found:
         jumps = np.searchsorted(stamps, clock[list(self.plant.jumps)] - 0.5)
         start = self.plant._replace(jumps=tuple(jumps.tolist()))
         return Found(objective, self.limits, refine(objective, start, self.limits, 30, 0.003).plant)
+
+    def restricted(self) -> Found:
+        """Refined by the restricted likelihood. Each slow regressor takes up some slow noise, so that the plain one
+        finds the noise too quick, and with it the error bars too narrow."""
+        if not self.plant.noise.ar:
+            return self
+        objective = self.objective.restricted(self.errors, self.limits)
+        return replace(self, plant=refine(objective, self.plant, self.limits, 10, 0.003).plant)
 
     def robust(self) -> Found:
         """Refined with large errors weighed down, if they have heavy tails."""

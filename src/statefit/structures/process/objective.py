@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +11,15 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
 from statefit.likelihood.entries import batch_gradients, unshrunk
+from statefit.numerics import linalg
 from statefit.numerics.linalg import triangle
 from statefit.structures.candidate import blind_cost
 from statefit.structures.disturbances.noise import Noise
-from statefit.structures.process.explanation import Coordinates, Explanation
+from statefit.structures.process.explanation import Coordinates, Explanation, Limits
 from statefit.structures.process.path import Path
 
 _DELTA = 1e-6  # in a coordinate's unit: the step of a difference quotient
+_DISTINCT = 1e-4  # what a regressor of unit size must add to the others, to count as one more
 _EXACT = 1e-8  # of the output's spread: errors below this are rounding, and explaining them gains nothing
 
 
@@ -98,10 +100,23 @@ class OutputObjective:
         self.unblind, self._tone = remembering(self._unblind), remembering(self._waves, 80)
         self._filter = remembering(self._gains, 8)
         self._latest: OutputErrors | None = None
+        self._integrated: Array | None = None
 
     def of(self, y: Array, u: Array, weights: Array | None = None) -> OutputObjective:
         """That of other signals on the same rows."""
         return OutputObjective(y, u, self.edges, self.times if self.uneven else None, weights)
+
+    def restricted(self, errors: OutputErrors, limits: Limits) -> OutputObjective:
+        """The same, with the noise fitted only to what no change of the rest of this explanation can follow."""
+        other = self.of(np.where(self.read, self.y, np.nan), self.u)
+        white = replace(errors, plant=errors.plant._replace(noise=Noise()))
+        coordinates = Coordinates(white.plant, limits)
+        self._slopes(white, coordinates, slopes := np.empty((len(coordinates.metric), len(self.y))))
+        rows = np.vstack([errors.signals[:-1] * self.unblind(white.plant.blind)[0], slopes])
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
+        _, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+        other._integrated = directions[sizes > _DISTINCT]
+        return other
 
     @cached_property
     def positions(self) -> Array:
@@ -123,14 +138,17 @@ class OutputObjective:
     def _gains(self, noise: Noise, blind: int) -> tuple[Array, Array, float]:
         """The noise's filter, and its log determinant.
 
-        The level is integrated out, not fitted, which would bias slow noise towards quick (restricted likelihood).
+        The level, or all that is `restricted`, is integrated out. To fit it would bias slow noise towards quick.
         """
         from statefit.numerics.kernels.regression import whiten
 
         read, count = self.unblind(blind)
         ar, gains, log_det = noise.gains(read, self.edges)
-        whiten(ar, gains, self.edges, level := np.ones((1, len(read))))
-        return ar, gains, log_det + math.log(level[0] @ level[0] / max(count, 1) + 1e-300)
+        if self._integrated is None:
+            whiten(ar, gains, self.edges, level := np.ones((1, len(read))))
+            return ar, gains, log_det + math.log(level[0] @ level[0] / max(count, 1) + 1e-300)
+        whiten(ar, gains, self.edges, rows := self._integrated.copy())
+        return ar, gains, log_det + linalg.log_det(triangle(rows.T))
 
     def respond(self, path: Path, dead: float, u: Array, before: Array, edges: Array, out: Array) -> Array:
         from statefit.numerics.kernels import lags

@@ -67,7 +67,9 @@ class Moves:
             return False
         alone = len(self.objective.lengths) == len(self.wishes.inputs) == 1
         off_balance = alone and any(path.integrates and not path.zeros for path in plant.paths)
-        return not (plant.moving and self._seen_at_rest) or off_balance
+        # A level start shows no rest within the dead time. Moves that are repeated leave nothing to steal.
+        stepped = plant.late and all(len(rows) > 1 for rows in self.rare.values())
+        return not (plant.moving and self._seen_at_rest) or off_balance or stepped
 
     def _left(self, errors: OutputErrors, j: int | None = None) -> Array:
         """The noise, with one path's part put back, and NaN where nothing was read."""
@@ -156,17 +158,16 @@ class Moves:
             size, real = abs(path.lags[path.lags.imag > 0][0]), path.lags[path.lags.imag == 0]
             if 2 * np.pi * size * _CYCLES[0] < self.objective.span:  # a pair that hardly decays may be a tone
                 calm = Path.of(path.input, path.dead, [*real, size], len(real), path.integrates)
-                yield Move(
-                    plant.with_path(path.input, calm)._replace(tones=(*plant.tones, float(1 / size)), noise=Noise()),
-                    path.input,
-                )
+                toned = plant._replace(tones=(*plant.tones, float(1 / size)), noise=Noise())
+                yield Move(toned.with_path(path.input, calm), path.input)
+                yield from self.scanned(self.objective.errors(toned.with_path(path.input, None)), path.input, False)
         for name in "tones", "jumps", "loads":
             items = getattr(plant, name)
             yield from (Move(plant._replace(**{name: items[:k] + items[k + 1 :]})) for k in range(len(items)))
         yield from map(Move, [*self.more(errors, price), *self._trending(errors, price)])
-        yield from map(
-            Move, [plant._replace(noise=noise) for noise in plant.noise.neighbours()] or [self.coloured(errors)]
-        )
+        yield from (Move(plant._replace(noise=noise)) for noise in plant.noise.neighbours())
+        if plant.noise.order != 1:
+            yield Move(self.coloured(errors))
         if plant.noise.ma:  # which may be standing in for a slow tone
             rest = self.objective.rest(errors) * self.objective.unblind(plant.blind)[0]
             for toned in self._toned(plant, rest, 0.3 * (rest @ rest)):

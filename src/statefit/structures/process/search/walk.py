@@ -62,20 +62,24 @@ class Search:
 
     def run(self) -> Scored:
         """The most likely explanation, for its number of parameters."""
-        cyclic = self._with_cycles(self.first)
-        if cyclic.plant.cycles and (self._settled(cyclic) or len(cyclic.plant.cycles) > MOST_TONES):
+        if self.wishes.cycles and (cyclic := self._with_cycles(self.first)).plant.cycles:
             return self._finished(cyclic)
-        best = min(cyclic, self._walk(self.first, True), key=_rank)
-        if self.behind(best) > 0:
-            return best
-        if best.plant.noise.ma or len(best.plant.jumps) + len(best.plant.loads) > 2:
+        best = self._walk(self.first, True)
+        # Coloured noise that comes early can mop up after a wrong path, and keep the right one from being found.
+        if self._doubtful(best):
+            best = min(best, self._walk(self.rough, True, best), key=_rank)
+        if self.behind(best) <= 0 and (best.plant.noise.ma or len(best.plant.jumps) + len(best.plant.loads) > 2):
             events = self._as_events(best)
             if events.score < best.score + _PLAINLY * self.objective.readings / 2:
                 best = min(best, self._walk(events, True, best), key=_rank)
-        if len(self.wishes.inputs) <= _FEW_INPUTS and not self._settled(best, True):
-            # Disturbances that come early can mop up after a wrong path, and keep the right one from being found.
+        if self._doubtful(best):  # so can any other disturbance
             best = min(best, self._walk(self._walk(self.rough, False), True, best), key=_rank)
-        return self._finished(best if cyclic.plant.cycles else self._with_cycles(best))
+        best = self._with_cycles(best)
+        return best if self.behind(best) > 0 else self._finished(best)
+
+    def _doubtful(self, best: Scored) -> bool:
+        """Whether a walk from another start is worth its time."""
+        return len(self.wishes.inputs) <= _FEW_INPUTS and self.behind(best) <= 0 and not self._settled(best, True)
 
     def _finished(self, best: Scored) -> Scored:
         """Refined in full. A dead time that cannot be told from the whole number just below it becomes that, and
@@ -148,10 +152,11 @@ class Search:
 
     def polish(self, found: Explanation, fewer: Readings, disturbed: bool) -> Scored:
         """Carry on from what was found in `fewer` rows, which may have hidden what is quick or rare."""
-        rough, piled = found.stretched(fewer.size, fewer.clock), found.disturbances > 2 and not self.wishes.cycles
-        best = self.fitted(rough, 2 if piled else 10)
-        if piled and not best.plant.noise.ma:  # the noise of block means says nothing of the rows'
-            return min(best, self.fitted(self.moves.coloured(self.objective.errors(best.plant)), 2), key=_rank)
+        rough = found.stretched(fewer.size, fewer.clock)
+        piled = rough.disturbances > 2 and not self.wishes.cycles
+        best = self.fitted(rough, 2 if piled or found.noise.ma else 10)
+        if disturbed and found.noise.ma and not rough.noise.ma:  # the noise of block means says nothing of the rows'
+            best = min(best, self.fitted(self.moves.coloured(self.objective.errors(best.plant)), 4), key=_rank)
         if piled or not disturbed:
             return best
         best = (
@@ -202,6 +207,7 @@ class Search:
         plant, rare = errors.plant, errors.plant.rarity(self.objective.span)
         count: float = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
         count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving + plant.trends
+        count += max(plant._replace(cycles=()).disturbances - 1, 0)  # several kinds are rare, and mop up well
         count += bool(plant.noise.ma)  # slow noise hides the level, whose price its likelihood then gives back
         count += 0.5 * sum(
             path.integrates for path in plant.paths
@@ -292,7 +298,7 @@ class Search:
                 break
             gain, best = best.score - found.score, found
             piled, behind = best.plant.disturbances > 2, self.behind(best) if disturbed else 0.0
-            if (piled and (not far or behind > gain)) or behind > _HOPELESS * gain > 0:
+            if (piled and behind > max(gain, 0)) or behind > _HOPELESS * gain > 0:
                 break
             if not best.breaches and (
                 0 < gain < self._enough(best) or (rival and best.score - rival.score > _HOPELESS * gain > 0)

@@ -5,7 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from plants import codes, lagging, record, step_error, steps, under_pi
+from plants import codes, lagging, miss, record, step_error, steps, under_pi
+from scipy.signal import lfilter
 
 import statefit as sf
 from benchmarks import plant_tests
@@ -112,3 +113,44 @@ def test_a_fit_lets_go_of_its_work_without_a_garbage_collection(rng, hold):
         tracemalloc.stop()
         gc.enable()
     assert held < y.nbytes
+
+
+@pytest.mark.parametrize("seed", [2010, 4155, 4311, 4709, 4229], ids=lambda seed: "-".join(plant_tests.mixed(seed)))
+def test_a_disturbance_does_not_take_over_the_response_to_a_few_tones(seed):
+    case = plant_tests.draw(plant_tests.mixed(seed), seed)
+    truth = case.truth()
+    assert plant_tests.error(sf.fit(case.y, case.u).step(len(truth)), truth) < 0.15
+
+
+def test_level_rows_inside_the_dead_time_are_not_taken_for_rest(rng):
+    u = np.repeat([1.0, -1, 1, -1], [30, 40, 30, 20])  # it was 0 before the log began
+    assert step_error(sf.fit(lagging(u, 11, 6) + 0.02 * rng.standard_normal(120), u), 11, 6) < 0.02
+
+
+@pytest.mark.parametrize("slope", [0.0005, 0.02])
+@pytest.mark.parametrize("bump", [False, True])
+def test_a_steady_drift_of_the_sensor_leaves_the_plant_alone(rng, slope, bump):
+    u = np.repeat([0.0, 1, 0.4], [50, 500, 450]) if bump else steps(rng, 1000, 25)
+    y = lagging(u, 24, 3) + slope * np.arange(1000) + 0.02 * rng.standard_normal(1000)
+    model = sf.fit(y[:800], u[:800])
+    (trend,) = model.info.disturbances
+    assert step_error(model, 24, 3) < 0.02 and model.info.score.fit[0] > 80
+    assert trend.kind == "trend" and trend.size == pytest.approx(799 * slope, rel=0.1)
+    ahead = model.forecast(sf.Data(y[:800], u[:800]), u[800:]).output[:, 0]
+    assert np.sqrt(np.mean((ahead - y[800:]) ** 2)) < 0.03
+
+
+def test_a_trend_beside_wander_is_carried_on(rng):
+    u, t = steps(rng, 3000, 25), np.arange(3000)
+    y = lagging(u, 24, 3) + 0.01 * t + 0.01 * rng.standard_normal(3000).cumsum() + 0.02 * rng.standard_normal(3000)
+    model = sf.fit(y, u)
+    assert {"trend", "wander"} <= codes(model) and step_error(model, 24, 3) < 0.03
+    assert np.diff(model.forecast(sf.Data(y, u), 500).output[-2:, 0]) == pytest.approx(0.01, rel=0.1)
+
+
+def test_a_long_memory_is_not_taken_for_a_lack_of_fit(rng):
+    """With no process noise the summary's window is too short for an integrator, but the samples are not."""
+    u, poles = rng.standard_normal(30_000), [1, *(0.97 * np.exp([0.4j, -0.4j, 1.3j, -1.3j, 2.2j, -2.2j]))]
+    y = lfilter(np.append(0, rng.standard_normal(7)), np.poly(poles).real, u) + rng.standard_normal(30_000)
+    model = sf.fit(y, u, structure=sf.StateSpace())
+    assert model.order == 7 and model.info.focus == "prediction" and miss(model, poles) < 0.005

@@ -158,3 +158,10 @@ def test_misuse_is_named(rng):
         sf.fit(sf.Summary(1, 1))
     with pytest.raises(ValueError, match="needs the samples"):
         sf.fit(sf.Summary(1, 1).update(*record(rng)), method="moments")
+
+
+def test_an_integrator_keeps_its_quick_lag_in_a_long_stream(rng, small_excerpt):
+    plant, u = sf.Model([[1, 0.1], [0, 0.7]], [0, 1], [1, 0]), rng.standard_normal(100_000)
+    model = sf.fit(sf.Summary(outputs=1, inputs=1).update(sf.systems.simulate(plant, u, process=0.1, sensor=0.5).y, u))
+    assert model.order == 2
+    np.testing.assert_allclose(model.step(30), plant.step(30), rtol=0.05, atol=0.05)

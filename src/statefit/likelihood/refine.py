@@ -5,6 +5,7 @@ It knows a model only as a point. A Structure says how a point may move, and an 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -108,7 +109,7 @@ def refine(
     damping = 1e-4
     unmet = not structure.admits(plant)
     for left in range(iterations - 1, -1, -1):
-        if not np.isfinite(errors.cost):
+        if not math.isfinite(errors.cost):
             break
         coordinates = structure.coordinates(errors)
         if not len(coordinates.metric):
@@ -116,14 +117,14 @@ def refine(
         R = objective.linearised(errors, coordinates)
         before = errors.cost
         enough = max(tolerance * len(coordinates.metric), 0.003 * (before - floor))
-        if before - _HOPE * np.sqrt(left + 1) * (R[:-1, -1] @ R[:-1, -1]) > rival and not unmet:
+        if rival < before and before - _HOPE * math.sqrt(left + 1) * _most_gain(R) > rival and not unmet:
             break
         for _ in range(10):
             trial, promise, length = _trial(R, coordinates, damping)
             found = objective.errors(structure.tidy(trial, objective), errors) if trial is not None else None
             if found and (found.cost < before or (unmet and np.isfinite(found.cost))):
                 errors = objective.reweighed(found)
-                kept = np.clip((before - found.cost) / (abs(promise) + 1e-300), 0, 1)
+                kept = min(max((before - found.cost) / (abs(promise) + 1e-300), 0), 1)
                 if kept > 0.9 and damping <= 1e-4:  # the cost is quadratic here, so the step left next to nothing
                     enough *= 25
                 damping *= max(0.1, 1 - (2 * kept - 1) ** 3)  # Nielsen (1999)
@@ -140,24 +141,22 @@ def refine(
     return Refined(objective, errors, structure)
 
 
+def _most_gain(R: Array) -> float:
+    """The fall in cost that an undamped step promises, once the noise has been fitted to the errors that it leaves."""
+    whole = float(R[:, -1] @ R[:, -1]) + 1e-300
+    return whole * math.log(whole / (R[-1, -1] ** 2 + 1e-300))
+
+
 def _trial(R: Array, coordinates: Coordinates, damping: float) -> tuple[Any, float, float]:
     """The point after one damped step, the fall in cost that the linearisation promises, and the step's length."""
-    damped = merged(R, np.diag(np.append(np.sqrt(damping) * coordinates.metric, 0)))
-    step = solve_upper(damped[:-1, :-1], damped[:-1, -1])
-    length = float(np.linalg.norm(coordinates.metric * step)) + 1e-150
-    step, plant = coordinates.take(step, damped[:-1, :-1]) if length < 1e8 else (step, None)
-    promise = np.square(R[:-1, -1]).sum() - np.square(R[:-1, -1] - R[:-1, :-1] @ step).sum()
-    return plant, float(promise), length
-
-
-def within(step: Array, R: Array, normals: Array, room: Array) -> Array:
-    """The step, bent at the least cost |R change| to keep normals @ step <= room. The worst breach is mended first."""
-    held, wanted = np.zeros(len(room), bool), step
-    while ((excess := normals @ step - room) > 1e-14)[~held].any():
-        along = solve_upper(R, normals.T, transposed=True)
-        held[np.where(held, -np.inf, excess / (np.linalg.norm(along, axis=0) + 1e-300)).argmax()] = True
-        step = wanted - solve_upper(R, np.linalg.lstsq(along.T[held], (normals @ wanted - room)[held], rcond=1e-13)[0])
-    return step
+    metric, J, r, curbs = coordinates.metric, R[:-1, :-1], R[:-1, -1], np.zeros(R.shape, order="F")
+    curbs.T.reshape(-1)[: -1 : len(R) + 1] = math.sqrt(damping) * metric
+    damped = merged(R, curbs)
+    step = solve_upper(curved := damped[:-1, :-1], damped[:-1, -1])
+    length = math.sqrt((scaled := metric * step) @ scaled) + 1e-150
+    step, plant = coordinates.take(step, curved) if length < 1e8 else (step, None)
+    change = J @ step
+    return plant, float(change @ (2 * r - change)), length
 
 
 def linearisation(

@@ -51,7 +51,8 @@ def _winner(field: list[Candidate]) -> Model:
     weights = (odds / (1 + odds.sum())).tolist()
     rivals = [(weight, (other.rough or other.model).get()) for weight, other in zip(weights, near, strict=True)]
     rows = [
-        CandidateRow(one.label, one.score - winner.score, _reason(one, winner)) for one in (winner, *others[:_LISTED])
+        CandidateRow(one.label, float(one.score - winner.score), _reason(one, winner))
+        for one in (winner, *others[:_LISTED])
     ]
     codes = {note.code for note in winner.notes}
     notes = (*(note for note in model.info.notes if note.code not in codes), *winner.notes)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.numerics.bounds import boxed
 from statefit.numerics.linalg import triangle
 from statefit.structures.cycles.components import CYCLES, Components
 
@@ -106,11 +107,8 @@ class Bounded:
         self.point, self.metric = point, np.full(point.count, 10.0)
 
     def take(self, step: Array, R: Array) -> tuple[Array, Components]:
-        point, aim, held = self.point, R @ step, np.zeros(len(step), bool)
-        low, high = (np.clip(bound - point.values, -_STRIDE, _STRIDE)[point.free] for bound in point.bounds)
-        while (out := ~held & ((step < low) | (step > high))).any():
-            step, held = np.where(out, step.clip(low, high), step), held | out
-            step[~held] = np.linalg.lstsq(R[:, ~held], aim - R[:, held] @ step[held])[0]
+        point = self.point
+        step = boxed(step, R, *(np.clip(bound - point.values, -_STRIDE, _STRIDE)[point.free] for bound in point.bounds))
         whole = np.zeros(len(point.free))
         whole[point.free] = step
         return step, point.moved(whole)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.numerics.linalg import solve_upper, triangle
+from statefit.numerics.bounds import boxed
 from statefit.structures.disturbances.noise import EDGE, Noise
 from statefit.structures.process.path import FASTEST, Path
 
@@ -70,8 +70,9 @@ class Explanation(NamedTuple):
 
     @property
     def disturbances(self) -> int:
-        """How many kinds it has. Each order of the noise counts as one."""
-        return self.noise.order + bool(self.waves) + bool(self.jumps or self.loads) + self.trends
+        """How many kinds it has. Each order of the noise counts as one, and a trend as part of any wander."""
+        trends = self.trends and not self.noise.wanders
+        return self.noise.order + bool(self.waves) + bool(self.jumps or self.loads) + trends
 
     @property
     def sharers(self) -> dict[int, float]:
@@ -208,8 +209,8 @@ class Coordinates:
         table += [(tone, 1 / span, 2 * np.pi / span, np.pi) for tone in at.tones]
         table += [(load.time, min(0.5 + sum(at.path(load.input).times), span / 20), 0.0, np.inf) for load in at.loads]  # type: ignore[union-attr]
         self.values, self.units, least, most = np.array(table).reshape(-1, 4).T
-        self.low = ((least - self.values) / self.units).clip(-_REACH, 0)
-        self.high = ((most - self.values) / self.units).clip(0, _REACH)
+        self.low = np.minimum(np.maximum((least - self.values) / self.units, -_REACH), 0)
+        self.high = np.maximum(np.minimum((most - self.values) / self.units, _REACH), 0)
         self.metric = np.full(len(table), _CURBED)
 
     def strains(self) -> Array:
@@ -220,14 +221,7 @@ class Coordinates:
         return np.column_stack([*(1e6 * (one - here) if len(one) == len(here) else 0 * here for one in nudged), -here])
 
     def take(self, step: Array, R: Array) -> tuple[Array, Explanation]:
-        """Numbers that would pass a bound stop there, the worst first, and the others make up for it."""
-        wanted, held = step, np.zeros(len(step), bool)
-        while (excess := np.maximum(step - self.high, self.low - step)).max(initial=0) > 1e-12:
-            worst, step = excess.argmax(), step.copy()
-            held[worst], step[worst] = True, min(max(step[worst], self.low[worst]), self.high[worst])
-            if not held.all():
-                T = triangle(np.column_stack([R[:, ~held], R[:, held] @ (step - wanted)[held]]))
-                step[~held] = wanted[~held] - solve_upper(T[:-1, :-1], T[:-1, -1])
+        step = boxed(step, R, self.low, self.high)
         return step, self.moved(step)
 
     def moved(self, step: Array, bounded: bool = True) -> Explanation:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from statefit.basics.arrays import Array, frozen
 
@@ -30,7 +31,8 @@ class Path(NamedTuple):
     @classmethod
     def of(cls, input: int, dead: float, lags: Array | list, zeros: int = 0, integrates: bool = False) -> Path:
         """From time constants, which may hold a complex pair."""
-        a = np.append(np.poly(-np.asarray(lags)).real, [0.0] * MOST_LAGS)
+        p, q, r = (*map(complex, lags), 0.0, 0.0, 0.0)[:3]
+        a = 1.0, (p + q + r).real, (p * q + (p + q) * r).real, (p * q * r).real
         third = a[3] / a[2] if len(lags) > 2 else 0.0
         times = [a[1] - third, a[2] / (a[1] - third or 1), third][: len(lags)]
         zeros = min(zeros, len(lags) + integrates - 1)
@@ -59,7 +61,7 @@ class Path(NamedTuple):
     @property
     def damping(self) -> float:
         """That of its pair, if it has one; else 1."""
-        return float(min((lag.real / abs(lag) for lag in self.lags), default=1.0))
+        return float(min((lag.real / abs(lag) for lag in self.lags.tolist()), default=1.0))
 
     @property
     def period(self) -> float:
@@ -72,10 +74,15 @@ class Path(NamedTuple):
         return coefficients * tau ** (np.arange(len(coefficients)) - float(self.integrates))
 
 
-@lru_cache(64)
+@lru_cache(256)
 def _lags(times: tuple[float, ...]) -> Array:
-    a = Path(0, 0.0, times).denominator
-    lags = -np.linalg.eigvals(np.vstack([-a[1:], np.eye(len(times))])[:-1]) if len(times) > 1 else a[1:]
+    a, count = Path(0, 0.0, times).denominator, len(times)
+    if count < 2:
+        return frozen(a[1:])
+    companion = np.eye(count, k=-1)
+    companion[0] = -a[1:]
+    real, imaginary, *_ = lapack.dgeev(companion, compute_vl=False, compute_vr=False)  # NumPy's checks cost thrice this
+    lags = -real - 1j * imaginary if imaginary.any() else -real
     return frozen(lags[np.argsort(-abs(lags), kind="stable")])
 
 

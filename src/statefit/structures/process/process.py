@@ -24,7 +24,7 @@ class Process:
     """For each output and input a gain, up to three lags, perhaps an integrator, zeros and a dead time.
 
     Two of the lags may be a damped pair, and the dead time has any real length. What is not given is chosen, with
-    the disturbances: coloured noise, wander, tones, jumps of the sensor and load steps. No start is needed.
+    the disturbances: coloured noise, wander, a trend, tones, jumps of the sensor and load steps.
 
     lags: how many each path has. 1 is first order plus dead time, with no zero; 0 is an integrator alone.
     effects: effects[output][input] is false where there is known to be no effect.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.likelihood.refine import within
+from statefit.numerics.bounds import within
 from statefit.starts.plant import Plant
 
 _REACH = 3.0  # times a section's own part in the outputs: a step that would change it by more is not worth trying

@@ -10,6 +10,7 @@ from statefit.basics.tables import labelled
 from statefit.model.control.pid import PID
 from statefit.plot import canvas
 from statefit.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE, heading, panels, text
+from statefit.plot.ticks import logarithmic
 
 _PLANTS = 12  # drawn behind the model's own loop
 _FAINT = {"color": GREY, "linewidth": 0.6, "alpha": 0.7, "zorder": 1.5}
@@ -60,7 +61,8 @@ def margins(pid: PID, *, figure: Figure | None = None) -> Figure:
     plane.set_aspect("equal", "box")
     heading(plane, "Nyquist curve")
     key[f"the limit of {pid.limit:g}"] = peak.axhline(pid.limit, color=ORANGE, linewidth=1, linestyle="--")
-    peak.set(xscale="log", ylim=(0, 1.5 * pid.limit), xlabel=f"frequency [{'Hz' if pid.dt else 'cycles/sample'}]")
+    logarithmic(peak, "x")
+    peak.set(ylim=(0, 1.5 * pid.limit), xlabel=f"frequency [{'Hz' if pid.dt else 'cycles/sample'}]")
     heading(peak, "sensitivity")
     canvas.legend(figure, [(handle, name) for name, handle in key.items()])
     return figure

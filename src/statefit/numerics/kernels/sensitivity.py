@@ -19,7 +19,6 @@ from statefit.numerics.kernels.compile import kernel
 from statefit.numerics.kernels.kalman import covariance_step
 from statefit.numerics.kernels.sweep import eliminate, gains
 
-_SETTLED = 1e-10  # a relative change in the covariance's root, per step, that counts as none
 _FORGOTTEN = 1e-28  # the squared effect of the initial state, in units of `scale`, that counts as none
 _PRIOR = 1e-7  # keeps an initial state that no output sees from taking up rounding errors
 
@@ -132,6 +131,7 @@ def sensitivities(
     sensing: Array,
     sensed: bool,
     sensors: Array,
+    still: float,
     y: Array,
     v: Array,
     experiments: Array,
@@ -146,6 +146,7 @@ def sensitivities(
     """Filter a block of rows. Returns the sum of the log dets of the errors' covariances, and the rows of `out` used.
 
     sensed: whether C has any slope. sensors: their variances, which are also their slopes along the last directions.
+    still: a relative change in the covariance's root, per step, that counts as none.
     kinds: each row's entry in `maps`, `noises` and `roots`. Entry 0 is the usual step, whose noise is also the
         covariance of each initial state.
     experiments: each row's experiment, with that of the row before the block in front, and of the row after behind.
@@ -204,7 +205,7 @@ def sensitivities(
                 for i in range(j + 1):
                     change, size = change + (joint[m + i, m + j] - U[i, j]) ** 2, size + U[i, j] ** 2
                     U[i, j] = joint[m + i, m + j]
-                settled &= change <= _SETTLED**2 * size
+                settled &= change <= still**2 * size
         total_log_det += log_det
 
         # The predictions of y and x', with their slopes.

@@ -31,6 +31,8 @@ _CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian:
 _MOST_CELLS = 2**23  # in the tables of a large model, which gains more from long blocks
 _MANY = 100  # lengths of step, past which their slopes are quicker interpolated
 _BATCHES = 30  # of correlated errors: few enough to be long, and enough to average
+_STILL = 1e-10  # a relative change in the filter's root, per step, that counts as none
+_NEARLY = 1e-6  # the same for a linearisation, which is then off by this times the rows that the filter remembers
 _DIGITS = 1e-7  # a sensor's least noise, beside the spread of its readings
 
 
@@ -109,7 +111,7 @@ class Likelihood:
         return 1 / np.where(effect > 0, effect, 1.0)
 
     def _sweep(
-        self, matrix: Array, intensity: Array, sensors: Array, starts: Array, e: Array
+        self, matrix: Array, intensity: Array, sensors: Array, starts: Array, e: Array, still: float = _STILL
     ) -> Iterator[tuple[float, Array]]:
         """Each block's log det and rows of [J r]. The initial states are moved from `starts` to the best, in place."""
         from statefit.numerics.kernels.sensitivity import room, sensitivities
@@ -138,7 +140,7 @@ class Likelihood:
                 shifts = np.zeros((len(starts), free))
             rows = block.rows
             out = np.empty(((rows.stop - rows.start) * m * (m + 3) // 2 * slopes, width))
-            model = *tables, block.kinds, sensing, sensed, sensors
+            model = *tables, block.kinds, sensing, sensed, sensors, still
             record = samples.y[rows], samples.signals[rows], self._experiments[rows.start : rows.stop + 2]
             log_det, used = sensitivities(*model, *record, first, basis, scale, work, shifts, e[rows], out)
             yield log_det, out[:used]
@@ -177,18 +179,18 @@ class Likelihood:
     def reweighed(self, errors: Errors) -> Errors:
         return errors
 
-    def _rows(self, errors: Errors, coordinates: Coordinates) -> Iterator[Array]:
+    def _rows(self, errors: Errors, coordinates: Coordinates, still: float = _STILL) -> Iterator[Array]:
         """The rows of [J r], in blocks: the priors', then the record's in the order of time."""
         values = errors.plant.values
         matrix, (misses, slopes) = self.equations.matrix(values, coordinates.changes), self._priors(values)
         yield np.column_stack([slopes[:, None] * np.tile(coordinates.changes, (2, 1)), misses])
         sweep = self._sweep(
-            matrix, coordinates.intensity(), errors.plant.sensor, errors.starts.copy(), np.empty(errors.e.shape)
+            matrix, coordinates.intensity(), errors.plant.sensor, errors.starts.copy(), np.empty(errors.e.shape), still
         )
         yield from (rows for _, rows in sweep)
 
     def linearised(self, errors: Errors, coordinates: Coordinates) -> Array:
-        R = reduce(merged, map(tall_triangle, self._rows(errors, coordinates)))
+        R = reduce(merged, map(tall_triangle, self._rows(errors, coordinates, _NEARLY)))
         coordinates.weigh(R)
         return R
 

@@ -42,6 +42,8 @@ def forms() -> Iterator[tuple[str, pd.DataFrame, dict[str, str]]]:
     yield "decimal commas", log, {"sep": ";", "decimal": ","}
     yield "ISO stamps", log.assign(time=stamps), {}
     yield "day-first stamps", log.assign(time=stamps.strftime("%d/%m/%Y %H:%M:%S")), {}
+    yield "hourly stamps", log.assign(time=pd.date_range("1990", periods=ROWS, freq="h")), {}
+    yield "a unit in each cell", log.assign(a=log.a.round(3).astype(str) + " kW"), {}
     yield "1% of rows dropped", log[~spoilt], {}
     yield "1% 'Bad Input'", log.assign(a=log.a.astype(object).mask(spoilt, "Bad Input")), {}
 

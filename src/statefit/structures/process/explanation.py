@@ -69,10 +69,18 @@ class Explanation(NamedTuple):
         return 1 + paths + len(self.noise.parameters) + waves + steps + self.trends - self.ties
 
     @property
-    def disturbances(self) -> int:
-        """How many kinds it has. Each order of the noise counts as one, and a trend as part of any wander."""
-        trends = self.trends and not self.noise.wanders
-        return self.noise.order + bool(self.waves) + bool(self.jumps or self.loads) + trends
+    def eventful(self) -> bool:
+        """Whether it has disturbances other than noise."""
+        return bool(self.waves or self.jumps or self.loads or self.trends)
+
+    @property
+    def disturbed(self) -> bool:
+        return self.eventful or bool(self.noise.ma)
+
+    @property
+    def kinds(self) -> int:
+        """How many kinds of disturbance it has that could mop up after wrong paths. Each order of the noise is one."""
+        return self.noise.order + bool(self.tones) + bool(self.jumps or self.loads)
 
     @property
     def sharers(self) -> dict[int, float]:

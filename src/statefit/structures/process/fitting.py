@@ -16,14 +16,14 @@ from statefit.data.info import Info, Lazy, Note, OrderRow
 from statefit.model.model import Model
 from statefit.sources.source import Evidence
 from statefit.structures.candidate import CLOSE_ENOUGH, Candidate
-from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.building import model_of
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.found import Found, error_covariance
 from statefit.structures.process.readings import SEARCHED, Readings
 from statefit.structures.process.runs import Runs
 from statefit.structures.process.search.checking import pattern
-from statefit.structures.process.search.walk import WALKED, Scored, Search
+from statefit.structures.process.search.scoring import Scored
+from statefit.structures.process.search.walk import WALKED, Search
 from statefit.structures.process.search.wishes import Wishes
 from statefit.transforms.restore import scored
 
@@ -64,16 +64,12 @@ class ProcessSearch:
         # In a small test, even a model that is not true may be the best of the field.
         gives_up, found = among_others and self.ample, {}
         for search in _worst_first(rough) if gives_up else rough:
-            found[search] = one = search.run() if disturbed else search.simulator()
-            piled = len(rough) > 1 and not study.feedback and one.plant._replace(cycles=()).disturbances > 2
-            piled = piled and pattern(search.objective, search.objective.errors(one.plant), False).significant
-            if gives_up and (piled or search.behind(one) > 0):
+            found[search] = search.run() if disturbed else search.simulator()
+            if gives_up and self._untrue(search, found[search]):
                 return []
-        best = (
-            _sharing(self.order, rough, disturbed)
-            if self.order and len(rough) > 1
-            else [*map(found.__getitem__, rough)]
-        )
+        best = [found[search] for search in rough]
+        if self.order and len(best) > 1:
+            best = _sharing(self.order, rough, disturbed)
         lost = any(search.behind(one) > 0 for search, one in zip(rough, best, strict=False))
         for (fewer, _), (_, searches) in pairwise(reversed(self._levels)):
             pairs = zip(searches, best, strict=False)
@@ -81,6 +77,13 @@ class ProcessSearch:
             if gives_up and any(search.behind(one) > 0 for search, one in zip(searches, best, strict=False)):
                 return []
         return best if all(not one.breaches and one.score < np.inf for one in best) else []
+
+    def _untrue(self, search: Search, best: Scored) -> bool:
+        """Whether an output's best explanation is behind; or, of several, leaves a pattern under many disturbances.
+        In a loop, though, that is how the loads show."""
+        piled = len(self._rough) > 1 and not self.evidence.study.feedback and best.plant.kinds > 2
+        errors = search.objective.errors(best.plant)
+        return search.behind(best) > 0 or (piled and pattern(search.objective, errors, False).significant)
 
     def _orders(self, best: list[Scored]) -> tuple[OrderRow, ...]:
         """The best score of each order, as far as changing one output's explanation reaches."""
@@ -178,9 +181,7 @@ def _sharing(order: int, searches: list[Search], disturbed: bool) -> list[Scored
     """The best explanations among those seen whose orders add up to `order`."""
     totals: dict[int, list[Scored]] = {0: []}
     for search in searches:
-        allowed = [
-            one for one in search.seen.values() if not one.breaches and (disturbed or not one.plant.disturbances)
-        ]
+        allowed = [one for one in search.seen.values() if not one.breaches and (disturbed or not one.plant.disturbed)]
         grown = [[*chosen, one] for chosen in totals.values() for one in allowed]
         grown.sort(key=lambda chosen: -sum(one.score for one in chosen))
         totals = {sum(one.plant.order for one in chosen): chosen for chosen in grown}
@@ -212,7 +213,7 @@ class _Maker:
         plants = [one.plant for one in found]
         # Several disturbances, or noise of high order, can mop up after a wrong plant. In a loop, though, that
         # is how the loads show, and simulation is no judge.
-        plain = self.evidence.study.feedback or all(plant._replace(cycles=()).disturbances < 2 for plant in plants)
+        plain = self.evidence.study.feedback or all(plant.kinds < 2 for plant in plants)
         return Candidate(
             "; ".join(map(_described, plants)) + ", fitted for simulation" * self.simulates,
             Lazy(partial(self._model, found)),
@@ -225,7 +226,7 @@ class _Maker:
             rough=Lazy(partial(model_of, found, self.evidence, None)),
             runs=(
                 Runs(found, False),
-                *[Runs(found, True)] * any(plant._replace(noise=Noise()).disturbances for plant in plants),
+                *[Runs(found, True)] * any(plant.eventful for plant in plants),
             ),
         )
 

@@ -13,6 +13,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.cleaning.spikes import resolution
 from statefit.cleaning.step_tests import moves_seldom, seen_at_rest, sudden_moves
+from statefit.numerics.correlation import period_of
 from statefit.structures.cycles.finding import find_cycles
 from statefit.structures.cycles.regression import Rows, frequencies, steady_part
 from statefit.structures.disturbances.finding import Onsets, best_tone
@@ -224,12 +225,16 @@ class Moves:
     def cyclic(self, errors: OutputErrors) -> Explanation | None:
         """With cycles and their harmonics in place of the tones, if what the paths leave has more than those."""
         plant, objective, rows = errors.plant, self.objective, errors.rows
-        if objective.uneven:
+        # Where an input repeats, so does a path's misfit. With few repeats, every frequency is near a harmonic.
+        periods = [] if self.wishes.cycles else [p for j in self.wishes.inputs if (p := period_of(objective.u[j]))]
+        if objective.uneven or any(_CYCLES[1] * period > len(objective.y) for period in periods):
             return None
         left = self._left(errors) + sum(objective.part(errors, at) for at in (rows.tones, rows.jumps, *rows.loads))
         slowest = _CYCLES[any(path.input in self.rare for path in plant.paths)] / len(left)
         found = find_cycles([Rows.of(left)], list(self.wishes.cycles), self.wishes.other_cycles)[0]
         cycles = [cycle for cycle in found if cycle.named or cycle.frequency > slowest]
+        for period in periods:
+            cycles = [cycle for cycle in cycles if abs(math.remainder(cycle.frequency, 1 / period)) > 1 / len(left)]
         if not any(len(cycle.harmonics) + cycle.named > 1 for cycle in cycles) and len(cycles) <= MOST_TONES:
             return None
         frequency = frequencies(cycles, len(left))

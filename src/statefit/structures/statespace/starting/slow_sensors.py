@@ -22,11 +22,12 @@ def best_start(study: Study, order: int, freedom: Freedom) -> Refined[SampleErro
     """The most likely of several starts, on rows that do not depend on the order."""
     assert study.record is not None
     record = study.record.excerpt(int(_READINGS / max(1 - study.missing, 0.1)))
-    objective, field = SampleObjective(record, robust=True), []
+    objective, field = SampleObjective(record, robust=True), list[Refined[SampleErrors]]()
     for plant in study.starts(order):
-        field.append(refine(objective, plant, freedom, 4, 0.5))
-        if record.inputs:
-            field.append(refine(objective, _simulator(objective, plant, freedom), freedom, 4, 0.5))
+        for start in [plant, _simulator(objective, plant, freedom)] if record.inputs else [plant]:
+            field.append(
+                refine(objective, start, freedom, 4, 0.5, rival=min((fit.cost for fit in field), default=np.inf))
+            )
     return refine(objective, min(field, key=lambda fit: fit.cost).plant, freedom, 25, 0.1)
 
 

@@ -56,21 +56,19 @@ class Scorer:
         return found.score - self.charge(errors, self.price) + self.charge(errors, self._schwarz)
 
     def charge(self, errors: OutputErrors, price: float) -> float:
-        """A price for each parameter, and again for a start in motion and for each tone or step searched for.
+        """A price for each parameter, and again for a start in motion, a trend and each tone or step searched for.
 
         What plants seldom have costs more, by `caution`.
         """
         plant, rare = errors.plant, errors.plant.rarity(self.objective.span)
         count: float = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
-        count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving
+        count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving + plant.trends
         count += max(plant.kinds - 1, 0)  # several kinds are rare, and mop up well
         count += bool(plant.noise.ma)  # slow noise hides the level, whose price its likelihood then gives back
         count += 0.5 * sum(
             path.integrates for path in plant.paths
         )  # where a long lag does as well, the plant is stable
-        few_moves = len(self.moves.rare) == len(self.wishes.inputs)
-        count += plant.trends and few_moves  # it could be the tail of their response
-        steals = plant.moving and few_moves
+        steals = plant.moving and len(self.moves.rare) == len(self.wishes.inputs)
         return (count + self.caution * rare / 3) * price + PLAINLY * errors.count * steals
 
     def fitted(

@@ -94,3 +94,10 @@ def test_a_step_that_meets_one_bound_is_the_constrained_least_squares_step(seed)
     best = lsq_linear(R, R @ step, (-np.inf, high), "bvls").x
     np.testing.assert_allclose(boxed(step, R, np.full(4, -np.inf), high), best, atol=1e-9)
     np.testing.assert_allclose(within(step, R, np.eye(1, 4), np.zeros(1)), best, atol=1e-9)
+
+
+def test_a_simulator_of_a_log_that_began_at_rest_follows_it_from_rest(rng):
+    u = np.repeat([7.0, 9, 4, 8, 3], 40)
+    y = 20 + lfilter([0, 0.01], [1, -0.98], u + 0.05 * u**2) + 0.02 * rng.standard_normal(200)
+    model = sf.fit(y, u, order=2, u_before=0, focus="simulation", structure=sf.StateSpace())
+    assert np.std(np.convolve(model.markov(200)[:, 0, 0], u)[:200] - y) < 0.06 * y.std()

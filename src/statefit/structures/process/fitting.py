@@ -189,7 +189,10 @@ def _sharing(order: int, searches: list[Search], disturbed: bool) -> list[Scored
 
 
 class _Maker:
-    """Makes candidates, with what checking the `best` explanations has shown. `acting`: inputs with a real effect."""
+    """Makes candidates, with what checking the `best` explanations has shown.
+
+    acting: inputs with a real effect. orders: their scores, where these are the most likely explanations.
+    """
 
     def __init__(
         self,
@@ -198,10 +201,10 @@ class _Maker:
         best: list[Found],
         acting: set[int],
         simulates: bool = False,
-        orders: tuple[OrderRow, ...] = (),
+        orders: tuple[OrderRow, ...] | None = None,
     ) -> None:
         self.evidence, self.readings, self.best, self.simulates = evidence, readings, best, simulates
-        self.orders = orders
+        self.orders, self.likeliest = orders or (), orders is not None
         patterns = [pattern(one.objective, one.errors, evidence.study.feedthrough) for one in best]
         self.acting, self.lack_of_fit = acting, max(one.statistic / one.freedom for one in patterns)
         self.exhausts, self.fits = (
@@ -233,7 +236,8 @@ class _Maker:
     def _model(self, found: list[Found]) -> Model:
         evidence, readings = self.evidence, self.readings
         channels, data, outputs = evidence.channels, evidence.data, evidence.channels.live_outputs
-        found = [one.restricted() for one in found]
+        if self.likeliest and self.fits:
+            found = [one.restricted() for one in found]
         if stamped := Readings.stamped(evidence):
             found = [one.on(stamped.objective(i), readings.clock, stamped.clock) for i, one in enumerate(found)]
         if self.fits and not evidence.study.coarse:  # else large errors are the model's own failings, or rounding

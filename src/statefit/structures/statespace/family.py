@@ -10,17 +10,17 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.cleaning.control_law import smooth_inputs
-from statefit.cleaning.step_tests import seen_at_rest, sudden_moves
+from statefit.cleaning.step_tests import seen_at_rest
 from statefit.data.options import Options
 from statefit.data.record import Record
 from statefit.likelihood.refine import refine
 from statefit.likelihood.sample_errors import SampleObjective
-from statefit.numerics.response import markov, simulate
+from statefit.numerics.response import simulate
 from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
 from statefit.structures.candidate import Candidate, blind_cost
 from statefit.structures.statespace.fitting import candidate_of, posed
-from statefit.structures.statespace.likeliest import higher_order, most_likely_optimum, simulating
+from statefit.structures.statespace.likeliest import higher_order, most_likely_optimum, simulating, simulation_for
 from statefit.structures.statespace.maximum import affordable, parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
@@ -52,9 +52,7 @@ class FreeForm:
 
     @cached_property
     def _simulation(self) -> Simulation:
-        return Simulation.suited(
-            self._posed[1].study, self._optimum.fit.structure, self._optimum.fit.plant, self._optimum.likely.lacks_fit
-        )
+        return simulation_for(self._posed[1], self._optimum)
 
     @cached_property
     def _from_rest(self) -> Record | None:
@@ -163,10 +161,6 @@ class _Runs:
         for start, stop in pairwise(record.edges):
             u = record.u[start:stop] - record.u[start]
             e = record.y[start:stop] - simulate(A, B[:, :-1], C, D[:, :-1], u, np.zeros(len(A)))
-            if all(len(sudden_moves(one)) > 1 for one in u.T):  # it may have rested at other inputs than the first
-                steps = markov(A, B[:, :-1], C, D[:, :-1], len(u)).cumsum(axis=0)
-                known, X = ~np.isnan(e), np.concatenate([steps, np.tile(np.eye(len(C)), (len(u), 1, 1))], axis=2)
-                e = e - X @ np.linalg.lstsq(X[known], e[known])[0] if np.isfinite(X.sum() + e[known].sum()) else e
             parts.append(e - np.take_along_axis(e, np.isnan(e).argmin(axis=0)[None], 0))
         e = np.vstack(parts)
         return e - np.nanmean(e, axis=0)

@@ -24,12 +24,12 @@ def optimum(problem: Problem, **limits: Any) -> Optimum:
     found, study = most_likely_optimum(problem, **limits), problem.study
     if problem.options.focus != "simulation" or study.record is None:
         return found
-    return simulating(
-        problem,
-        found,
-        Simulation.suited(study, found.fit.structure, found.fit.plant, found.likely.lacks_fit),
-        higher_order(problem, found.likely),
-    )
+    return simulating(problem, found, simulation_for(problem, found), higher_order(problem, found.likely))
+
+
+def simulation_for(problem: Problem, likeliest: Optimum) -> Simulation:
+    fit, at_rest = likeliest.fit, problem.options.initial == "rest"
+    return Simulation.suited(problem.study, fit.structure, fit.plant, likeliest.likely.lacks_fit, at_rest)
 
 
 def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:

@@ -126,7 +126,8 @@ class Search(Scorer):
         wary.price, wary.caution, wary.seen = max(price, self.price) + 2 * count * extrapolation(y[:, None]), 3, {}
         wary.floor = float(CLOSE_ENOUGH * y.std()) ** 2
         plain = [found.plant for found in self.seen.values() if not found.plant.disturbed and found.score < np.inf]
-        start = min((wary.fitted(plant, 0) for plant in plain), key=rank, default=self.rough)
+        whole = [plant for plant in plain if len(plant.paths) >= len(self.rough.plant.paths)]  # none will be added
+        start = min((wary.fitted(plant, 0) for plant in whole), key=rank, default=self.rough)
         return self.fitted(wary._walk(start, False, far=False).plant, 30, tolerance=0.003)
 
     def polish(self, found: Explanation, fewer: Readings, disturbed: bool) -> Scored:

@@ -19,21 +19,25 @@ from statefit.starts.plant import Plant
 from statefit.structures.statespace.simulating.sections import Coordinates, Sections
 from statefit.summary.windows import FLOOR
 
+_SILENT = 1e-60  # the power below which a signal is only the trace that the filters add, and gets no weight
+
 
 class OutputError:
     """The cost is twice the readings times the log of the misfit: the errors' root mean square over the `spread`,
     averaged over the outputs. Inputs must have no gaps.
 
     The drift and the offsets stand for the first experiment's start. Each later one has an input of its own, a pulse.
+    A single experiment that began `at_rest` has no drift, and its inputs count from their first values.
     """
 
-    def __init__(self, record: Record, spread: Array, feedthrough: bool) -> None:
+    def __init__(self, record: Record, spread: Array, feedthrough: bool, at_rest: bool = False) -> None:
         (count, m), p, later = record.y.shape, record.inputs, len(record.edges) - 2
         self.record, self.spread, self.edges = record, spread, record.edges.astype(np.int64)
-        self.u = np.vstack([record.u.T, np.ones(count), np.zeros((later, count))])
+        self.rest = record.u[0] * at_rest
+        self.u = np.vstack([(record.u - self.rest).T, np.full(count, not at_rest), np.zeros((later, count))])
         self.first = np.eye(later + 1, len(self.u), p)
         self.first[0] = 0
-        self.direct = self.u[0 if feedthrough else p : p + 1]
+        self.direct = np.vstack([self.u[: p * feedthrough], np.ones(count)])
         self.y = np.ascontiguousarray(record.zeroed[:, p:].T)
         self.read = ~np.isnan(record.y.T) if record.gappy else None
         self.counts = np.full(m, count) if self.read is None else np.maximum(self.read.sum(axis=1), 1)
@@ -60,7 +64,7 @@ class OutputError:
         gram, weights = self.products(signals, signals), like.weights if like else 1 / (self.counts * self.spread**2)
         weighted = (mixes * weights[:, None, None]).reshape(-1, mixes.shape[2]).T
         normal = weighted @ (gram @ mixes).reshape(len(weighted.T), -1)
-        R = cholesky(normal)
+        R = cholesky(normal + _SILENT * np.eye(len(normal)))
         linear = solve_upper(R, solve_upper(R, weighted @ (self.y @ signals.T).ravel(), transposed=True))
         e = self.y - (mixes @ linear) @ signals
         if self.read is not None:
@@ -112,7 +116,10 @@ class Simulated:
         objective, known = self.objective, self.objective.record.inputs + 1
         D = np.zeros((len(self.e), known))
         D[:, -len(objective.direct) :] = self.linear[self.B.size :].reshape(len(D), -1)
-        return self.plant.plant(self.B[..., :known], D, np.diag(objective.spread))
+        B = self.B[..., :known].copy()
+        for M in B, D:
+            M[..., -1] -= M[..., :-1] @ objective.rest
+        return self.plant.plant(B, D, np.diag(objective.spread))
 
     @property
     def metric(self) -> Array:
@@ -158,7 +165,7 @@ class Simulated:
         parts[np.arange(B.size), each.repeat(2 * inputs)] = B.ravel()
         sizes = np.tile(abs((parts * (normal @ parts)).sum(axis=0)).repeat(2)[int(odd) :], groups)
         metric = np.sqrt(abs(normal.diagonal()[linear:-1]) / (sizes + 1e-100)) + 1e-100
-        return cholesky(normal)[linear:, linear:], metric
+        return cholesky(normal + _SILENT * np.eye(len(normal)))[linear:, linear:], metric
 
 
 def _shifted(blocks: Array) -> Array:

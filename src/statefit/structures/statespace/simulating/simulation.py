@@ -76,6 +76,7 @@ class Simulation:
 
     horizon: None for whole experiments. For an unstable plant with a pole of size `growth`, the length of the
         pieces that are simulated, each from a state of its own.
+    at_rest: whether the record is known to begin so. A free start could otherwise take over the first response.
     """
 
     def __init__(self, study: Study, freedom: Freedom, growth: float | None = None) -> None:
@@ -88,10 +89,16 @@ class Simulation:
             record = record.in_pieces(self.horizon)
         self.rules = PoleRules(freedom.poles.integrators, min(radius, freedom.poles.radius))
         self.freedom = replace(freedom, noise=False, poles=self.rules)
-        self.record, self.spread = record, np.nanstd(record.y, axis=0)
+        self.record, self.spread, self.at_rest = record, np.nanstd(record.y, axis=0), False
 
     @classmethod
-    def suited(cls, study: Study, freedom: Freedom, likeliest: Plant, lacks_fit: bool) -> Simulation:
+    def suited(cls, study: Study, freedom: Freedom, likeliest: Plant, lacks_fit: bool, at_rest: bool) -> Simulation:
+        job = cls._stable_or_not(study, freedom, likeliest, lacks_fit)
+        job.at_rest = at_rest
+        return job
+
+    @classmethod
+    def _stable_or_not(cls, study: Study, freedom: Freedom, likeliest: Plant, lacks_fit: bool) -> Simulation:
         """For an unstable plant only if no stable one comes close: a poor input also gives unstable regressions."""
         whole = cls(study, freedom)
         growth = max(study.slowest, spectral_radius(likeliest.A) * study.feedback)
@@ -107,7 +114,7 @@ class Simulation:
     def on(self, record: Record) -> Simulation:
         """The same job on other rows."""
         other = copy(self)
-        other.record = record
+        other.record, other.at_rest = record, self.at_rest and len(record) == len(self.record)
         return other
 
     def fed_through(self) -> Simulation:
@@ -154,7 +161,8 @@ class Simulation:
             return partial(self._whole_form, SampleObjective(affordable(record, order, work), spread=self.spread))
         signals = order * (record.inputs + starts + 1) + record.outputs
         part = record.excerpt(max(int(work / (signals * (signals / 8 + 30))), 2000))
-        return partial(self._by_sections, OutputError(part, self.spread, self.freedom.feedthrough))
+        at_rest = self.at_rest and starts == 1 and part is record
+        return partial(self._by_sections, OutputError(part, self.spread, self.freedom.feedthrough, at_rest))
 
     def _whole_form(self, objective: SampleObjective, plant: Plant, steps: int) -> Simulator:
         count = (plant.order + 1) * (self.record.inputs + self.record.outputs)

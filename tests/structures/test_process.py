@@ -11,8 +11,10 @@ from scipy.signal import lfilter
 import statefit as sf
 from benchmarks.plant_tests import ENDLESS, Path
 from statefit.structures.disturbances.noise import Noise
+from statefit.structures.process import fitting
 from statefit.structures.process import path as shapes
 from statefit.structures.process.objective import OutputObjective
+from statefit.structures.process.search import walk
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -195,3 +197,19 @@ def test_two_bumps_whose_responses_could_be_swapped_leave_doubt():
     with pytest.warns(sf.FitWarning, match="swapped"):
         model = sf.fit(y + 0.01 * np.random.default_rng(0).standard_normal(150), u)
     assert (abs(model.gain - [2, -0.7]) < 2 * model.gain_std).all()
+
+
+def test_a_long_record_gets_back_a_quick_lag_that_the_search_never_saw(rng, monkeypatch):
+    for module in fitting, walk:
+        monkeypatch.setattr(module, "WALKED", 6000)
+    truth, u = Path(1, 7.3, [(30,), (6,)]), rng.choice([-1.0, 1.0], 2400).repeat(50)
+    model = sf.fit(truth.run(u) + 0.1 * rng.standard_normal(len(u)), u, structure=sf.Process())
+    assert model.path().time_constants == pytest.approx([30, 6], rel=0.05)
+
+
+@pytest.mark.parametrize("order", [None, 1])
+def test_a_tank_that_is_off_balance_is_no_slow_lag_with_a_trend(rng, order):
+    inflow = 40.2 + np.repeat([0, 1, -0.5, 0], 500)
+    level = 50 + lfilter([0, 0.1], [1, -1], inflow - 40) + 0.1 * rng.standard_normal(2000)
+    model = sf.fit(level, inflow, order=order)
+    assert abs(np.diff(model.simulate(np.full(50, 40.0))[:, 0])).max() < 0.002

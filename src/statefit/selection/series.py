@@ -22,7 +22,7 @@ from statefit.likelihood.sample_errors import SampleObjective
 from statefit.numerics.linalg import log_det
 from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
-from statefit.structures.candidate import Candidate
+from statefit.structures.candidate import OUTCLASSED, Candidate
 from statefit.structures.cycles.building import Steady
 from statefit.structures.cycles.fitting import (
     MOST_STATES,
@@ -33,6 +33,7 @@ from statefit.structures.cycles.fitting import (
     states_needed,
     tone_rows,
 )
+from statefit.structures.cycles.output import fit_output
 from statefit.structures.cycles.readings import Readings
 from statefit.structures.cycles.regression import Cycle, frequencies, steady_part
 from statefit.structures.statespace.fitting import candidate
@@ -63,7 +64,12 @@ def series_field(source: Source, options: Options) -> list[Candidate]:
     doubted = len(cycles) > 1 and not trends and beside.get()[0].score > free.get().score + _SHAKEN * len(cycles)
     if doubted or states_needed(cycles) > MOST_STATES:
         return [free.get(), *beside.get()]
-    found = Decomposed.of(readings, cycles)
+    outputs = []
+    for i, (own_cycles, root) in enumerate(zip(cycles, evidence.study.arx.root, strict=True)):
+        outputs.append(output := fit_output(readings.experiments(i), own_cycles, None))
+        if len(cycles) > 1 and output.cost > len(output.errors.errors) * np.log(OUTCLASSED * root @ root):
+            return [free.get(), *beside.get()]
+    found = Decomposed(readings, outputs)
     field = [] if found.is_plain or not np.isfinite((own := found.candidate()).score) else [own]
     clear = bool(field) and len(cycles) == 1 and not found.may_be_modes
     if not (clear and cyclic and field[0].score < _floor(readings)):

@@ -17,6 +17,7 @@ from statefit.numerics.correlation import correlation_time
 from statefit.sources.source import Source
 
 NEAR = 16.0  # in chi-squared: a candidate that scores within this of the best may as well be the right one
+OUTCLASSED = 1.5  # times the variance of the long regression's errors, which a true model would match
 CLOSE_ENOUGH = 0.03  # of an output's spread: a plant that no model is true of changes by this much between records
 
 

@@ -122,6 +122,11 @@ class Explanation(NamedTuple):
             total += 30 * (damping < 0.5 and path.period > span)
         return total
 
+    def mimics_integrator(self, span: float) -> bool:
+        """Whether it has a trend beside an integrator, or beside a lag that a record of this length cannot tell from
+        one. An integrator that is off balance says the same, and better."""
+        return self.trends and any(path.integrates or 2 * sum(path.times) > span for path in self.paths)
+
     def path(self, input: int) -> Path | None:
         return next((path for path in self.paths if path.input == input), None)
 

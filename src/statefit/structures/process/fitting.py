@@ -15,7 +15,7 @@ from statefit.data import notes as say
 from statefit.data.info import Info, Lazy, Note, OrderRow
 from statefit.model.model import Model
 from statefit.sources.source import Evidence
-from statefit.structures.candidate import CLOSE_ENOUGH, Candidate
+from statefit.structures.candidate import CLOSE_ENOUGH, OUTCLASSED, Candidate
 from statefit.structures.process.building import model_of
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.found import Found, error_covariance
@@ -28,7 +28,6 @@ from statefit.structures.process.search.wishes import Wishes
 from statefit.transforms.restore import scored
 
 _BLURRED = 0.01  # of an output's spread: errors below this may be due to taking block means
-_OUTCLASSED = 1.5  # times the variance of the long regression's errors, which a true model would match
 _PROMISING = 1.5  # times the free form's misfit: a first fit that misses by more will not catch up
 _SMALL = 3000  # numbers in a record
 _RIVALS = 5  # of each output
@@ -60,7 +59,7 @@ class ProcessSearch:
             if fewer.size > 1:  # block means have errors of their own
                 break
             for search, root in zip(searches, study.arx.root, strict=True):
-                search.yardstick = _OUTCLASSED * float(root @ root)
+                search.yardstick = OUTCLASSED * float(root @ root)
         # In a small test, even a model that is not true may be the best of the field.
         gives_up, found = among_others and self.ample, {}
         for search in _worst_first(rough) if gives_up else rough:

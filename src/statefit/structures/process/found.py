@@ -19,6 +19,8 @@ from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation, Limits
 from statefit.structures.process.objective import OutputErrors, OutputObjective
 
+_MEMORIES = 300  # in a record this many times as long as its noise remembers, the plain likelihood's bias is nothing
+
 
 @dataclass(frozen=True)
 class Found:
@@ -42,7 +44,9 @@ class Found:
     def restricted(self) -> Found:
         """Refined by the restricted likelihood. Each slow regressor takes up some slow noise, so that the plain one
         finds the noise too quick, and with it the error bars too narrow."""
-        if not self.plant.noise.ar:
+        if (1 - abs(self.plant.noise.roots[0]).max(initial=0)) * len(
+            self.objective.y
+        ) > _MEMORIES or not self.plant.noise.ar:
             return self
         objective = self.objective.restricted(self.errors, self.limits)
         return replace(self, plant=refine(objective, self.plant, self.limits, 10, 0.003).plant)

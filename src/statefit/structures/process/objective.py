@@ -106,6 +106,11 @@ class OutputObjective:
         """That of other signals on the same rows."""
         return OutputObjective(y, u, self.edges, self.times if self.uneven else None, weights)
 
+    def head(self, rows: int) -> OutputObjective:
+        y = np.where(self.read[:rows], self.y[:rows], np.nan)
+        edges = np.append(self.edges[self.edges < len(y)], len(y))
+        return OutputObjective(y, self.u[:, :rows], edges, self.times[:rows] if self.uneven else None)
+
     def restricted(self, errors: OutputErrors, limits: Limits) -> OutputObjective:
         """The same, with the noise fitted only to what no change of the rest of this explanation can follow."""
         other = self.of(np.where(self.read, self.y, np.nan), self.u)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -62,9 +62,8 @@ class Moves:
         return not self.wishes.moving and seen_at_rest(y, inputs, objective.edges)
 
     def allows(self, plant: Explanation) -> bool:
-        """A start in motion would only steal from a plant that was seen at rest. An integrator may be off balance,
-        which is its own way to have a trend."""
-        if plant.trends and any(path.integrates for path in plant.paths):
+        """A start in motion would only steal from a plant that was seen at rest. An integrator may be off balance."""
+        if plant.mimics_integrator(self.objective.span):
             return False
         alone = len(self.objective.lengths) == len(self.wishes.inputs) == 1
         off_balance = alone and any(path.integrates and not path.zeros for path in plant.paths)
@@ -129,22 +128,23 @@ class Moves:
 
         return plant._replace(noise=min(FIRST_ORDER, key=cost))
 
-    def _reshaped(self, errors: OutputErrors, path: Path) -> Iterator[Path]:
-        yield from other_paths(path, self.objective.span, bool(self.wishes.integrators))
+    def _ringing(self, errors: OutputErrors, path: Path) -> Iterator[Path]:
         if self.wishes.lags in (None, MOST_LAGS):
             found = self.scans[path.input].best(self._left(errors), ("ring",), bool(errors.plant.noise.ma), path.dead)
             yield from (ringing for _, ring in found if (ringing := with_ring(path, ring)))
 
+    def reshapings(self, plant: Explanation, errors: OutputErrors | None = None) -> Iterator[Move]:
+        """With one part more or less in a path; and given the `errors`, with the resonance that they show."""
+        for path in plant.paths:
+            j, shapes = path.input, other_paths(path, self.objective.span, bool(self.wishes.integrators))
+            for one in chain(shapes, self._ringing(errors, path) if errors else ()):
+                yield Move(plant.with_path(j, one._replace(dead=self.wishes.dead.get(j, one.dead))), j)
+
     def near(self, errors: OutputErrors, price: float | None) -> Iterator[Move]:
         """One part more or less. `price` is that of a disturbance's parameter, or None if they are barred."""
-        plant, dead = errors.plant, self.wishes.dead
-        for path in plant.paths:
-            j = path.input
-            yield from (
-                Move(plant.with_path(j, one._replace(dead=dead.get(j, one.dead))), j)
-                for one in self._reshaped(errors, path)
-            )
-            yield Move(plant.with_path(j, None), j)
+        plant = errors.plant
+        yield from self.reshapings(plant, errors)
+        yield from (Move(plant.with_path(path.input, None), path.input) for path in plant.paths)
         if plant.paths:
             starts = (False, 0, False), (True, 0, False), (True, 0, True), (True, self._blind(plant), False)
             others = dict.fromkeys(
@@ -218,7 +218,11 @@ class Moves:
                 yield Move(self.started(plant.with_path(j, path)._replace(noise=Noise(), shared=False)), j)
         for path in (path for path in plant.paths if path.input not in self.wishes.dead):
             scan, y = self.scans[path.input], self._left(errors, path.input)
-            for shape in (path, *self._reshaped(errors, path)):
+            for shape in (
+                path,
+                *other_paths(path, self.objective.span, bool(self.wishes.integrators)),
+                *self._ringing(errors, path),
+            ):
                 if abs((dead := scan.dead_time(y, shape, bool(plant.noise.ma))) - shape.dead) > 1.5 * scan.size:
                     yield Move(self.started(plant.with_path(path.input, shape._replace(dead=dead))), path.input)
 

@@ -87,7 +87,8 @@ class Scorer:
             rival += NEAR - self._charges(self.objective.errors(plant := plant.tied()))
         errors = refine(self.objective, plant, limits, iterations, tolerance, rival=rival).errors
         room = errors.count - 2 * (errors.rows.count + errors.rows.own * (len(self.objective.lengths) - 1))
-        score = errors.cost + self._charges(errors) if room > 0 and errors.cost < np.inf else np.inf
+        sound = room > 0 and errors.cost < np.inf and not errors.plant.mimics_integrator(self.objective.span)
+        score = errors.cost + self._charges(errors) if sound else np.inf
         found, form = Scored(self.wishes.breaches(errors.plant), score, errors.plant), errors.plant.form
         self.seen[form] = min(found, self.seen.get(form, found), key=rank)
         return found

@@ -18,7 +18,7 @@ from statefit.structures.candidate import CLOSE_ENOUGH, extrapolation
 from statefit.structures.disturbances.noise import Noise
 from statefit.structures.process.explanation import Explanation
 from statefit.structures.process.objective import OutputObjective
-from statefit.structures.process.path import Path, other_paths
+from statefit.structures.process.path import Path
 from statefit.structures.process.readings import SEARCHED, Readings
 from statefit.structures.process.search.checking import pattern
 from statefit.structures.process.search.moves import MOST_STEPS, MOST_TONES, Move
@@ -31,7 +31,7 @@ _FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each p
 _UNTRUE = 0.2  # of the errors' variance: a pattern this large under several kinds of disturbance fits no form at all
 _SAME = 2.0  # two explanations of one form whose scores are this close are taken for the same
 _SLIVER = 0.15  # of a sample
-WALKED = 50_000  # rows: on more, the paths keep the form that was found in so many block means
+WALKED = 50_000  # rows: on more, only a few of the neighbouring forms are tried
 _ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
 _HOPELESS = 4  # times the gain of its first steps: how far behind a start may be, and yet be worth more steps
 _INTERPLAY = 0.25  # of what one change gains: the most by which it is expected to alter the worth of another
@@ -146,7 +146,7 @@ class Search(Scorer):
             return best if self.behind(best) > 0 else self._finished(best)
         if best.plant.cycles and self.behind(best) > 0:
             return best
-        best = self._pruned(best)
+        best = self._reshaped(best)
         for _ in range(MOST_TONES + MOST_STEPS):
             errors = self.objective.errors(best.plant)
             others = [*self.moves.more(errors, self.price), *[self.moves.coloured(errors)] * (not best.plant.noise.ma)]
@@ -156,21 +156,31 @@ class Search(Scorer):
             best = self.fitted(more.plant, 6)
         return self._finished(best)
 
-    def _pruned(self, best: Scored) -> Scored:
-        """Without the lags and zeros that only made up for the blur of block means."""
-        for j in [path.input for path in best.plant.paths]:
-            while path := best.plant.path(j):
-                shapes = other_paths(path, self.objective.span, bool(self.wishes.integrators))
-                simpler = [
-                    best.plant.with_path(j, one._replace(dead=self.wishes.dead.get(j, one.dead)))
-                    for one in shapes
-                    if one.order + one.zeros < path.order + path.zeros
-                ]
-                field = [best, *(self.fitted(plant, 3, j) for plant in simpler)]
-                fewer = min(field, key=lambda one: (one.breaches, self.criterion(one)))
-                if fewer is best:
+    def _reshaped(self, best: Scored) -> Scored:
+        """With the quick lags that block means hid, and without those that only made up for their blur.
+
+        The first rows pick the forms that are worth trying on all.
+        """
+        head = Scorer(self.objective.head(WALKED), self.moves.scans, self.wishes)
+        least = self.criterion(best)
+        for _ in range(_ROUNDS):
+            plant, here = best.plant, head.criterion(head.fitted(best.plant, 3))
+            moves = [
+                *head.moves.reshapings(plant),
+                *(Move(plant._replace(noise=one)) for one in plant.noise.neighbours()),
+            ]
+            moves = [
+                move
+                for move in moves
+                if move.plant.form != plant.form and self.wishes.breaches(move.plant) <= best.breaches
+            ]
+            tried = sorted((head.criterion(one := head.fitted(start, 3, j)), one.plant) for start, j in moves)
+            for start in [start for score, start in tried if score < here][:3]:
+                if (score := self.criterion(found := self.fitted(start, 4))) < least:
+                    best, least = found, score
                     break
-                best = fewer
+            else:
+                break
         return best
 
     def _race(self, moves: Iterable[Move], kept: int = 3, rival: float = np.inf) -> list[Scored]:

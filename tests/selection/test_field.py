@@ -154,3 +154,13 @@ def test_a_long_memory_is_not_taken_for_a_lack_of_fit(rng):
     y = lfilter(np.append(0, rng.standard_normal(7)), np.poly(poles).real, u) + rng.standard_normal(30_000)
     model = sf.fit(y, u, structure=sf.StateSpace())
     assert model.order == 7 and model.info.focus == "prediction" and miss(model, poles) < 0.005
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drifting_plant_with_a_weak_state_is_not_judged_by_simulation(seed):
+    rng, plant = np.random.default_rng(seed), sf.Model(np.diag([1, 0.8, -0.6]), [0.3, 1, 0.09], [1, 1, 1], D=0.5)
+    u = rng.choice([-1.0, 1.0], 1250).repeat(8)
+    y = plant.simulate(u)[:, 0] + 0.3 * rng.standard_normal(10_000).cumsum() + 0.5 * rng.standard_normal(10_000)
+    model = sf.fit(y, u)
+    assert model.info.focus == "prediction"
+    np.testing.assert_allclose(model.markov(30), plant.markov(30), atol=0.08)

@@ -27,6 +27,7 @@ from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulating.simulation import Simulation, plainly_stable
 from statefit.structures.statespace.starting.large import by_regression
 from statefit.structures.statespace.starting.scales import across_scales, rings
+from statefit.summary.arx import significant
 
 _GATHERS = 3.0  # how much a step response grows as the time doubles: 2 for one integrator, 4 for two
 
@@ -89,9 +90,13 @@ class FreeForm:
         fits = not (likely.lacks_fit or study.coarse or (not problem.given_order and problem.ranking.misfits))
         # Where the gains from more states only fade, the plant is not of any order.
         certain = study.feedback or problem.certain_order or self._optimum.far_sighted
-        # A doubt that rests on a few huge disturbances is for simulations to settle; but none follows a drifting plant.
-        believed = fits and certain and not (likely.may_lack_fit and plainly_stable(study.slowest, study.windows.count))
+        # A doubt that rests on a few huge disturbances is for simulations to settle.
+        settles = plainly_stable(study.slowest, study.windows.count)
+        believed = fits and certain and not (likely.may_lack_fit and settles)
         believed = believed and (study.feedback or not (self._smooth and (likely.strained or study.seldom_moves)))
+        # But none follows a drifting plant. Under a rich input its likeliest model is kept, unless that surely misfits.
+        if not (settles or study.narrow_band or study.seldom_moves or significant(likely.excess, likely.freedom, 1e-4)):
+            believed = fits
         return replace(self._candidate(self._optimum), fits=fits and not likely.strained, believed=believed)
 
     @property

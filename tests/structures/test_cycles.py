@@ -160,3 +160,18 @@ def test_the_response_to_a_square_wave_is_no_cycle(rng):
     u = np.sign(wave(60, 1200, 0.01))
     y = np.tanh(lfilter([0, 0.1], [1, -0.9], u)) + 0.02 * rng.standard_normal(1200)
     assert 0.6 < sf.fit(y, u).step(30)[-1].item() < 1.1
+
+
+@pytest.mark.parametrize("seed", [0, 3, 7])
+def test_twelve_years_of_months_give_a_steady_cycle_and_not_a_growing_mode(seed):
+    t = np.arange(144)
+    model = sf.fit(100 + 0.5 * t + 10 * np.sin(np.pi * t / 6) + np.random.default_rng(seed).standard_normal(144))
+    assert abs(model.poles).max() < 1 + 1e-6
+    assert [row.period for row in model.info.disturbances if row.period] == pytest.approx([12], rel=0.01)
+
+
+def test_refining_a_start_keeps_the_slow_cycle_that_it_knew(rng):
+    t = np.arange(1008)
+    y = 8 * np.sin(2 * np.pi * t / 24) + 3 * np.sin(2 * np.pi * t / 168) + rng.standard_normal(1008)
+    start = sf.fit(y)
+    assert sf.compare(sf.fit(y, method=sf.PEM(start)), y, 24).fit > sf.compare(start, y, 24).fit - 1

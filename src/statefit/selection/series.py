@@ -93,6 +93,8 @@ def _schwarz(record: Record, filled: Record | None, plant: Plant) -> float:
     else:
         cost = rows * cost_per_row(filled if record.gappy and filled else record, plant)
     count = parameters(plant.order, 0, m) + plant.order * (len(record.edges) - 1) + m * (m + 3) / 2
+    # A pole that never dies out is known as sharply as a cycle's period, and costs as much.
+    count += 2 * np.count_nonzero((1 - abs(np.linalg.eigvals(plant.A))) * rows < 1)
     return float(cost + count * np.log(rows))
 
 

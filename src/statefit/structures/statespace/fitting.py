@@ -133,7 +133,8 @@ def _notes(estimate: Estimate, info: Info, problem: Problem, feedthrough: bool, 
         yield say.feedback(not feedthrough, options.method if options.traits.open_loop_only else None)
     yield from input_notes(study, order, inputs)
     yield from info.notes
-    if options.order and options.traits.mends and info.focus != "simulation" and may_be_surplus(study, order):
+    asked = options.order and options.traits.mends and not options.start and info.focus != "simulation"
+    if asked and may_be_surplus(study, order):
         enough = rank_orders(study, problem.freedom, order, sparing=False).plant.order
         yield from [say.surplus_order(order, enough)] * (enough < order)
     unchecked = not (info.focus or estimate.notes or study.feedback)

@@ -9,7 +9,7 @@ from statefit.data import notes as say
 from statefit.data.info import Info
 from statefit.numerics.response import unstable
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.maximum import Likely, most_likely, on_summary_alone
+from statefit.structures.statespace.maximum import Likely, most_likely, on_samples, on_summary_alone
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.order import order_table, rank_orders
 from statefit.structures.statespace.poles import PoleRules
@@ -94,6 +94,13 @@ def _likely(problem: Problem, **limits: Any) -> Likely:
     if not problem.given_order and problem.ranking.misfits:
         return on_summary_alone(study, start, freedom, iterations=0)
     likely = most_likely(study, start, freedom, **limits)
+    if problem.given_start and (record := study.record) is not None:
+        # The summary's window can lose what a start knows of slow cycles.
+        own, found = (
+            on_samples(record, plant, freedom, False, False, iterations=0) for plant in (start, likely.fit.plant)
+        )
+        if own.cost < found.cost - 1:
+            return replace(likely, fit=on_samples(record, start, freedom, study.heavy, False, **limits), spread=None)
     grows = not problem.options.integrators and unstable(likely.fit.plant.A)
     # A controller can keep an unstable plant's record calm, so under feedback a model that fits is believed.
     if grows and plainly_stable(study.slowest, study.windows.count) and (likely.strained or not study.feedback):

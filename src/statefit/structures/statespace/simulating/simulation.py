@@ -36,7 +36,8 @@ _RUNGS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 60)  # the orders
 _GLANCE = 8  # the highest order at which ways to simulate are compared
 _LEAP = 1.2  # an order is not worth refining if the next one's start is this much better than its own
 _QUICK, _THOROUGH = ((1, 3),), ((4, 4), (1, 20))  # the rounds of a race
-_RACE, _POLISH = 5e6, 3e8  # multiply-adds for one step of a race, and of its winner
+_RACE, _POLISH = 5e6, 5e8  # multiply-adds for one step of a race, and of its winner
+_DEARER = 20  # times the work that the whole form is allowed, for about as many rows
 _SLIGHT = 5e-3  # of the misfit: a step that gains less is the last. Errors that are far from white make it nothing
 _MET = 1e-3  # of the misfit: starts that differ by less have found the same minimum
 _STARTS = 12  # experiments: sections give each its own signals, which is dearer than the whole form for more
@@ -154,14 +155,20 @@ class Simulation:
         """A quick fit of at most this order."""
         return self.race(list(self.study.starts(min(order, _GLANCE)))).plant
 
-    def _descent(self, order: int, work: float) -> _Descent:
-        """On as much of the record as `work` allows for one step, and by sections wherever they can keep the rules."""
+    def _part(self, order: int, work: float) -> Record:
+        """As much of the record as `work` allows for one step by sections."""
         record, starts = self.record, len(self.record.edges) - 1
+        signals = order * (record.inputs + 1 + (starts if starts <= _STARTS else 1)) + record.outputs
+        return record.excerpt(max(int(work / (signals * (signals / 8 + 30))), 2000))
+
+    def _descent(self, order: int, work: float) -> _Descent:
+        """By sections, wherever they can keep the rules."""
+        starts = len(self.record.edges) - 1
         if self.rules.integrators or starts > _STARTS:
-            return partial(self._whole_form, SampleObjective(affordable(record, order, work), spread=self.spread))
-        signals = order * (record.inputs + starts + 1) + record.outputs
-        part = record.excerpt(max(int(work / (signals * (signals / 8 + 30))), 2000))
-        at_rest = self.at_rest and starts == 1 and part is record
+            part = affordable(self.record, order, _DEARER * work)
+            return partial(self._whole_form, SampleObjective(part, spread=self.spread))
+        part = self._part(order, work)
+        at_rest = self.at_rest and starts == 1 and part is self.record
         return partial(self._by_sections, OutputError(part, self.spread, self.freedom.feedthrough, at_rest))
 
     def _whole_form(self, objective: SampleObjective, plant: Plant, steps: int) -> Simulator:
@@ -176,8 +183,8 @@ class Simulation:
         ).errors
         return Simulator(errors.misfit, errors.as_plant())
 
-    def refined(self, plant: Plant, steps: int, work: float = _POLISH) -> Plant:
-        return self._descent(plant.order, work)(plant, steps).plant
+    def refined(self, plant: Plant, steps: int) -> Plant:
+        return self._descent(plant.order, _POLISH)(plant, steps).plant
 
     def _field(self, starts: list[Plant]) -> tuple[_Descent, list[Simulator]]:
         descend = self._descent(starts[0].order, _RACE)
@@ -191,7 +198,9 @@ class Simulation:
 
     def fit(self, plant: Plant) -> Refined[Any]:
         """A simulator as the free form's own optimum, from which its error bars follow."""
-        objective = SampleObjective(affordable(self.record, plant.order, 1e10), spread=self.spread)
+        objective = SampleObjective(
+            affordable(self._part(plant.order, _POLISH), plant.order, _DEARER * _POLISH), spread=self.spread
+        )
         return refine(objective, self.bare(plant), self.freedom, 0)
 
     def ladder(self, likeliest: Plant) -> tuple[Plant, dict[int, float]]:
@@ -214,15 +223,11 @@ class Simulation:
             errors = self.errors(plants[order])
             count = order * (record.inputs + record.outputs)
             chance = count * correlation_time(errors.e) / errors.counts.sum()
-            scores[order] = (
-                np.log(self.misfit(errors) + 1e-12) + min(chance, 0.05 * order) + 0.01 * order + price * count
-            )
+            charge = 0.01 * order + price * count
+            scores[order] = np.log(self.misfit(errors) + 1e-12) + min(chance, 0.05 * order) + charge
             best = min(scores, key=scores.__getitem__)
             # A plant of many modes gains little from each, so the climb goes on while most is unexplained.
-            if (
-                sum(n > best for n in scores) >= 3 - (best > 12)
-                and np.exp(scores[best] - 0.01 * order - price * count - 0.1) < bar.get()
-            ):
+            if sum(n > best for n in scores) >= 3 - (best > 12) and np.exp(scores[best] - charge - 0.1) < bar.get():
                 break
         return plants[best], scores
 

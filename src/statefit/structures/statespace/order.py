@@ -112,25 +112,27 @@ class _Orders:
         self.objective: Objective[Any] = WindowObjective(windows.shortened(self.lags))
         self.plants: dict[int, Plant] = {}
         self.costs: dict[int, float] = {}
+        self._criteria: dict[int, float] = {}
 
     @property
     def price(self) -> float:
         """What a state must gain, in chi-squared."""
         return float(self.per_state * (np.log(self.count) if self.sparing else 3))
 
-    def score(self, order: int, steps: int, rival: float = np.inf) -> float:
-        """The criterion after so many steps, or fewer if those will not bring it down to the `rival` cost."""
+    def score(self, order: int, steps: int) -> float:
+        """The criterion after so many steps."""
         study, objective = self.study, self.objective
         start = self.plants.get(order) or study.states.plant(order)
         freedom = self.freedom if steps else Freedom(self.freedom.feedthrough)
         if steps and study.narrow_band:
             field = [start, *(one for plant in study.starts(order) for one in (plant, plant._replace(K=0 * plant.K)))]
             start = min(field, key=lambda plant: np.nan_to_num(refine(objective, plant, freedom, 0).cost, nan=np.inf))
-        fit = refine(objective, start, freedom, steps, 0.1 * self.price / (order * self.per_state), rival=rival)
+        fit = refine(objective, start, freedom, steps, 0.1 * self.price / (order * self.per_state))
         self.plants[order], self.costs[order] = fit.plant, fit.cost
         on_summary = isinstance(objective, WindowObjective)
         cost = study.arx.deviance(fit.plant.root) / study.inflation if on_summary else fit.cost
-        return float(np.nan_to_num(cost, nan=np.inf)) + order * self.price
+        self._criteria[order] = float(np.nan_to_num(cost, nan=np.inf)) + order * self.price
+        return self._criteria[order]
 
     def scan(self) -> dict[int, float]:
         """The subspace models' scores, upwards until no higher order can win."""
@@ -139,7 +141,7 @@ class _Orders:
         while order <= self.most:
             scores[order] = self.score(order, 0)
             best = min(scores, key=scores.__getitem__)
-            if order >= best + 2 and (floor + order * self.price > scores[best] or order > 2 * best + 6):
+            if order > best and (floor + order * self.price > scores[best] or order > 2 * best + 6):
                 break
             order += 1 + order // 16
         return scores
@@ -199,9 +201,9 @@ class _Orders:
             near = (n for n in (best, best - 1, best - 2, best + 1) if self.least <= n <= self.most and n not in scores)
             if (order := next((n for n in near if n == best or self._open(n, best)), None)) is None:
                 break
-            # The order below is always tried, for the height of the cliff; but not for long if it is far behind.
-            raced = order < best and self._far_behind(order, best)
-            scores[order] = self.score(order, steps, self.costs[best] + _PLAIN * self.price if raced else np.inf)
+            # The order below is always scored, for the height of the cliff; but not refined if it is far behind.
+            plain = order < best and self._far_behind(order, best)
+            scores[order] = self._criteria[order] if plain else self.score(order, steps)
             best = min(scores, key=scores.__getitem__)
         return scores
 

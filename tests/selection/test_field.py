@@ -164,3 +164,9 @@ def test_a_drifting_plant_with_a_weak_state_is_not_judged_by_simulation(seed):
     model = sf.fit(y, u)
     assert model.info.focus == "prediction"
     np.testing.assert_allclose(model.markov(30), plant.markov(30), atol=0.08)
+
+
+def test_a_copied_output_does_not_double_a_given_order(rng):
+    u = steps(rng, 600, 30)
+    y = lagging(u, 15, 2) + 0.02 * rng.standard_normal(600)
+    assert sf.fit(np.c_[y, 1.8 * y + 32], u, order=1).order == 1

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from plants import lagging, steps
 from scipy.optimize import least_squares, lsq_linear
 from scipy.signal import lfilter
 
@@ -101,3 +102,11 @@ def test_a_simulator_of_a_log_that_began_at_rest_follows_it_from_rest(rng):
     y = 20 + lfilter([0, 0.01], [1, -0.98], u + 0.05 * u**2) + 0.02 * rng.standard_normal(200)
     model = sf.fit(y, u, order=2, u_before=0, focus="simulation", structure=sf.StateSpace())
     assert np.std(np.convolve(model.markov(200)[:, 0, 0], u)[:200] - y) < 0.06 * y.std()
+
+
+@pytest.mark.filterwarnings("ignore::statefit.FitWarning")
+def test_an_output_that_moves_only_inside_the_dead_time_spoils_no_simulator(rng):
+    u = steps(rng, 1000, 20)
+    y = np.c_[lagging(u, 10, 30) + 0.01 * rng.standard_normal(1000), np.minimum(np.arange(1000), 10)]
+    model = sf.fit(y, u, order=1, delay=30, focus="simulation", structure=sf.StateSpace())
+    assert model.gain[:, 0] == pytest.approx([2, 0], abs=0.02)

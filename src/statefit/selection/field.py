@@ -95,6 +95,8 @@ def _suits_process(evidence: Evidence, options: Options) -> bool:
     """Whether a process model could keep the user's options, and be any gain."""
     study = evidence.study
     pairs, several = study.windows.inputs * study.windows.outputs, study.windows.outputs > 1
-    unfit = options.order and not pairs <= options.order <= pairs * (MOST_LAGS + 1)
+    channels = evidence.channels
+    copied = np.count_nonzero(channels.lift[channels.inputs :]) > study.windows.outputs  # a copy has paths of its own
+    unfit = options.order and (copied or not pairs <= options.order <= pairs * (MOST_LAGS + 1))
     barred = options.feedthrough or (options.integrators and several) or evidence.transforms
     return not (barred or unfit or pairs > MOST_PAIRS or study.arx.exact)

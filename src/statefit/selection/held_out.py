@@ -15,7 +15,7 @@ from statefit.basics.arrays import Array
 from statefit.data import notes as say
 from statefit.data.info import Note
 from statefit.numerics.correlation import correlation_time
-from statefit.structures.candidate import CLOSE_ENOUGH, NEAR, Candidate, Runs, extrapolation
+from statefit.structures.candidate import CLOSE_ENOUGH, NEAR, Candidate, Runs, extrapolation, spreads
 
 _FOLDS = 3
 _TIE = 0.1  # candidates within this of the best are near ties
@@ -30,7 +30,7 @@ def by_simulation(field: list[Candidate], y: Array, higher: float | None) -> lis
 
     higher: where the order was given, the misfit of a model with more states.
     """
-    spread, price = np.nanstd(y, axis=0), extrapolation(y) / y.shape[1]
+    spread, price = spreads(y), extrapolation(y) / y.shape[1]
     trials = [
         min((_Trial(one, runs, spread, price) for runs in one.runs), key=lambda trial: trial.score) for one in field
     ]

@@ -64,6 +64,12 @@ class Candidate:
     notes: tuple[Note, ...] = ()
 
 
+def spreads(y: Array) -> Array:
+    """What each output's errors are measured by. One that is constant over these rows keeps its working unit."""
+    spread = np.nanstd(y, axis=0)
+    return np.where(spread > 1e-12, spread, 1.0)
+
+
 def extrapolation(y: Array) -> float:
     """What a parameter adds to the log of the misfit under other inputs.
 

@@ -24,7 +24,7 @@ from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
 from statefit.numerics.correlation import correlation_time
 from statefit.numerics.response import spectral_radius
 from statefit.starts.plant import Plant
-from statefit.structures.candidate import extrapolation
+from statefit.structures.candidate import extrapolation, spreads
 from statefit.structures.statespace.maximum import affordable
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.simulating.output_error import OutputError
@@ -90,7 +90,7 @@ class Simulation:
             record = record.in_pieces(self.horizon)
         self.rules = PoleRules(freedom.poles.integrators, min(radius, freedom.poles.radius))
         self.freedom = replace(freedom, noise=False, poles=self.rules)
-        self.record, self.spread, self.at_rest = record, np.nanstd(record.y, axis=0), False
+        self.record, self.spread, self.at_rest = record, spreads(record.y), False
 
     @classmethod
     def suited(cls, study: Study, freedom: Freedom, likeliest: Plant, lacks_fit: bool, at_rest: bool) -> Simulation:

@@ -104,9 +104,9 @@ def test_a_simulator_of_a_log_that_began_at_rest_follows_it_from_rest(rng):
     assert np.std(np.convolve(model.markov(200)[:, 0, 0], u)[:200] - y) < 0.06 * y.std()
 
 
-@pytest.mark.filterwarnings("ignore::statefit.FitWarning")
+@pytest.mark.filterwarnings("ignore::statefit.FitWarning", "error::RuntimeWarning")
 def test_an_output_that_moves_only_inside_the_dead_time_spoils_no_simulator(rng):
     u = steps(rng, 1000, 20)
-    y = np.c_[lagging(u, 10, 30) + 0.01 * rng.standard_normal(1000), np.minimum(np.arange(1000), 10)]
+    y = np.c_[lagging(u, 10, 30) + 0.01 * rng.standard_normal(1000), np.append(rng.integers(0, 2, 10), np.zeros(990))]
     model = sf.fit(y, u, order=1, delay=30, focus="simulation", structure=sf.StateSpace())
     assert model.gain[:, 0] == pytest.approx([2, 0], abs=0.02)

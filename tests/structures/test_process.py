@@ -213,3 +213,10 @@ def test_a_tank_that_is_off_balance_is_no_slow_lag_with_a_trend(rng, order):
     level = 50 + lfilter([0, 0.1], [1, -1], inflow - 40) + 0.1 * rng.standard_normal(2000)
     model = sf.fit(level, inflow, order=order)
     assert abs(np.diff(model.simulate(np.full(50, 40.0))[:, 0])).max() < 0.002
+
+
+def test_the_gain_of_a_bump_is_no_surer_than_a_coarse_sensor_allows(rng):
+    u = np.repeat([0.0, 1.0], [40, 260])
+    y = (20 + Path(10.35, 5, [(20,)]).run(u) + 0.02 * rng.standard_normal(300)).round()
+    path = sf.fit(y, u, structure=sf.Process(lags=1)).path()
+    assert abs(path.gain - 10.35) < 2 * path.gain_std < 1.5

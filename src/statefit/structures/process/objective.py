@@ -10,6 +10,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
+from statefit.cleaning.spikes import resolution
 from statefit.likelihood.entries import batch_gradients, unshrunk
 from statefit.numerics import linalg
 from statefit.numerics.linalg import triangle
@@ -297,4 +298,18 @@ class OutputObjective:
         spent = len(R) + errors.rows.own * len(self.lengths)
         if correlated:
             R = triangle(batch_gradients([self.jacobian(errors, coordinates).T], len(self.y), 30) / errors.variance)
-        return R * unshrunk(errors.count, spent)
+        return np.vstack([R * unshrunk(errors.count, spent), *self._rounding(errors, coordinates)])
+
+    def _rounding(self, errors: OutputErrors, coordinates: Coordinates) -> list[Array]:
+        """The gradients that a coarse sensor's rounding gives. Where the output stands still it does not average out,
+        unless noise dithers it."""
+        step, noise = resolution(self.y[self.read, None])[0], self.rest(errors)
+        dither = max(errors.variance - step**2 / 12, 0)
+        if not 3 * dither < step**2 < 1000 * errors.variance:  # errors far below the step are not those of rounding
+            return []
+        angle, size = (
+            2 * np.pi * (self.y - noise) / step,
+            step / math.sqrt(12) * math.exp(-2 * np.pi**2 * dither / step**2),
+        )
+        waves = self.whitened(size * np.array([np.sin(angle), np.cos(angle)]), errors.plant)
+        return [waves @ self.jacobian(errors, coordinates)[:-1].T / errors.variance]

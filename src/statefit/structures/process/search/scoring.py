@@ -63,7 +63,7 @@ class Scorer:
         plant, rare = errors.plant, errors.plant.rarity(self.objective.span)
         count: float = plant.parameters + errors.rows.own * (len(self.objective.lengths) - 1)
         count += len(plant.tones) + len(plant.jumps) + len(plant.loads) + plant.moving + plant.trends
-        count += max(plant.kinds - 1, 0) + bool(plant.jumps and plant.loads)  # several kinds are rare, and mop up well
+        count += max(plant.kinds - 1, 0)  # several kinds are rare, and mop up well
         count += bool(plant.noise.ma)  # slow noise hides the level, whose price its likelihood then gives back
         count += 0.5 * sum(
             path.integrates for path in plant.paths

@@ -106,11 +106,9 @@ def fair_horizon(system: System, samples: int) -> int | None:
     """None where a free run over so many samples is a fair test of the system; else the steps to predict.
 
     A free run is fair if there are inputs and the slowest time constant is under a third of the record.
-    Otherwise it shows only the noise that has piled up, or how well the initial state was chosen; and beside a
-    trend it shows only that.
+    Otherwise it shows only the noise that has piled up, or how well the initial state was chosen.
     """
-    trends = any(row.kind == "trend" for row in system.info.disturbances)
-    if system.inputs and not trends and spectral_radius(system.parts.A) < np.exp(-3 / max(samples, 1)):
+    if system.inputs and spectral_radius(system.parts.A) < np.exp(-3 / max(samples, 1)):
         return None
     return prediction_horizon(system, samples)
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from statefit.data.data import Data
 from statefit.data.info import Score
-from statefit.model.scores.compare import compare, fair_horizon
+from statefit.model.scores.compare import compare, fair_horizon, prediction_horizon
 from statefit.model.system import System
 
 _SCORED = 2**19  # numbers of the training data that the model's own score is taken on
 _FILTERED, _FEWEST = 4e9, 2000  # multiply-adds for a model with cycles, and the rows that it gets however large it is
+_TRENDING = 0.3  # of an output's spread: beside a larger trend, a free run's score would say little of the plant
 _SAME = 1e-4  # percent: scores closer than this come from the same rows
 
 
@@ -28,6 +29,9 @@ def training_score(system: System, part: Data, first: int, outliers: Sequence[tu
     ):
         part, first = part[extra:], first + extra
     horizon = fair_horizon(system, len(part))
+    trends = (row for row in system.info.disturbances if row.kind == "trend")
+    if any(abs(row.size) > _TRENDING * np.nanstd(part.y[:, system.outputs.index(row.output)]) for row in trends):
+        horizon = prediction_horizon(system, len(part))
     sound = part.without((row - first, name) for row, name in outliers if row >= first)
     return Score(tuple(compare(system, sound, horizon).fit.tolist()), horizon)
 

@@ -101,6 +101,7 @@ class _Search:
         early, later = moves[(position > 0) & (position <= longest)].sum(), moves[position > longest].sum()
         self.dropped = 0 if early > later and not moves[position == 1].any() else longest
         self._summary, self._start = remembering(self._summarised), remembering(self._started)
+        self._explained = filled.shifted(np.zeros(filled.inputs, int), self.dropped)[0]
         self._descents: dict[tuple, tuple[float, Array, Plant]] = {}
         self.on_summary = False
 
@@ -108,8 +109,7 @@ class _Search:
         return summarise(self.filled.shifted(np.array(delay), self.dropped)[0], lags)
 
     def _lags(self, order: int | None) -> int:
-        rows = self.filled.shifted(np.zeros(self.filled.inputs, int), self.dropped)[0]
-        return usable_lags(rows, order, max(USUAL_LAGS, 2 * (order or 0) // rows.outputs))
+        return usable_lags(self._explained, order, max(USUAL_LAGS, 2 * (order or 0) // self.filled.outputs))
 
     def _started(self, delay: tuple[int, ...], order: int | None) -> Plant:
         windows = self._summary(delay, self._lags(order))

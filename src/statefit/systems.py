@@ -46,7 +46,7 @@ def simulate(
     """
     if tails is not None and not 2 < tails < np.inf:
         raise ValueError(f"tails must be above 2, or the noise has no variance; not {tails!r}.")
-    rng, parts = np.random.default_rng(seed), model.joined
+    rng, parts = np.random.default_rng(seed), model._joined
     circular = model.is_complex
 
     def white(shape: tuple[int, int], tails: float | None) -> Array:
@@ -77,7 +77,7 @@ def simulate(
 
 def noise_gains(model: System, process: Any = None, sensor: Any = None) -> tuple[Array, Array]:
     """The matrices that turn one white vector into w and z, for the states of the plant and its disturbance."""
-    parts, n = model.joined, len(model.joined.A)
+    parts, n = model._joined, len(model._joined.A)
     if process is not None or sensor is not None:
         own = np.pad(_spread("process", process, model.order), [(0, n - model.order), (0, 0)])
         roots = own, _spread("sensor", sensor, len(model.outputs))

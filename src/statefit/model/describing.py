@@ -37,7 +37,7 @@ class Describing(System):
             save_json(self, path)
         elif suffix == ".mat":
             noise, states = self.innovation_covariance, self.delay.astype(float)
-            extra = float(len(self.joined.A) - self.order)
+            extra = float(len(self._joined.A) - self.order)
             save_mat(self, path, Ts=self.dt or -1.0, NoiseVariance=noise, DelayStates=states, DisturbanceStates=extra)
         else:
             raise ValueError(f"Cannot tell which format {path} should have. End its name in .json or .mat.")

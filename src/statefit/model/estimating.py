@@ -24,7 +24,7 @@ class Estimating(System):
     """Prediction, Kalman estimates and controllers."""
 
     def simulate(self, u: Any, x0: Any = None) -> Array:
-        if isinstance(u, Data) and (u := self.matched(u, own_rows=True)).times is not None:
+        if isinstance(u, Data) and (u := self._matched(u, own_rows=True)).times is not None:
             return prediction.simulate_stamped(self, u, x0)
         return super().simulate(u, x0)
 
@@ -42,7 +42,7 @@ class Estimating(System):
     @property
     def process_covariance(self) -> Array:
         """The covariance of w. If not given, it is worked out on first use to match the innovations form."""
-        return frozen(self.padded(self._noise[0], 0, 1))
+        return frozen(self._padded(self._noise[0], 0, 1))
 
     @property
     def sensor_covariance(self) -> Array:
@@ -54,7 +54,7 @@ class Estimating(System):
 
         `process_covariance` or `sensor_covariance` may be changed alone; the other keeps its value.
         """
-        names, n = ("process_covariance", "sensor_covariance"), len(self.joined.A)
+        names, n = ("process_covariance", "sensor_covariance"), len(self._joined.A)
         if sum(name in changes for name in names) == 1:
             changes = dict(zip(names, self._noise, strict=True)) | changes
         Q = np.asarray(changes.get(names[0]))

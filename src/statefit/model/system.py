@@ -123,7 +123,7 @@ class System:
         return self.replace(disturbance=None) if self.parts.disturbance else self
 
     @cached_property
-    def joined(self) -> Parts:
+    def _joined(self) -> Parts:
         """`parts`, with the disturbance's states after the plant's: all that a filter must estimate."""
         return self.parts.joined()
 
@@ -140,25 +140,25 @@ class System:
     @property
     def size(self) -> int:
         """The number of states of the whole system."""
-        return len(self.joined.A) + int(self.delay.sum())
+        return len(self._joined.A) + int(self.delay.sum())
 
     @cached_property
     def dtype(self) -> np.dtype:
         """That of the whole matrices: float or complex."""
-        return np.result_type(*(getattr(self.joined, M) for M in "ABCD"))
+        return np.result_type(*(getattr(self._joined, M) for M in "ABCD"))
 
     @property
     def is_complex(self) -> bool:
         return self.dtype.kind == "c"
 
-    def padded(self, array: Array, *axes: int) -> Array:
+    def _padded(self, array: Array, *axes: int) -> Array:
         """A copy with zeros along the given axes, for the last states of the whole system."""
         widths = [(0, (self.size - length) * (axis in axes)) for axis, length in enumerate(array.shape)]
         return np.pad(array.astype(np.result_type(array, self.dtype)), widths)
 
-    def states_in(self, value: Any) -> int:
+    def _states_in(self, value: Any) -> int:
         """How many states an argument speaks of: the plant's, those and the disturbance's, or all."""
-        return len(value) if np.ndim(value) and len(value) in (len(self.joined.A), self.size) else self.order
+        return len(value) if np.ndim(value) and len(value) in (len(self._joined.A), self.size) else self.order
 
     @cached_property
     def A(self) -> Array:
@@ -167,21 +167,21 @@ class System:
                 f"With its dead time the model has {self.size:,} states, past the limit of {_MOST_STATES:,} for one "
                 "matrix. Use model.without_delay() or model.to_continuous(), or sample more slowly."
             )
-        A, n = self.padded(self.joined.A, 0, 1), len(self.joined.A)
-        A[:n, n:] = self.taps.onto_past(self.joined.B)
+        A, n = self._padded(self._joined.A, 0, 1), len(self._joined.A)
+        A[:n, n:] = self.taps.onto_past(self._joined.B)
         chain = np.setdiff1d(np.arange(n, self.size), n + self.taps.firsts)
         A[chain, chain - 1] = 1
         return frozen(A)
 
     @cached_property
     def B(self) -> Array:
-        B, late = self.padded(self.taps.onto_present(self.joined.B), 0), np.flatnonzero(self.delay)
-        B[len(self.joined.A) + self.taps.firsts[late], late] = 1
+        B, late = self._padded(self.taps.onto_present(self._joined.B), 0), np.flatnonzero(self.delay)
+        B[len(self._joined.A) + self.taps.firsts[late], late] = 1
         return frozen(B)
 
     @cached_property
     def C(self) -> Array:
-        return frozen(np.hstack([self.joined.C, self.taps.onto_past(self.joined.D)]).astype(self.dtype))
+        return frozen(np.hstack([self._joined.C, self.taps.onto_past(self._joined.D)]).astype(self.dtype))
 
     @cached_property
     def D(self) -> Array:
@@ -190,7 +190,7 @@ class System:
     @cached_property
     def innovations(self) -> tuple[Array, Array]:
         """K without the delay states, and the innovation covariance."""
-        parts, (m, n) = self.joined, self.joined.C.shape
+        parts, (m, n) = self._joined, self._joined.C.shape
         K, S = np.zeros((n, m)), np.zeros((m, m))
         if parts.K is None and parts.process_covariance is not None and parts.sensor_covariance is not None:
             K, S = steady_gain(parts.A, parts.C, parts.process_covariance, parts.sensor_covariance)
@@ -201,7 +201,7 @@ class System:
     @cached_property
     def K(self) -> Array:
         """The predictor's gain: x' = A x + B u + K (y - C x - D u). Zero where no noise was given."""
-        return frozen(self.padded(self.innovations[0], 0))
+        return frozen(self._padded(self.innovations[0], 0))
 
     @property
     def innovation_covariance(self) -> Array:
@@ -233,7 +233,7 @@ class System:
     @property
     def drift(self) -> Array:
         """What is added to the state each step at the operating point: zero where that is a balance point."""
-        return frozen(self.padded(self.parts.drift, 0))
+        return frozen(self._padded(self.parts.drift, 0))
 
     @property
     def u0(self) -> Array:
@@ -309,16 +309,16 @@ class System:
         disturbance has no part in it. The named states of a grey-box model start in balance instead.
         """
         if isinstance(u, Data):
-            data = self.matched(u, own_rows=True)
+            data = self._matched(u, own_rows=True)
             return np.concatenate([self.simulate(data.u[span], x0) for span in data.spans])
-        parts, n, u = self.parts, self.order, self.checked_inputs(u)
-        first = checked_matrix("x0", x0, (self.states_in(x0),))
-        u, state = self.taps.acting(u - self.u0, past=first[len(self.joined.A) :]), first[:n]
+        parts, n, u = self.parts, self.order, self._checked_inputs(u)
+        first = checked_matrix("x0", x0, (self._states_in(x0),))
+        u, state = self.taps.acting(u - self.u0, past=first[len(self._joined.A) :]), first[:n]
         if parts.physics:
             state = parts.physics.rest() if x0 is None else state - parts.physics.lead(self.dt) @ u[:1].sum(axis=0)
         return self.y0 + response.simulate(parts.A, parts.B, parts.C, parts.D, u, state, parts.drift)
 
-    def checked_inputs(self, u: Any) -> Array:
+    def _checked_inputs(self, u: Any) -> Array:
         """Inputs to simulate from, as (time, inputs)."""
         u = planned(u, self.parts)
         u = np.empty((u, 0)) if isinstance(u, int | np.integer) and not self.inputs else as_signal(u, "u")
@@ -332,7 +332,7 @@ class System:
             )
         return u
 
-    def matched(self, data: Any, own_rows: bool = False) -> Data:
+    def _matched(self, data: Any, own_rows: bool = False) -> Data:
         """`data` as a Data with its channels in this system's order, or a DataError if it cannot be this system's.
 
         A model in continuous time gets the stamped rows, and any other the even grid. With `own_rows` the grid of

@@ -31,7 +31,7 @@ _DEPTH = 1e-5  # of the gain axis below the peak, where a record is drawn: no se
 
 def spectra_for(model: Model, data: Data) -> Spectra:
     """The record's spectra, helped only by the model's dead time and by knowing that it integrates."""
-    data = model.matched(data).even(model.dt).replace(dt=model.dt)  # only one of the two may have a sample time
+    data = model._matched(data).even(model.dt).replace(dt=model.dt)  # only one of the two may have a sample time
     if not (model.inputs and integrators(model).any()):
         return spectra(data, model.delay)
     # A ramp never comes to rest, and would leak over all frequencies.
@@ -171,7 +171,7 @@ def spectrum(
         raise ValueError("The model has no noise, so no spectrum. Give it K and innovation_covariance.")
     found = _found(model, data)
     rows, hertz = canvas.chosen(model.outputs, outputs, 6), _frequencies(model, hertz, found)
-    L, parts = root_of(model.innovation_covariance).conj().T, model.joined
+    L, parts = root_of(model.innovation_covariance).conj().T, model._joined
     colouring = Model(parts.A, model.innovations[0] @ L, parts.C[rows], L[rows], dt=model.dt)
     power = 2 * (model.dt or 1.0) * np.square(abs(colouring.frequency_response(hertz))).sum(axis=2)
     figure, grid = panels(figure, 1, 1, 7, 3)

@@ -41,7 +41,7 @@ def compare(
     the worst fit to the best. A complex signal shows its real part.
     """
     if not isinstance(model, Comparison):
-        data = model.matched(canvas.given(data, "compare"))
+        data = model._matched(canvas.given(data, "compare"))
         model = score(model, data, fair_horizon(model, len(data)) if horizon is None else horizon)
     result, data = model, model.data
     shown, samples = canvas.chosen(data.outputs, outputs, 6, result.fit), np.arange(len(data))[rows]

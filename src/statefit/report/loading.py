@@ -14,7 +14,7 @@ _CELLS = 10_000  # of the largest matrix that is printed
 
 
 def loading(model: Model, saved: str | None) -> Markup:
-    parts = model.joined
+    parts = model._joined
     matrices = {name: getattr(parts, name) for name in "ABCD"} | {"K": model.innovations[0]}
     matrices |= {"covariance of e": model.innovation_covariance, "u0": model.u0[None], "y0": model.y0[None]}
     matrices |= {"drift": parts.drift[None]} if parts.drift.any() else {}
@@ -39,7 +39,7 @@ def _equations(model: Model) -> str:
     elif model.inputs:
         lines.append("v[t]   = u[t] - u0")
     if model.parts.disturbance:
-        lines.append(f"Of the {len(model.joined.A)} states, those after the first {model.order} are disturbances.")
+        lines.append(f"Of the {len(model._joined.A)} states, those after the first {model.order} are disturbances.")
     return "\n".join(lines)
 
 

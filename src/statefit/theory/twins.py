@@ -95,7 +95,7 @@ def _noise(model: Model, original: Model) -> Realisation:
         B = original.parts.B
         model = model.replace(process_covariance=B @ B.conj().T, sensor_covariance=1)
     to_state, to_output = noise_gains(model)
-    return Realisation(model.joined.A, to_state, model.joined.C, to_output)
+    return Realisation(model._joined.A, to_state, model._joined.C, to_output)
 
 
 def _toeplitz(terms: Array) -> Array:

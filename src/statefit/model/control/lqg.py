@@ -22,7 +22,7 @@ def state_weights(system: System, Q: Any) -> Array:
     """A user's Q for the whole system. By default it weighs the outputs."""
     if Q is None:
         return system.C.conj().T @ system.C
-    return system.padded(np.asarray(checked_covariance("Q", Q, system.states_in(Q))), 0, 1)
+    return system._padded(np.asarray(checked_covariance("Q", Q, system._states_in(Q))), 0, 1)
 
 
 @one_thread()

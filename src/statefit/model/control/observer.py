@@ -22,7 +22,7 @@ _MEMORY = 0.25  # the share of the record's length over which a state with no no
 
 def own_states(system: System) -> Array:
     """The states of the plant and of its dead time."""
-    return np.r_[: system.order, len(system.joined.A) : system.size]
+    return np.r_[: system.order, len(system._joined.A) : system.size]
 
 
 def observer(system: System, A: Array, C: Array, variance: Array) -> Array:
@@ -69,7 +69,7 @@ def feedforward(system: System, G: Array, P: Array, Q: Array, R: Any, targets: A
     ahead = np.zeros_like(G)
     if (extra := system.parts.disturbance) is None:
         return ahead, ahead
-    own, theirs = own_states(system), np.arange(system.order, len(system.joined.A))
+    own, theirs = own_states(system), np.arange(system.order, len(system._joined.A))
     A, B, G = system.A[np.ix_(own, own)], system.B[own], G[:, own]
     R = np.asarray(checked_covariance("R", R, len(G)))
     closed = (A - B @ G @ A).conj().T

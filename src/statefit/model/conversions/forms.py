@@ -102,7 +102,7 @@ def _transformed(system: S, T: Array, A: Array) -> S:
 
 def with_disturbance(system: System, W: Array) -> Array:
     """A map of the plant's states, extended to leave the disturbance's as they are."""
-    return sla.block_diag(W, np.eye(len(system.joined.A) - system.order))
+    return sla.block_diag(W, np.eye(len(system._joined.A) - system.order))
 
 
 def projected(covariance: Array, W: Array) -> Array:

@@ -70,12 +70,12 @@ def _with_shared_delay(system: System) -> System:
             "outputs, and the free form has one for each input. Fit each output alone, or use structure=Process()."
         )
     late = system.without_disturbance().replace(delay=rest)
-    exact = _assembled(late, late.padded(system.innovations[0][: system.order], 0))
+    exact = _assembled(late, late._padded(system.innovations[0][: system.order], 0))
     exact = exact.replace(disturbance=system.disturbance)
     steps = exact.step(4 * int(rest.max()) + 1000)
     sizes = abs(steps).max(axis=0)
     sizes = np.where(sizes > 0, sizes, np.inf)
-    most, more = min(exact.order, max(MAX_ORDER - len(system.joined.A), 0) + system.order), 1
+    most, more = min(exact.order, max(MAX_ORDER - len(system._joined.A), 0) + system.order), 1
     while True:
         small = reduce(exact, min(system.order + more, most), False)
         if system.order + more >= most or (abs(small.step(len(steps)) - steps) <= _CLOSE * sizes).all():

@@ -23,7 +23,7 @@ from statefit.numerics.threads import one_thread
 @one_thread()
 def separate(system: System) -> tuple[Array, Array]:
     """Q and R, without delay states: those given, or else those that best match K and S."""
-    parts = system.joined
+    parts = system._joined
     if parts.process_covariance is not None and parts.sensor_covariance is not None:
         return parts.process_covariance, parts.sensor_covariance
     A, (K, S) = parts.A, system.innovations

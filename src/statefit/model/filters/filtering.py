@@ -53,14 +53,14 @@ class Setting:
         given = x0 is not None or P0 is not None
         if given:
             # A disturbance that neither speaks of stays unknown.
-            untold = range(max(system.states_in(x0), system.states_in(P0)), len(system.joined.A))
-            x0 = system.padded(checked_matrix("x0", x0, (system.states_in(x0),)), 0)
-            P0 = checked_covariance("P0", 0 if P0 is None else P0, system.states_in(P0))
-            P0 = system.padded(np.asarray(P0), 0, 1)
+            untold = range(max(system._states_in(x0), system._states_in(P0)), len(system._joined.A))
+            x0 = system._padded(checked_matrix("x0", x0, (system._states_in(x0),)), 0)
+            P0 = checked_covariance("P0", 0 if P0 is None else P0, system._states_in(P0))
+            P0 = system._padded(np.asarray(P0), 0, 1)
         if given and flow:
             x0, P0 = x0[: flow.order], P0[: flow.order, : flow.order]
         elif given:
-            Q, whole = system.padded(Q, 0, 1), {name: getattr(system, name) for name in ("drift", *"ABCD")}
+            Q, whole = system._padded(Q, 0, 1), {name: getattr(system, name) for name in ("drift", *"ABCD")}
             system = System(**whole, u0=system.u0, y0=system.y0)
         self.system, self.flow = system, flow
         if flow:
@@ -92,8 +92,8 @@ class Setting:
     def with_delay_states(self, covariance: Array, unknown: Array) -> Array:
         """The whole system's covariance. `unknown` marks the delay states whose input was not recorded."""
         system = self.system
-        whole = system.padded(covariance, covariance.ndim - 2, covariance.ndim - 1)
-        at, doubt = np.arange(len(system.joined.A), system.size), np.zeros(len(system.inputs))
+        whole = system._padded(covariance, covariance.ndim - 2, covariance.ndim - 1)
+        at, doubt = np.arange(len(system._joined.A), system.size), np.zeros(len(system.inputs))
         sources = (self.flow or system.taps).sources
         np.maximum.at(doubt, sources, self.plant.unknown[:: 1 + self.field.complex][: len(sources)])
         whole[..., at, at] = unknown * doubt.repeat(system.delay) ** 2
@@ -219,7 +219,7 @@ def estimate(
     system: System, noise: tuple[Array, Array], data: Data | Sequence[Data], kind: str, x0: Any, P0: Any, reject: Any
 ) -> Estimates:
     """`kind` is "filtered" or "smoothed"."""
-    data = system.matched(data)
+    data = system._matched(data)
     return Estimates(Setting(system, noise, Field(system, data), x0, P0, reject, flow_for(system, data)), data, kind)
 
 
@@ -228,9 +228,9 @@ def forecast(
     system: System, noise: tuple[Array, Array], data: Data, future: Any, x0: Any, P0: Any, reject: Any
 ) -> Estimates:
     """Estimates for the rows after the last experiment. `future` is their inputs, or just their number."""
-    data = system.matched(data)
+    data = system._matched(data)
     past = data[data.spans[-1]]
-    future = system.matched(future, own_rows=True).u if isinstance(future, Data) else planned(future, system.parts)
+    future = system._matched(future, own_rows=True).u if isinstance(future, Data) else planned(future, system.parts)
     if np.ndim(future) == 0:
         last = _held(past.u - system.u0)[-1:].sum(axis=0) + system.u0
         future = np.tile(last, (whole_number("The number of samples to forecast", future), 1))

@@ -37,7 +37,7 @@ _SETTLED = 1.25  # a prediction's variance over that after twice the readings: a
 @one_thread()
 def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Array:
     """Each sample from the outputs up to `horizon` steps before it and all inputs, as (time, outputs)."""
-    horizon, data = whole_number("horizon", horizon), system.matched(data, own_rows=True)
+    horizon, data = whole_number("horizon", horizon), system._matched(data, own_rows=True)
     if not len(data):
         raise DataError("The data has no rows to predict. Give a record that has some.")
     field, flow = Field(system, data), flow_for(system, data)
@@ -58,8 +58,8 @@ def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Ar
 def simulate_stamped(system: System, data: Data, x0: Any) -> Array:
     """`System.simulate`, for rows with stamps of their own."""
     n, m, physics = system.order, len(system.outputs), system.parts.physics
-    start = physics.rest() if physics and x0 is None else checked_matrix("x0", x0, (system.states_in(x0),))[:n]
-    system, u = system.without_disturbance(), system.checked_inputs(data.u)
+    start = physics.rest() if physics and x0 is None else checked_matrix("x0", x0, (system._states_in(x0),))[:n]
+    system, u = system.without_disturbance(), system._checked_inputs(data.u)
     if (flow := flow_for(system, data)) is None:
         return np.concatenate([system.simulate(u[span], start) for span in data.spans])
     course, plant = Course(system, data, Field(system), flow), flow.plant(np.zeros((n, n)), np.eye(m), np.ones(m))
@@ -134,7 +134,7 @@ def _own_size(data: Data) -> Array:
 
 def _predictor(system: System, data: Data, field: Field, flow: Flow | None) -> Plant:
     """The system with the noise it was given. With none, it has a little on the sensors only."""
-    parts, size, S = system.joined, error_size(system), system.innovation_covariance
+    parts, size, S = system._joined, error_size(system), system.innovation_covariance
     if not size.any():
         size = 1e-3 * _own_size(data)
         S = np.diag(size**2)
@@ -150,7 +150,7 @@ def _predictor(system: System, data: Data, field: Field, flow: Flow | None) -> P
 
 def _pieces(system: System, data: Data, course: Course) -> list[slice]:
     """The experiments, cut again wherever an outage is so long that an unstable state is lost in it."""
-    radius = spectral_radius(system.joined.A)
+    radius = spectral_radius(system._joined.A)
     if radius <= 1 or course.steps is not None:
         return course.spans
     longest = int(np.log(DIFFUSE) / np.log(radius)) + 1

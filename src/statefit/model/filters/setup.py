@@ -19,7 +19,7 @@ class Field:
     """Real or complex numbers. The filter takes a complex number as its two parts, side by side."""
 
     def __init__(self, system: System, data: Data | None = None) -> None:
-        arrays = [*vars(system.joined).values(), *((data.y, data.u) if data else ())]
+        arrays = [*vars(system._joined).values(), *((data.y, data.u) if data else ())]
         self.complex = any(isinstance(array, np.ndarray) and array.dtype.kind == "c" for array in arrays)
 
     def signal(self, values: Array) -> Array:
@@ -41,7 +41,7 @@ class Field:
 
     def plant(self, system: System, noise: Array, size: Array) -> Plant:
         """Its inputs are the taps. `noise` is a root for (z, w), and `size` each output's one-step error."""
-        parts, u0 = system.joined, system.u0[system.taps.sources]
+        parts, u0 = system._joined, system.u0[system.taps.sources]
         constants = np.concatenate([parts.y0 - parts.D @ u0, parts.drift - parts.B @ u0])
         A, B, C, D = (self.matrix(M) for M in (parts.A, parts.B, parts.C, parts.D))
         return Plant.of(A, B, C, D, self.signal(constants), self.root(noise), size.repeat(1 + self.complex))

@@ -73,7 +73,7 @@ def compare(
     """
     if not isinstance(model, System):
         raise TypeError(f"compare takes the model first and the data second, not a {type(model).__name__} first.")
-    data = model.matched(data)
+    data = model._matched(data)
     if np.isnan(data.y).all():
         raise DataError("The data has no output readings to compare with. Give a record that has some.")
     rejected = 0

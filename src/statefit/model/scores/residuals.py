@@ -120,7 +120,7 @@ def validate(model: System, data: Data | Sequence[Data], horizon: int | None = N
     `horizon` is that of the prediction score; by default it suits the model. If the fit had to set spikes
     aside, so does this: each would echo through the errors after it, and look like a fault of the model.
     """
-    data = model.matched(data)
+    data = model._matched(data)
     longest = max(span.stop - span.start for span in data.spans)
     if longest < 8:
         raise DataError(f"Residual tests need an experiment of at least 8 samples, not {longest}.")

@@ -24,7 +24,7 @@ def scored_part(data: Data) -> tuple[Data, int]:
 
 
 def training_score(system: System, part: Data, first: int, outliers: Sequence[tuple[int, str]]) -> Score:
-    if (extra := len(part) - max(int(_FILTERED / max(len(system.joined.A), 1) ** 3), _FEWEST)) > 0 and _unsettled(
+    if (extra := len(part) - max(int(_FILTERED / max(len(system._joined.A), 1) ** 3), _FEWEST)) > 0 and _unsettled(
         system
     ):
         part, first = part[extra:], first + extra
@@ -38,14 +38,14 @@ def training_score(system: System, part: Data, first: int, outliers: Sequence[tu
 
 def fitted_rows(system: System, data: Data | Sequence[Data]) -> Data:
     """The record in the rows that `info` counts: a grey-box model's stamped ones, and any other's even grid."""
-    stamped = system.matched(data)
-    grid = stamped if system.parts.physics else system.matched(data, own_rows=True).even(system.dt)
+    stamped = system._matched(data)
+    grid = stamped if system.parts.physics else system._matched(data, own_rows=True).even(system.dt)
     return stamped if len(stamped) == len(grid) else grid
 
 
 def _unsettled(system: System) -> bool:
     """Whether it has cycles, on which a filter's gain may never settle, so that each row costs the states cubed."""
-    poles = np.linalg.eigvals(system.joined.A)
+    poles = np.linalg.eigvals(system._joined.A)
     return bool(((abs(abs(poles) - 1) < 1e-9) & (poles.imag > 1e-6)).any())
 
 

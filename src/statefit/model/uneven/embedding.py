@@ -20,12 +20,12 @@ _FAST = 7.0  # per sample: the decay of noise that is all but white
 
 
 def flow_for(system: System, data: Data) -> Flow | None:
-    """For `data` as `System.matched` gives it. None where the model's own matrices are exact for those rows."""
+    """For `data` as `System._matched` gives it. None where the model's own matrices are exact for those rows."""
     physics, usual = system.parts.physics, system.dt or 1.0
     uneven = data.times is not None and (distinct_steps(data.times, data.breaks, usual) != usual).any()
     if not (uneven or (physics and physics.linear)):
         return None
-    n, total = system.order, len(system.joined.A)
+    n, total = system.order, len(system._joined.A)
     if physics:
         plant, sources, dead_times, lead = physics.matrix, np.arange(len(system.inputs)), system.delay * usual, None
     else:

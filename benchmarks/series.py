@@ -10,7 +10,7 @@ import numpy as np
 import statsmodels.api as sm
 
 import statefit as sf
-from benchmarks.answers import RECORDS
+from benchmarks.measured import RECORDS
 
 
 def ours(y):

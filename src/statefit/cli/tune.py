@@ -24,7 +24,7 @@ from statefit.cli.terminal import emit, progress, say, say_notes, score_fields
 from statefit.cli.writing import check_model_name, check_targets
 
 if TYPE_CHECKING:
-    from statefit.model.control.pid import PID
+    from statefit.control.pid import PID
 
 _NUMBERS = ("kc", "ti", "td", "tf", "sensitivity", "gain_margin", "gain_reduction_margin", "phase_margin")
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from statefit.basics.tables import labelled
-from statefit.model.control.pid import PID
+from statefit.control.pid import PID
 from statefit.plot import canvas
 from statefit.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE, heading, panels, text
 from statefit.plot.ticks import logarithmic

@@ -11,9 +11,9 @@ from markupsafe import Markup
 from statefit import plot
 from statefit.basics.document import PathLike
 from statefit.basics.tables import labelled, lasting, number
+from statefit.control.pid import PID
 from statefit.data.data import Data
 from statefit.model import overview
-from statefit.model.control.pid import PID
 from statefit.model.model import Model
 from statefit.model.scores.review import review
 from statefit.numerics.threads import one_thread

@@ -12,10 +12,10 @@ import numpy as np
 from statefit.basics import tables
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import DataError, choices, whole_number
+from statefit.control.loop import FILTER, Plant, Sweep, filter_pole, margins, sampled_controller
+from statefit.control.tuning import FINE, tuned
 from statefit.data.notes import constant
 from statefit.model.checks import place_of
-from statefit.model.control.loop import FILTER, Plant, Sweep, filter_pole, margins, sampled_controller
-from statefit.model.control.tuning import FINE, tuned
 from statefit.model.conversions.exports import Export
 from statefit.model.responses.sampling import sample
 from statefit.model.responses.steady import steady

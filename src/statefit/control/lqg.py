@@ -9,8 +9,8 @@ import scipy.linalg as sla
 
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import DataError
+from statefit.control.observer import feedforward, observer, own_states
 from statefit.model.checks import checked_covariance, checked_matrix
-from statefit.model.control.observer import feedforward, observer, own_states
 from statefit.model.conversions.exports import Export
 from statefit.model.filters.setup import error_size
 from statefit.model.system import System

@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.model.control.loop import FILTER, Plant, Sweep, highest_gains
+from statefit.control.loop import FILTER, Plant, Sweep, highest_gains
 
 FINE = 200  # frequencies a decade, for the final gain and the margins
 _COARSE = 30  # for the search

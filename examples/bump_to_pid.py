@@ -24,13 +24,11 @@ print(model.path(), pi, sep="\n\n")
 sf.write_tuning("heater.html", model, pi, bump)
 
 # Run it on the real heater, whose power is limited. Halfway, a draught takes away a fifth of full power.
-x, integral, temperatures = np.zeros(len(heater.A)), 0.0, []
+controller = pi.controller(setpoint=50, limits=(0, 100))
+x, temperatures = np.zeros(len(heater.A)), []
 for t in range(3000):
     temperatures.append((heater.y0 + heater.C @ x).item())
-    error = 50 - sensor(temperatures[-1])
-    wanted = pi.kc * error + integral
-    applied = np.clip(wanted, 0, 100)
-    integral += pi.kc / pi.ti * error * (wanted == applied)  # no windup
+    applied = controller.update(sensor(temperatures[-1]))
     x = heater.A @ x + heater.B[:, 0] * (applied - 20 * (t >= 1500))
 before, after = np.mean(temperatures[1200:1500]), np.mean(temperatures[2700:])
 print(f"\nFor a setpoint of 50 °C: {before:.2f} before the draught, and {after:.2f} after it")

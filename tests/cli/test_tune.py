@@ -69,6 +69,19 @@ def test_tune_takes_a_pair_of_a_saved_model(name):
     assert result["path"]["dead_time"] == pytest.approx(6.5, abs=0.01) and result["doubt"] is None
 
 
+def test_tune_judges_the_settings_in_use_and_writes_a_header():
+    HEATER.save("m.json")
+    result = run("tune", "m.json", "--current", "Kc=2, ti=250", "--c", "pi.h", "--limits", "-5", "75", "--json")
+    assert result["current"]["sensitivity"] == HEATER.loop(2, 250).sensitivity < result["sensitivity"]
+    assert "low = -5.0e+00f, high = 7.5e+01f" in Path("pi.h").read_text()
+    summed = run("tune", "m.json", "--current", "kc=2,ti=250").splitlines()[-1].split()[-2]
+    assert float(summed) == pytest.approx(250 / 2, rel=0.02)
+    assert "wrong sign" in run("tune", "m.json", "--current", "kc=-2,ti=250")
+    sf.write_tuning("t.html", HEATER, HEATER.loop(90, 20), current=HEATER.loop(2))
+    page = Path("t.html").read_text(encoding="utf-8")
+    assert 'id="verdict" class="no"' in page and 'id="current"' in page and 'id="loop"' not in page
+
+
 def test_the_page_refuses_settings_that_plausible_plants_would_not_bear(rng):
     rivals = [(0.2, sf.process_model([[lagged(2, [10], 40)]]))]
     model = sf.process_model([[doubted(lagged(2, [10], 3), rng)]], outputs="<i>y", rivals=rivals)
@@ -93,6 +106,10 @@ def test_the_page_stands_alone_and_fits_a_phone(rng):
     [
         (["bump.csv"], "Name the columns"),
         (["bump.csv", *COLUMNS, "--u-before", "zero"], "not a number"),
+        (["m.json", "--current", "kp=1"], "should be like kc="),
+        (["m.json", "--current", "kc=1,ti=0"], "ti must be positive"),
+        (["m.json", "--c", "2.h"], "start with a letter"),
+        (["m.json", "--setpoint", "3"], "--c FILE.h"),
         (["m.json", "--lags", "1"], "is a model"),
         (["m.json", "--sensitivity", "0.5"], "at least 1.05"),
         (["m.json", "--inputs", "u2"], "no lasting effect"),

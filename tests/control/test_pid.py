@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from processes import column, doubted, lagged
@@ -61,6 +61,23 @@ def test_any_lags_and_dead_time_get_a_stable_loop_at_the_limit(decades, shorter,
     pid = model.pid(kind, 1.5)
     assert pid.kc < 0 and 1.48 < pid.sensitivity < 1.502
     assert abs(control.feedback(pid.to_control() * model.to_control()).poles()).max() < 1
+
+
+@pytest.mark.parametrize("name", PLANTS)
+@given(st.floats(-2, 1.3), st.sampled_from([1, 1, -1]), st.sampled_from([3.0, 40.0, np.inf]), st.sampled_from([0, 2.0]))
+@settings(max_examples=8)
+def test_given_settings_are_stable_when_python_control_finds_them_so(name, decades, sign, ti, td):
+    model = process_model([[PLANTS[name].stretched(0.5)]], dt=0.5)
+    pid = model.loop(kc=sign * 10**decades, ti=ti, td=td)
+    loop = pid.to_control() * model.to_control()
+    assert pid.stable == (abs(control.feedback(loop).poles()).max() < 1) == np.isfinite(pid.phase_margin)
+    if pid.stable:
+        assert pid.sensitivity > 0.99 / abs(1 + loop(np.exp(1j * ANGLES[::10]))).min()
+
+
+def test_tuned_settings_are_judged_the_same_when_they_are_given():
+    tuned = column().pid("PID", output=1, input=1)
+    assert str(column().loop(tuned.kc, tuned.ti, tuned.td, output="y2", input="u2")) == str(tuned)
 
 
 def test_the_three_forms_are_one_controller():

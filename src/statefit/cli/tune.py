@@ -44,6 +44,18 @@ def _channel(given: list[str], names: tuple[str, ...]) -> int | str:
     return 0 if not given else int(given[0]) if given[0].isdecimal() and given[0] not in names else given[0]
 
 
+def _settings(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, float] | None:
+    """kc=0.6,ti=250 as keywords of `model.loop`."""
+    if text is None:
+        return None
+    pairs = [item.partition("=") for item in text.lower().split(",")]
+    with suppress(ValueError):
+        settings = {name.strip(): float(value) for name, _, value in pairs}
+        if {"kc"} <= settings.keys() <= {"kc", "ti", "td"} and len(settings) == len(pairs):
+            return settings
+    raise click.BadParameter(f"{text!r} should be like kc=0.6,ti=250 or kc=0.6,ti=250,td=20, with times in seconds.")
+
+
 @click.command(short_help="Give PI or PID settings, from a log or a saved model.")
 @click.argument("files", metavar="MODEL_OR_LOG...", nargs=-1, required=True, type=SOURCE)
 @columns_option("--outputs", "The signal to hold.  [default for a model: its first]")
@@ -58,6 +70,15 @@ def _channel(given: list[str], names: tuple[str, ...]) -> int | str:
     help="The most that the loop may amplify a disturbance: 1.4 is calm, 2 is brisk.",
 )
 @click.option("--series", is_flag=True, help="Keep to settings that a controller in the series form can take.")
+@click.option(
+    "--current",
+    metavar="kc=K,ti=S[,td=S]",
+    callback=_settings,
+    help="Judge the settings in use too: the standard form, with times in seconds.",
+)
+@click.option("--c", "header", type=TARGET, metavar="FILE.h", help="Write the new controller as a C header.")
+@click.option("--limits", type=(float, float), metavar="LOW HIGH", help="The input's range, for --c.  [default: none]")
+@click.option("--setpoint", type=float, help="The first setpoint, for --c.  [default: the operating point]")
 @click.option("--out", type=TARGET, metavar="FILE", help="Save the model, as .json or for MATLAB as .mat.")
 @report_option
 @json_option
@@ -70,6 +91,10 @@ def tune(
     kind: str,
     sensitivity: float,
     series: bool,
+    current: dict[str, Any] | None,
+    header: Path | None,
+    limits: tuple[float, float] | None,
+    setpoint: float | None,
     out: Path | None,
     report: Path | None,
     as_json: bool,
@@ -86,12 +111,23 @@ def tune(
       statefit tune bump.csv --outputs temperature --inputs heater --report tune.html
       statefit tune bump.csv --outputs temperature --inputs heater --u-before 0 --lags 1
       statefit tune heater.json --kind PID --sensitivity 1.4
+      statefit tune heater.json --current kc=0.6,ti=250
+      statefit tune heater.json --c heater.h --limits 0 100 --setpoint 60
     """
-    check_targets(files, out=out, report=report)
+    check_targets(files, out=out, report=report, c=header)
     check_model_name(out)
+    if not header and (limits or setpoint is not None):
+        raise ValueError("--limits and --setpoint go into the C header. Name that with --c FILE.h.")
+    from statefit.basics.tables import as_text
     from statefit.cli.scoring import fair_score
+    from statefit.control.embedded.header import c_name
+    from statefit.control.pid import side_by_side
 
-    data, lines, pair = None, [], {}
+    if header:
+        c_name(header)
+
+    data, lines = None, []
+    pair: dict[str, Any] = {}
     if _is_model(files[0]):
         if lags is not None or start != {"u_before": None, "initial": "auto"}:
             raise ValueError(f"--lags, --u-before and --initial are for fitting a log, but {files[0]} is a model.")
@@ -109,28 +145,36 @@ def tune(
     if out:
         model.save(out)
     notes = list(dict.fromkeys((*model.info.notes, *(() if data is None else data.notes))))
+    in_use = None
     try:
+        in_use = model.loop(**current, **pair) if current else None
         pid = model.pid(kind, sensitivity, series=series, **pair)
     except ValueError as error:  # the notes may say why the model is as it is
+        if in_use:
+            say(f"In use: {in_use}", err=True)
         say_notes((note for note in notes if note.message != str(error)), err=True)
         raise
     path, score = model.path(pid.output, pid.input), None
     if data is not None:
         lines, score = [described(logs, data)], fair_score(model, data.without(model.info.outliers if not pair else ()))
+    if header:
+        pid.controller(setpoint=setpoint, limits=limits or (None, None)).to_c(header)
     if report:
         with progress("Writing the report"):
-            sf.write_tuning(report, model, pid, data, source=", ".join(file.name for file in files))
+            sf.write_tuning(report, model, pid, data, source=", ".join(file.name for file in files), current=in_use)
     if as_json:
-        emit(_result(pid) | {"path": path_fields(path), **(score_fields(score) if score else {}), "notes": notes})
+        result = _result(pid) | ({"current": _result(in_use)} if in_use else {})
+        emit(result | {"path": path_fields(path), **(score_fields(score) if score else {}), "notes": notes})
         return
-    say("\n\n".join(map(str, filter(None, [*lines, path, score, pid]))))
+    settings = [f"In use: {in_use}", f"New: {pid}", as_text(side_by_side(in_use, pid))] if in_use else [pid]
+    say("\n\n".join(map(str, filter(None, [*lines, path, score, *settings]))))
     say_notes(notes)
-    for written in filter(None, (out, report)):
+    for written in filter(None, (out, header, report)):
         say(f"Wrote {written}")
 
 
 def _result(pid: PID) -> dict[str, Any]:
-    names = ("kind", "output", "input", "dt", *_NUMBERS, "delay_margin", "crossover")
+    names = ("kind", "output", "input", "dt", "stable", *_NUMBERS, "delay_margin", "crossover")
     return {
         **{name: getattr(pid, name) for name in names},
         "parallel": pid.parallel._asdict(),

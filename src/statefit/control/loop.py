@@ -44,7 +44,7 @@ class Margins(NamedTuple):
 
 def controller(ti: Array | float, td: Array | float, s: Array) -> Array:
     """The standard form at unit gain, in continuous time."""
-    return 1 + 1 / (ti * s) + td * s / (1 + td / FILTER * s)
+    return 1 + 1 / ti / s + td * s / (1 + td / FILTER * s)
 
 
 def filter_pole(td: Array | float) -> Array:
@@ -57,7 +57,7 @@ def sampled_controller(ti: Array | float, td: Array | float, z: Array) -> Array:
     The integral is then by the trapezoid rule, and the derivative's filter never rings, however short it is.
     """
     pole = filter_pole(td)
-    return 1 + (z + 1) / (z - 1) / (2 * ti) + td * (1 - pole) * (z - 1) / (z - pole)
+    return 1 + 0.5 / ti * (z + 1) / (z - 1) + td * (1 - pole) * (z - 1) / (z - pole)
 
 
 class Plant:
@@ -177,13 +177,17 @@ def margins(sweep: Sweep, unstable: int, kc: float, ti: float, td: float) -> Mar
     met = np.exp(size[steps] + share * np.diff(size)[steps])
     smooth = kc * controller(ti, td, np.log(sweep.z)) * sweep.gains
     nearest = min(abs(1 + loop).min(), abs(1 + smooth).min(), abs(1 - met).min(initial=1.0))
-    peak = 1 / nearest if unstable + 2 * turns[steps][met > 1].sum() == 0 and nearest > 0 else np.inf
+    stable = unstable + 2 * turns[steps][met > 1].sum() == 0 and nearest > 0
+    # Integral action of the wrong sign runs away, if too slowly for the circle to show it.
+    stable &= ti == np.inf or loop[0].real * (-1) ** unstable > 0
+    peak = 1 / nearest if stable else np.inf
 
     steps = np.flatnonzero(np.diff(size > 0))
     share = size[steps] / (size[steps] - size[steps + 1])
     angles, there = (values[steps] + share * np.diff(values)[steps] for values in (sweep.angles, phase))
     spare = np.mod(there + np.pi, 2 * np.pi)
-    low = met[(met > 1) & (met < abs(loop[0]) / _ACTIVE**2)]  # those near the circle's start belong to no loop
+    # With integral action, the meetings near the circle's start belong to no loop.
+    low = met[(met > 1) & ((met < abs(loop[0]) / _ACTIVE**2) | (ti == np.inf))]
     return Margins(
         float(peak),
         float(1 / met[met <= 1].max(initial=1e-300)),

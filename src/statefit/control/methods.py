@@ -8,9 +8,8 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.control import lqg
-from statefit.control.pid import PID
+from statefit.control.pid import PID, given_pid, tuned_pid
 from statefit.model.system import System
-from statefit.numerics.threads import one_thread
 
 
 class Controlling(System):
@@ -33,8 +32,16 @@ class Controlling(System):
 
         The result has `.kc`, `.ti`, `.td`, the margins, and the loop's answers to steps.
         """
-        with one_thread():
-            return PID(self, kind, sensitivity, output, input, series)
+        return tuned_pid(self, kind, sensitivity, output, input, series)
+
+    def loop(
+        self, kc: float, ti: float = np.inf, td: float = 0.0, *, output: int | str = 0, input: int | str = 0
+    ) -> PID:
+        """What `pid` returns, for settings that you already have. `.sensitivity` is infinite if the loop is unstable.
+
+        kc, ti, td: the standard form, with times in seconds. `kc` is negative where more input gives less output.
+        """
+        return given_pid(self, kc, ti, td, output, input)
 
     def lqr(self, Q: Any = None, R: Any = 1.0) -> Array:
         """The gain in u = u0 - gain @ x that minimises the sum of x'Qx + (u - u0)'R(u - u0).

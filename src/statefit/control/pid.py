@@ -12,7 +12,9 @@ import numpy as np
 from statefit.basics import tables
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import DataError, choices, whole_number
+from statefit.control.arguments import NO_LIMITS
 from statefit.control.loop import FILTER, Plant, Sweep, filter_pole, margins, sampled_controller
+from statefit.control.pid_controller import PIDController
 from statefit.control.tuning import FINE, tuned
 from statefit.data.notes import constant
 from statefit.model.checks import place_of
@@ -27,6 +29,7 @@ _KINDS = ("PI", "PID")
 _ALIASED = 1e-9  # how much of a response may wrap round in its inverse transform
 _LONGEST = 200_000  # samples of a closed loop's response, unless more are asked for
 _SETTLED = 0.01
+_BRISK = 2.0  # the highest sensitivity peak in common use, to which given settings are held
 
 
 class Parallel(NamedTuple):
@@ -55,13 +58,57 @@ class Transient(NamedTuple):
     input: Array
 
 
+class Pair:
+    """The output that a loop holds and the input that it moves, with the plant between them."""
+
+    def __init__(self, system: System, output: int | str, input: int | str) -> None:
+        if system.is_complex:
+            raise ValueError("A PID controller needs a real model, and this one is complex.")
+        self.system = system
+        self.row, self.column = place_of("output", output, system.outputs), place_of("input", input, system.inputs)
+        self.output, self.input = system.outputs[self.row], system.inputs[self.column]
+        self.path = channels(system, [self.row], [self.column])
+        self.plant = Plant(self.path)
+        self.sweep = self.plant.sweep(FINE)
+        if not abs(self.sweep.gains[0]) > 1e-3 * abs(self.sweep.gains).max():
+            raise _no_effect(system, self.output, self.input)
+
+
+@one_thread()
+def tuned_pid(system: System, kind: str, sensitivity: float, output: int | str, input: int | str, series: bool) -> PID:
+    """See `Model.pid`."""
+    if str(kind).upper() not in _KINDS:
+        raise ValueError(f"There is no kind {kind!r}. {choices(kind, _KINDS)}")
+    if not 1.05 <= sensitivity < np.inf:
+        raise ValueError(f"sensitivity must be at least 1.05, not {sensitivity!r}. Usual are 1.4 (calm) to 2.")
+    kind, pair = kind.upper(), Pair(system, output, input)
+    settings = tuned(pair.plant, pair.sweep, kind == "PID", sensitivity, series)
+    if settings is None:
+        raise _no_settings(pair, kind, sensitivity)
+    return PID(pair, kind, settings, float(sensitivity))
+
+
+@one_thread()
+def given_pid(system: System, kc: float, ti: float, td: float, output: int | str, input: int | str) -> PID:
+    """See `Model.loop`."""
+    if not 0 < abs(kc) < np.inf:
+        raise ValueError(f"kc must be finite and not zero, not {kc!r}.")
+    if not ti > 0:
+        raise ValueError(f"ti must be positive, not {ti!r}. For no integral action, give infinity (inf).")
+    if not 0 <= td < np.inf:
+        raise ValueError(f"td must be zero or positive, not {td!r}.")
+    kind, step = "P" + "I" * int(ti < np.inf) + "D" * int(td > 0), system.dt or 1.0
+    return PID(Pair(system, output, input), kind, (float(kc), ti / step, td / step), _BRISK)
+
+
 class PID:
-    """u = kc (1 + 1 / (ti s) + td s / (1 + tf s)) (setpoint - y), with tf = td / 10. See `Model.pid`.
+    """u = kc (1 + 1 / (ti s) + td s / (1 + tf s)) (setpoint - y), with tf = td / 10. See `Model.pid` and `Model.loop`.
 
     Times are in seconds, or in samples where `dt` is unknown. `kc` is in the input's units for each of the
     output's, and is negative where more input gives less output.
 
-    sensitivity: the loop's peak of 1 / |1 + L|, and `limit` the most that was allowed.
+    sensitivity: the loop's peak of 1 / |1 + L|. It is infinite if the loop is unstable, and the margins are then NaN.
+    limit: the highest peak that was allowed; 2 for settings that were given.
     gain_margin: the factor by which the plant's gain may rise before the loop is unstable.
     gain_reduction_margin: the factor to which it may fall; 0 where any fall is safe.
     phase_margin: in degrees.
@@ -69,47 +116,45 @@ class PID:
     crossover: the frequency up to which the loop's gain is over 1, in hertz or cycles per sample.
     """
 
-    def __init__(
-        self, system: System, kind: str, sensitivity: float, output: int | str, input: int | str, series: bool
-    ) -> None:
-        self.kind, self.dt, step = str(kind).upper(), system.dt, system.dt or 1.0
-        if self.kind not in _KINDS:
-            raise ValueError(f"There is no kind {kind!r}. {choices(kind, _KINDS)}")
-        if not 1.05 <= sensitivity < np.inf:
-            raise ValueError(f"sensitivity must be at least 1.05, not {sensitivity!r}. Usual are 1.4 (calm) to 2.")
-        if system.is_complex:
-            raise ValueError("A PID controller needs a real model, and this one is complex.")
-        i, j = place_of("output", output, system.outputs), place_of("input", input, system.inputs)
-        self.output, self.input, self.units = system.outputs[i], system.inputs[j], system.units
-        self.limit, self._pair = float(sensitivity), channels(system, [i], [j])
-        self._plant = Plant(self._pair)
-        sweep = self._plant.sweep(FINE)
-        moves = abs(sweep.gains[0]) > 1e-3 * abs(sweep.gains).max()
-        settings = tuned(self._plant, sweep, self.kind == "PID", sensitivity, series) if moves else None
-        if settings is None:
-            raise ValueError(self._refusal(sensitivity)) if moves else _no_effect(system, self.output, self.input)
-        self._settings = settings
+    def __init__(self, pair: Pair, kind: str, settings: tuple[float, float, float], limit: float) -> None:
+        """`settings` are kc, and ti and td in samples."""
+        self.kind, self.limit, self.dt, self.units = kind, limit, pair.system.dt, pair.system.units
+        self.output, self.input, step = pair.output, pair.input, self.dt or 1.0
         self.kc, self.ti, self.td = settings[0], settings[1] * step, settings[2] * step
         self.tf = self.td / FILTER
-        self._measure(sweep)
+        self._pair, self._path, self._plant, self._settings = pair, pair.path, pair.plant, settings
+        self._measure(pair.sweep)
 
     def _measure(self, sweep: Sweep) -> None:
         found, step = margins(sweep, self._plant.unstable, *self._settings), self.dt or 1.0
+        if found.peak == np.inf:
+            found = found._replace(gain=np.nan, reduction=np.nan, phase=np.nan, delay=np.nan)
         self.sensitivity, self.gain_margin, self.gain_reduction_margin, self.phase_margin = found[:4]
         self.crossover, self.delay_margin = found.crossover / (2 * np.pi * step), found.delay * step
 
-    def _refusal(self, sensitivity: float) -> str:
-        cause = "responds too late for its speed"
-        if self._plant.unstable:
-            cause = "is unstable"
-        elif steady(self._pair).integrations.item() > 1:
-            cause = "integrates more than once"
-        elif abs(self._pair.poles[self._pair.poles.imag > 0]).max(initial=0) > 1 - 1e-6:
-            cause = "has an undamped mode"
-        return (
-            f"No {self.kind} controller holds {self.output!r} by {self.input!r} with a sensitivity peak within "
-            f"{sensitivity:g}: the plant {cause}. Try {'the kind PID, ' * (self.kind == 'PI')}a higher sensitivity, "
-            "or model.lqg()."
+    @property
+    def stable(self) -> bool:
+        return self.sensitivity < np.inf
+
+    def controller(
+        self,
+        *,
+        setpoint: Any = None,
+        limits: tuple[Any, Any] = NO_LIMITS,
+        setpoint_weight: float | None = None,
+        start: float | None = None,
+    ) -> PIDController:
+        """These settings ready to run: `u = controller.update(y)` once a sample, or `controller.to_c("name.h")`.
+
+        setpoint: the output to hold; the model's `y0` by default.
+        limits: the lowest and highest input. The integral stops at them, so nothing winds up.
+        setpoint_weight: the share of the setpoint that the proportional term sees. By default it is 0, so that a new
+            setpoint gives no kick; 1 is quicker, and overshoots. The derivative never sees the setpoint.
+        start: the input that is applied when the controller takes over; the model's `u0` by default.
+        """
+        pair = self._pair
+        return PIDController(
+            pair.system, pair.row, pair.column, self._settings, setpoint, limits, setpoint_weight, start
         )
 
     @property
@@ -120,6 +165,8 @@ class PID:
     @property
     def series(self) -> Series | None:
         """The same controller in the interacting form; None if its zeros are complex, as for ti under 4.2 td."""
+        if self.ti == np.inf:
+            return Series(self.kc, self.ti, self.td + self.tf, self.tf)
         total, product = self.ti + self.tf, self.ti * (self.td + self.tf)
         if total**2 < 4 * product:
             return None
@@ -130,9 +177,9 @@ class PID:
     def plausible(self, count: int = 100, seed: int | None = 0) -> list[PID]:
         """The same settings on each of `count` plants that the data supports, with their margins and steps."""
         loops = []
-        for pair in sample(self._pair, count, seed):
+        for path in sample(self._path, count, seed):
             loops.append(loop := copy(self))
-            loop._pair, loop._plant, loop.doubt = pair, Plant(pair), None
+            loop._path, loop._plant, loop.doubt = path, Plant(path), None
             loop._measure(loop._plant.sweep(FINE // 4))
         return loops
 
@@ -143,7 +190,7 @@ class PID:
     @cached_property
     def doubt(self) -> tuple[float, float, float] | None:
         """The 5th and 95th percentiles of `peaks()`, and the share that are unstable; None with no error bars."""
-        if not self._pair.parts.uncertainty:
+        if not self._path.parts.uncertainty:
             return None
         peaks = self.peaks()
         low, high = np.percentile(peaks, [5, 95], method="nearest")
@@ -168,8 +215,12 @@ class PID:
 
     def _transient(self, count: int | None, tops: Callable[[Array, Array], tuple[Array, Array]]) -> Transient:
         """By the inverse transform on a circle outside the unit circle, so a long dead time costs nothing."""
+        if not self.stable:
+            raise ValueError("The loop is unstable with these settings, so its answer to a step grows without end.")
         period = 1 / (self.crossover * (self.dt or 1.0))
-        longest = int(min(8 * (max(period, self._settings[1]) + self._plant.lag) + 20, _LONGEST))
+        tail = self._settings[1] if self.ti < np.inf else 1 / self._plant.slowest
+        # A loop with little margin rings for about as many periods as its peak is high.
+        longest = int(min(8 * (max(period * max(self.sensitivity / 4, 1), tail) + self._plant.lag) + 20, _LONGEST))
         length = longest if count is None else whole_number("count", count)
         radius = _ALIASED ** (-0.5 / max(length, 64))
         C, G = self._at(radius * np.exp(1j * np.linspace(0, np.pi, max(length, 64) + 1)))
@@ -192,16 +243,17 @@ class PID:
         kc, ti, td = self._settings
         pole = float(filter_pole(td))
         kick = td * (1 - pole)
-        n, D = 1 + (td > 0), np.array([[kc * (1 + 0.5 / ti + kick)]])
-        A, C = np.diag([1, pole])[:n, :n], kc * np.array([[1 / ti, kick * (pole - 1)]])[:, :n]
-        return Export(A, np.ones((n, 1)), C, D, self.dt or True, (self.input,), (f"{self.output}_error",))
+        terms, D = np.array([ti < np.inf, td > 0]), np.array([[kc * (1 + 0.5 / ti + kick)]])
+        A, C = np.diag(np.array([1, pole])[terms]), kc * np.array([[1 / ti, kick * (pole - 1)]])[:, terms]
+        return Export(A, np.ones((len(A), 1)), C, D, self.dt or True, (self.input,), (f"{self.output}_error",))
 
     def forms(self) -> list[list[str]]:
         """[form, settings] as text."""
 
         def listed(**settings: float) -> str:
             units = {"kc": "", "kp": "", "ki": f" per {unit.rstrip('s') or unit}"}
-            return ", ".join(f"{k} {tables.number(v, 4)}{units.get(k, ' ' + unit)}" for k, v in settings.items() if v)
+            used = {name: value for name, value in settings.items() if 0 < abs(value) < np.inf}
+            return ", ".join(f"{k} {tables.number(v, 4)}{units.get(k, ' ' + unit)}" for k, v in used.items())
 
         unit, series = "s" if self.dt else "samples", self.series
         return [
@@ -212,6 +264,11 @@ class PID:
 
     def robustness(self) -> list[list[str]]:
         """[measure, value] as text."""
+        if not self.stable:
+            wrong_way = self.kc * self._pair.sweep.gains[0].real * (-1) ** self._plant.unstable < 0
+            return [
+                ["sensitivity peak", "infinite: the loop is unstable" + ", as kc has the wrong sign" * int(wrong_way)]
+            ]
         peak, gain = f"{self.sensitivity:.2f}", tables.number(self.gain_margin)
         if self.doubt:
             low, high, lost = self.doubt
@@ -236,6 +293,37 @@ class PID:
 
     def _repr_html_(self) -> str:
         return tables.as_html(self.forms() + self.robustness(), self.title)
+
+
+def side_by_side(current: PID, new: PID) -> list[list[str]]:
+    """[measure, with the current settings, with the new ones] as text, under a header."""
+
+    def measures(pid: PID) -> list[str]:
+        settings = pid.forms()[0][1]
+        if not pid.stable:
+            return [settings, "unstable", *["-"] * 4]
+        error, margins = abs(pid.load_step().output), [value for _, value in pid.robustness()[1:3]]
+        summed = tables.number(error.sum() * (pid.dt or 1.0)) if pid.ti < np.inf else "never ends"
+        return [settings, f"{pid.sensitivity:.2f}", *margins, tables.number(error.max()), summed]
+
+    names = ["settings", "sensitivity peak", "gain margin", "phase margin"]
+    names += ["largest error after a unit load", "its integrated absolute error"]
+    return [["", "current", "new"], *map(list, zip(names, measures(current), measures(new), strict=True))]
+
+
+def _no_settings(pair: Pair, kind: str, sensitivity: float) -> ValueError:
+    cause = "responds too late for its speed"
+    if pair.plant.unstable:
+        cause = "is unstable"
+    elif steady(pair.path).integrations.item() > 1:
+        cause = "integrates more than once"
+    elif abs(pair.path.poles[pair.path.poles.imag > 0]).max(initial=0) > 1 - 1e-6:
+        cause = "has an undamped mode"
+    return ValueError(
+        f"No {kind} controller holds {pair.output!r} by {pair.input!r} with a sensitivity peak within "
+        f"{sensitivity:g}: the plant {cause}. Try {'the kind PID, ' * (kind == 'PI')}a higher sensitivity, "
+        "or model.lqg()."
+    )
 
 
 def _no_effect(system: System, output: str, input: str) -> ValueError:

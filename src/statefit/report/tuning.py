@@ -11,7 +11,7 @@ from markupsafe import Markup
 from statefit import plot
 from statefit.basics.document import PathLike
 from statefit.basics.tables import labelled, lasting, number
-from statefit.control.pid import PID
+from statefit.control.pid import PID, side_by_side
 from statefit.data.data import Data
 from statefit.model import overview
 from statefit.model.model import Model
@@ -27,15 +27,27 @@ _SETTLED = 0.05
 
 @one_thread()
 def write_tuning(
-    path: PathLike, model: Model, pid: PID, data: Data | Sequence[Data] | None = None, *, source: str | None = None
+    path: PathLike,
+    model: Model,
+    pid: PID,
+    data: Data | Sequence[Data] | None = None,
+    *,
+    source: str | None = None,
+    current: PID | None = None,
 ) -> None:
-    """Write one HTML file that needs no network, for the settings that `model.pid()` gave.
+    """Write one HTML file that needs no network, for the settings of `model.pid()` or `model.loop()`.
 
     data: a record to show the model's fit on.
     source: what to call the record or model in the title, such as its file's name.
+    current: the settings in use, from `model.loop()`, to set beside these.
     """
     pair = f"Holding {labelled(pid.output, model.units)} by {labelled(pid.input, model.units)}."
-    parts = [_settings(model, pid), _loop(pid), _plant(model, pid)]
+    parts = [_settings(model, pid)]
+    if current:
+        parts.append(section("current", rows=side_by_side(current, pid)))
+    if pid.stable:
+        parts.append(_loop(pid))
+    parts.append(_plant(model, pid))
     if data is not None:
         parts.append(sections.record(review(model, data, None)))
     write_page(path, f"{pid.kind} settings" + f": {source}" * bool(source), [pair, f"{overview.title(model)}."], parts)
@@ -43,7 +55,11 @@ def write_tuning(
 
 def _settings(model: Model, pid: PID) -> Markup:
     warnings = [note.message for note in model.info.notes if note.misleading]
-    if pid.doubt is None:
+    if not pid.stable:
+        level, words = "no", "The loop is unstable with these settings."
+    elif pid.sensitivity > _ROOM * pid.limit:
+        level, words = "no", f"The loop rings, with a sensitivity peak of {pid.sensitivity:.1f}. Lower the gain."
+    elif pid.doubt is None:
         level, words = "care", "The model has no error bars, so the margins are as right as it is."
     elif pid.doubt[2] > _LOST:
         level = "no"
@@ -71,16 +87,22 @@ def _loop(pid: PID) -> Markup:
     def over(away: np.ndarray) -> str:
         return lasting(float((np.flatnonzero(away > _SETTLED).max(initial=-1) + 1) * (pid.dt or 1)), pid.dt)
 
-    overshoot = max(setpoint.output.max() - 1, 0)
+    # With no integral action, the loop settles short of where it should.
+    reached, left = (1.0, 0.0) if pid.ti < np.inf else (setpoint.output[-1], load.output[-1])
+    overshoot = max(setpoint.output.max() / reached - 1, 0)
+    recovery = f"95% of that is gone after {over(abs(load.output / worst))}" if not left else f"{number(left)} remains"
     return section(
         "loop",
         pid=pid,
         setpoint=picture("The answer to a setpoint step", partial(plot.loop_step, pid, "setpoint"), HALF, 3.8),
         load=picture("The answer to a load step", partial(plot.loop_step, pid, "load"), HALF, 3.8),
-        following=f"It overshoots by {overshoot:.0%}, and stays within 5% after {over(abs(setpoint.output - 1))}.",
+        following=(
+            f"It overshoots by {overshoot:.0%}, and stays within 5% of {number(reached)} after "
+            f"{over(abs(setpoint.output / reached - 1))}."
+        ),
         rejecting=(
             f"It moves {pid.output} by at most {number(worst)} {pid.units.get(pid.output, '')}".rstrip()
-            + f", and 95% of that is gone after {over(abs(load.output / worst))}."
+            + f", and {recovery}."
         ),
         margins=picture("The Nyquist curve and the sensitivity", partial(plot.margins, pid), FULL, 3.5),
         robustness=[["measure", "value"], *pid.robustness()],

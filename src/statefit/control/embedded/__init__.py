@@ -1,0 +1,1 @@
+"""Controllers as C headers, for a microcontroller or a PLC."""

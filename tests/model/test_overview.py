@@ -78,3 +78,9 @@ def test_a_process_model_prints_its_paths_and_disturbances(rng):
 def test_a_slow_cycle_is_printed_as_a_period(dt, period):
     model = sf.Model([[2 * np.cos(np.pi / 6), -1], [1, 0]], None, [1, 0], dt=dt)
     assert f"period {period}" in str(model) and period in str(model.modes())
+
+
+@pytest.mark.parametrize(("dt", "words"), [(5, ["900 s, 120 s", "30 s"]), (60, ["15 min, 2 min", "0.5 min"])])
+def test_one_model_does_not_mix_seconds_and_minutes(dt, words):
+    model = sf.process_model([[sf.Transfer([2], [1, 1020, 108_000], False, 30)]], dt=dt)
+    assert all(part in str(shown) for part in words for shown in (model, model.path()))

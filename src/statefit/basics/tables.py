@@ -9,8 +9,8 @@ from itertools import zip_longest
 import numpy as np
 
 Rows = Sequence[Sequence[str]]
-# Each unit of time, its seconds, and how many of it there must be before it is used.
-_TIME_UNITS = (("years", 365.25 * 86400, 2), ("days", 86400, 2), ("h", 3600, 2), ("min", 60, 10))
+# Each long unit of time, and its seconds. It is used once there are two of it.
+_LONG_UNITS = (("years", 365.25 * 86400), ("days", 86400), ("h", 3600))
 
 
 def number(value: complex, digits: int = 3) -> str:
@@ -34,9 +34,14 @@ def measured(value: complex, std: float) -> str:
 
 
 def lasting(time: float, dt: float | None, std: float = np.nan) -> str:
-    """A time in seconds, in the unit that suits it and with its standard error; in samples if `dt` is unknown."""
-    unit, size = next(((name, size) for name, size, least in _TIME_UNITS if abs(time) >= least * size), ("s", 1))
-    unit, size = (unit, size) if dt else ("samples", 1)
+    """A time in seconds, with its standard error; in samples if `dt` is unknown.
+
+    Times under two hours are all in the unit that the record was sampled in, so that those of one model compare.
+    """
+    unit, size = "samples", 1.0
+    if dt:
+        short = ("h", 3600) if dt >= 3600 else ("min", 60) if dt >= 60 else ("s", 1)
+        unit, size = next(((name, size) for name, size in _LONG_UNITS if abs(time) >= 2 * size), short)
     return f"{measured(time / size, std / size) if 0 < std < np.inf else number(time / size)} {unit}"
 
 

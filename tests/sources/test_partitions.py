@@ -88,3 +88,34 @@ def test_files_at_different_rates_are_refused(tmp_path):
 def test_a_fit_takes_its_sample_time_from_the_stamps():
     frame = log(600).assign(a=lambda frame: frame.u.shift(1, fill_value=0) + 0.1 * frame.b)
     assert sf.fit(dd.from_pandas(frame, npartitions=2), outputs="a", inputs="u", order=1).dt == 2
+
+
+def tables():
+    """Tables that need more of the reader than their columns, each with its output and input."""
+    frame, k = log(1200), np.arange(1200)
+    tagged = frame.melt("time", ["a", "u"], var_name="tag")
+    yield tagged, "a", "u"
+    yield tagged.sort_values("time", kind="stable"), "a", "u"
+    yield pd.DataFrame({"time_u": 1.0 * k, "u": frame.u, "time_a": 0.5 * k, "a": frame.a}), "a", "u"
+    yield frame.assign(quality=np.where(k % 97 == 5, "Bad", "Good")), "a", "u"
+    yield frame.assign(time=2.0 * (k % 1100), total_time=2.0 * k), "a", "u"
+    yield frame.drop(columns="time").set_axis(pd.RangeIndex(0, 6000, 5, name="time")), "a", "u"
+
+
+@pytest.mark.parametrize(("frame", "output", "input"), list(tables()))
+def test_frames_and_files_read_as_the_table_does_in_memory(tmp_path, frame, output, input):
+    whole = sf.Data.from_frame(frame, outputs=output, inputs=input)
+    frame.to_parquet(tmp_path / "log.parquet")
+    for source in dd.from_pandas(frame, npartitions=3, sort=False), [tmp_path / "log.parquet"], tmp_path:
+        parts = Partitions.of(source, None, output, input)
+        found = parts.pilot(5000)[0]
+        assert (found.dt, found.breaks) == (whole.dt, ())
+        np.testing.assert_array_equal(np.hstack([found.y, found.u]), np.hstack([whole.y, whole.u]))
+        if parts.blocks:
+            np.testing.assert_equal(passed_over(parts), (whole.y[:, 0], ()))
+
+
+def test_a_tag_that_starts_in_a_later_partition_is_not_mixed_in():
+    frame = log(1500).melt("time", ["a", "b"], var_name="sensor").assign(u=1.0)
+    with pytest.raises(sf.DataError, match="sensor"):
+        passed_over(Partitions.of(dd.from_pandas(frame, npartitions=2), None, "value", "u"))

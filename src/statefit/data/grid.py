@@ -13,6 +13,7 @@ from statefit.data.times import shortest
 
 LONG_BREAK = 100
 """A pause of more steps than this starts a new experiment."""
+_LEAP = 10  # times its usual change: a move of an input that is more than its noise
 _SLIP = 0.002  # the error in the time scale that is less harm than the blur of interpolation
 
 
@@ -94,7 +95,8 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
         astray = np.diff(runs(abs(drift[20:] - drift[:-20]) > 1.5)).max(initial=0)
         even = np.mean(abs(slip) > 0.35) < 0.2 and astray < 5
         if even:
-            if (moved := (advance == 0) & (steps == 0) & _inputs_move(values, held)).any():
+            tied = (steps == 0) & _inputs_move(values, held)
+            if (moved := (advance == 0) & (tied | _first_moves(times, values, held, usual, cut))).any():
                 tell("step", int(moved.argmax()) + 1)
                 advance[moved] = 1
             for code, rows in (("dropped", advance > 1), ("repeated", advance == 0), ("jitter", abs(slip) > 0.5)):
@@ -104,9 +106,11 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
         tell("uneven", int(np.where(cut, 0, abs(steps - usual)).argmax()) + 1)
         step = step or shortest(usual, 0.005 * usual)
         # Later on, the input before a step holds until its stamp. A first row has no such time, so it is given one.
-        if (baseline := np.append(True, cut[:-1]) & (steps == 0) & _inputs_move(values, held)).any():
-            tell("step", int(baseline.argmax()) + 1)
-            times = times - step * np.append(baseline, False)
+        if (moved := _first_moves(times, values, held, step, cut)).any():
+            tell("step", int(moved.argmax()) + 1)
+            times, starts = times.copy(), _experiment_starts(cut)
+            for row in np.flatnonzero(moved):
+                times[starts[row] : row + 1] -= step - (times[row + 1] - times[starts[row]])
         return _interpolated(times, values, held, step, cut)
     spread, breaks, slots = _scatter(values, advance, cut)
     doubt = off.std() * (len(breaks) + 1) / len(spread)
@@ -131,6 +135,24 @@ def untied(times: Array) -> Array:
 def _inputs_move(values: Array, held: int) -> Array:
     """For each step, whether an input has two different readings at its ends."""
     return any_in_row(abs(np.diff(values[:, values.shape[1] - held :], axis=0)) > 0)
+
+
+def _experiment_starts(cut: Array) -> Array:
+    """For each row, the first row of its experiment."""
+    return np.maximum.accumulate(np.append(0, np.where(cut, np.arange(1, len(cut) + 1), 0)))
+
+
+def _first_moves(times: Array, values: Array, held: int, step: float, cut: Array) -> Array:
+    """A mask of the steps at which an input first leaps, if that is within half a `step` of an experiment's start.
+
+    The level before such a leap would have no sample of its own.
+    """
+    starts, moves = _experiment_starts(cut), abs(np.diff(values[:, values.shape[1] - held :], axis=0))
+    rows = np.flatnonzero((times[1:] - times[starts[1:]] < step / 2) & ~cut)
+    if len(rows):
+        noise = np.where(times[rows + 1] == times[rows], 0, _LEAP)[:, None] * np.median(np.nan_to_num(moves), axis=0)
+        rows = rows[(moves[rows] > noise).any(axis=1)]
+    return np.isin(np.arange(len(cut)), rows[np.unique(starts[rows], return_index=True)[1]])
 
 
 def _usual_step(steps: Array) -> float:

@@ -20,7 +20,7 @@ from statefit.io.series import Rows, Series
 from statefit.io.table import Column, Table, some_of
 from statefit.io.tags import Watch
 from statefit.io.timing.clock import Clock
-from statefit.io.timing.finding import time_columns
+from statefit.io.timing.finding import spare_times, time_columns
 from statefit.io.timing.joining import Follower, rising
 from statefit.io.timing.own import own_rows
 from statefit.io.timing.stamps import DATE_ORDERS
@@ -71,7 +71,9 @@ class Log:
             shared = self.clock and all(column in series.table.columns for column in self.clock.columns)
             found = self.clock.columns if self.clock and shared and not series.table.time else None
             if found := found or time_columns(series.table, given, counts):
-                series.clock = Clock(series.table, found, self.dt, dates)
+                free = not (given or series.table.time or self._others)
+                spares = spare_times(series.table, found, counts) if free else []
+                series.clock = Clock(series.table, found, self.dt, dates, spares)
         self._watch = Watch(self._lead.table, counts)
         self._step: float | None = None
 

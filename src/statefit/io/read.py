@@ -15,7 +15,9 @@ from statefit.data.data import Data
 from statefit.io.formats.channels import Format, channel_table, reading
 from statefit.io.formats.frames import frame_table
 from statefit.io.formats.parquet import parquet_table
+from statefit.io.formats.signatures import WORKBOOK, format_of
 from statefit.io.log import Log, listed
+from statefit.io.quality import apply_grades
 from statefit.io.table import Table, check_name
 from statefit.io.tags import with_tags
 from statefit.io.text.delimited import TextFile
@@ -33,7 +35,6 @@ FORMATS = {
     "wav": (".wav",),
 }
 """The modules of `statefit.io.formats` that follow `Format`, with their files' endings. Each is loaded when needed."""
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read(
@@ -102,12 +103,13 @@ def read_frame(
     tags: Any = None,
 ) -> Data:
     """A pandas or polars frame as Data. The arguments are those of `read`; the index may be the time."""
-    table = _by_series(frame_table(frame), [*listed(outputs), *listed(inputs)], time, tags, streamed=False)
+    table = by_series(frame_table(frame), [*listed(outputs), *listed(inputs)], time, tags, streamed=False)
     return Log(table, outputs, inputs, time, dt).read()
 
 
-def _by_series(table: Table, wanted: Sequence[str | int], time: str | int | None, tags: Any, streamed: bool) -> Table:
-    """A table of rows, with its series told apart: by their tags, or by time columns of their own."""
+def by_series(table: Table, wanted: Sequence[str | int], time: str | int | None, tags: Any, streamed: bool) -> Table:
+    """A table of rows, without its bad readings, and with its series told apart: by tags, or by times of their own."""
+    apply_grades(table, [column for name in wanted if table.has(name) for column, _ in table.find(name)])
     table = with_tags(table, wanted, None if tags is None else [] if tags is False else listed(tags), time, streamed)
     if not table.part and time is None:
         part_by_own_times(table)
@@ -139,16 +141,13 @@ def open_table(
     path = Path(path).expanduser()
     if path.exists() and not path.is_file():
         raise DataError(f"{path} is a folder or a pipe. Give a file.")
-    with path.open("rb") as file:
-        # Loggers give text the name .xls, so a workbook is known by its content.
-        workbook = file.read(4) in _WORKBOOKS
-    suffix, finish = path.suffix.lower(), partial(_by_series, wanted=wanted, time=time, tags=tags, streamed=streamed)
+    suffix, finish = format_of(path), partial(by_series, wanted=wanted, time=time, tags=tags, streamed=streamed)
     with reading(path):
         for name in (name for name, suffixes in FORMATS.items() if suffix in suffixes):
             module: Format = importlib.import_module(f"statefit.io.formats.{name}")
             return channel_table(module.channels(path, wanted), path)
         if suffix in (".parquet", ".pq"):
             return finish(parquet_table(path))
-        if workbook:
+        if suffix == WORKBOOK:
             return workbook_table(path, sheet, decimal, finish)
         return finish(TextFile(path, decimal, encoding).table)

@@ -24,7 +24,10 @@ _TIME_NOTES = {
     "breaks": ("breaks", "Time jumps or starts again at {place}. A new experiment starts at each such break."),
     "dropped": ("dropped-rows", "The stamps skip rows, first before {place}. Those count as missing readings."),
     "repeated": ("repeated-stamps", "Some rows share a sample time, first at {place}. The last of each was kept."),
-    "step": ("repeated-stamps", "An input steps between rows that share a stamp, first at {place}. Both were kept."),
+    "step": (
+        "repeated-stamps",
+        "An input steps between rows that share a sample time, first at {place}. Both were kept.",
+    ),
     "jitter": (
         "uneven-time",
         "Some stamps are off by over half a step, first at {place}. The rows were taken as evenly spaced.",
@@ -117,7 +120,7 @@ class Series:
 
     @property
     def _time_keys(self) -> list[int]:
-        return [column.key for column in self.clock.columns] if self.clock else []
+        return self.clock.keys if self.clock else []
 
     def _frames(self, rows: int) -> Iterator[pd.DataFrame]:
         keys = list(dict.fromkeys([column.key for column in self.columns] + self._time_keys))

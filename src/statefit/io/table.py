@@ -90,6 +90,7 @@ class Table:
         Its second argument asks for a time column even where `dt` would do. The parts share `notes`.
     label_columns: the columns that may tell series apart, though the first rows show only one.
     labels: the keys of columns that repeat a few words. A parser that knows it is quicker.
+    grades: the columns that tell good readings from bad, each with the keys of the columns that it grades.
     sparse: whether a row leaves out the inputs that have not changed.
     """
 
@@ -109,6 +110,7 @@ class Table:
     part: Callable[[Sequence[Column], bool], Table] | None = None
     label_columns: list[Column] = field(default_factory=list)
     labels: set[int] = field(default_factory=set)
+    grades: dict[Column, set[int]] = field(default_factory=dict)
     sparse: bool = False
     _index: tuple[list[Column], list[dict[str, list[Column]]]] | None = field(default=None, init=False, repr=False)
 

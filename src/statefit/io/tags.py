@@ -18,6 +18,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
 from statefit.io import limits
 from statefit.io.cells import SWITCH, Kind, as_title, kind_of, tidy
+from statefit.io.quality import GRADE_WORDS
 from statefit.io.table import Column, Table, folded, some_of
 from statefit.io.timing.finding import may_be_time, names_zones, title_words
 
@@ -28,7 +29,6 @@ _LEAP = 5
 _TAG = {"tag", "tagname", "entity", "field", "sensor", "variable", "signal", "channel", "metric", "device", "topic"}
 _MAYBE_TAG = {"id", "name", "key", "item", "point", "parameter", "series", "source", "node", "measurement", "type"}
 _VALUE = {"value", "val", "state", "reading", "wert", "messwert", "valeur", "valor", "valore", "waarde"}
-_QUALITY = {"quality", "status", "flag", "flags", "qualität", "qualité"}
 _UNIT = {"unit", "units", "uom", "eu", "einheit", "unité"}
 _REMARK = {
     "comment",
@@ -55,7 +55,7 @@ def _label_columns(table: Table) -> list[Column]:
     """The columns that may tell series apart, the likeliest first: words, or whole numbers under a name like 'id'."""
     found = []
     for column in table.columns:
-        if column.kind is Kind.TEXT and not _titled(column, _VALUE | _QUALITY | _UNIT | _REMARK | _EXPERIMENT):
+        if column.kind is Kind.TEXT and not _titled(column, _VALUE | GRADE_WORDS | _UNIT | _REMARK | _EXPERIMENT):
             cells = {folded(str(cell)) for cell in table.head[column.key].dropna()} - {""}
             worded = any(cell not in _GRADES and kind_of(cell) is not Kind.BAD for cell in cells)
             if worded and not names_zones(table, column):
@@ -124,11 +124,12 @@ def with_tags(
     shown = bool(tags) or _shows_tags(table, labels, times, values)
     if not (shown or missing or (not wanted and _titled(labels[0], _TAG))):
         return table
-    about = [next((c for c in rest if c.kind is Kind.TEXT and _titled(c, words)), None) for words in (_QUALITY, _UNIT)]
+    unit = next((c for c in rest if c.kind is Kind.TEXT and _titled(c, _UNIT)), None)
     # Numbers beside a column of values, such as a quality code, are channels only for those who ask.
     endings = [folded(str(name)).rpartition(".")[2] for name in missing]
+    others += [column for column in rest if column.kind is Kind.EMPTY and column not in values]  # of a few tags only
     others = [column for column in others if column in asked or folded(table.name(column)) in endings]
-    long = _Long(table, labels, times, values + others, *about)
+    long = _Long(table, labels, times, values + others, unit)
     long.scan(partial(_may_be_wanted, [folded(str(name)) for name in wanted]), streamed)
     tagged = long.catalogue(values[0] if len(values) == 1 else None)
     if missing:
@@ -138,7 +139,7 @@ def with_tags(
 
 def _reading_columns(columns: list[Column]) -> tuple[list[Column], list[Column]]:
     """The columns that hold the series' readings, by their titles or else all of numbers; and other numbers."""
-    numbers = [c for c in columns if c.kind is Kind.NUMBER and not _titled(c, _QUALITY)]
+    numbers = [c for c in columns if c.kind is Kind.NUMBER and not _titled(c, GRADE_WORDS)]
     named = [c for c in columns if set(title_words(c)[-1:]) & _VALUE and c.kind is not Kind.STAMP]
     values = [c for c in named if len(title_words(c)) == 1] or named or numbers
     return values, [column for column in numbers if column not in values]
@@ -184,7 +185,7 @@ class _Tag:
 
 
 class _Long:
-    """A table's rows, sorted into series by their `labels`. A `quality` such as Bad voids the row's readings."""
+    """A table's rows, sorted into series by their `labels`."""
 
     def __init__(
         self,
@@ -192,44 +193,30 @@ class _Long:
         labels: list[Column],
         times: list[Column],
         values: list[Column],
-        quality: Column | None,
         unit: Column | None,
     ) -> None:
         self.table, self.labels, self.times, self.values = table, labels, times, values
-        self.quality, self.unit = quality, unit
+        self.unit = unit
         self.series: dict[tuple[str, ...], _Tag] = {}
         self.sources: dict[int, tuple[tuple[str, ...], Column]] = {}
-        table.labels.update(column.key for column in (*labels, quality, unit) if column)
+        table.labels.update(column.key for column in (*labels, unit) if column)
 
     def _split(self) -> Iterator[tuple[tuple[str, ...], pd.DataFrame]]:
         """For each block, each series' labels and rows."""
         kept = [column.key for column in (*self.times, *self.values, self.unit) if column]
-        for frame in self.table.blocks([*kept, *(self.table.labels - set(kept))], _BLOCK_ROWS):
+        for frame in self.table.blocks([*kept, *(c.key for c in self.labels if c.key not in kept)], _BLOCK_ROWS):
             codes, spellings = np.zeros(len(frame), np.int64), []
             for column in self.labels:
                 own, names = _coded(frame[column.key])
                 spellings.append((own, names))
                 codes = pd.factorize(codes * len(names) + own)[0] if len(names) > 1 else codes
             limits.check_columns(max(codes.max(initial=0), len(self.series)), self.table.source, "tags")
-            readings = self._voided(frame)[kept]
+            readings = frame[kept]
             order = np.argsort(codes.astype(np.uint16), kind="stable")
             for own in np.split(order, np.cumsum(np.bincount(codes))[:-1]) if len(frame) else ():
                 together = own[-1] - own[0] + 1 == len(own)
                 part = readings.iloc[own[0] : own[-1] + 1] if together else readings.take(own)
                 yield tuple(names[row[own[0]]] for row, names in spellings), part
-
-    def _voided(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if not self.quality:
-            return frame
-        codes, names = _coded(frame[self.quality.key])
-        if not (bad := np.array([folded(name).startswith("bad") for name in names], bool)[codes]).any():
-            return frame
-        place = self.table.place(frame.index[bad.argmax()])
-        self.table.note("bad-values", f"Readings whose quality is bad, as in {place}, count as missing.")
-        frame = frame.copy()
-        for column in self.values:
-            frame[column.key] = frame[column.key].mask(bad)
-        return frame
 
     def scan(self, keep: Callable[[tuple[str, ...]], bool], streamed: bool) -> None:
         """One pass, to find every series, for the last may start on the last line, and to keep some."""

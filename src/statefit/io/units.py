@@ -37,6 +37,12 @@ def seconds_in(unit: str) -> float | None:
     return _SECONDS.get(word) or _SECONDS.get(word.removesuffix("s"))
 
 
+def hertz_in(unit: str) -> float | None:
+    """The size of a unit of a sampling rate, such as kHz or S/s, or None for any other word."""
+    found = re.fullmatch(r"([kmg]?)(hz|hertz|sps|(1|sa?|samples)/s(ec(ond)?)?)", unit.casefold())
+    return {"": 1.0, "k": 1e3, "m": 1e-3 if unit.startswith("mH") else 1e6, "g": 1e9}[found[1]] if found else None
+
+
 def is_unit(text: str) -> bool:
     """Whether the text is a common unit, or anything in brackets."""
     name, unit = split_unit(text)

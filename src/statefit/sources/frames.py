@@ -13,7 +13,8 @@ from statefit.basics.errors import DataError
 from statefit.data.data import Data
 from statefit.data.info import Note
 from statefit.io.formats.frames import frame_table
-from statefit.io.log import Log
+from statefit.io.log import Log, listed
+from statefit.io.read import by_series
 from statefit.io.table import Table
 
 CONTEXT = 1000
@@ -27,24 +28,30 @@ class Reading:
     """How every partition is read, as settled by the first rows.
 
     labels: the frame's columns that are needed. dt: as the user gave it. step: as the first stamps give it.
+    time: as for `read`; None where a second clock may have to take over.
     """
 
     labels: list[Any]
     outputs: list[str]
     inputs: list[str]
-    time: str | bool
+    time: str | bool | None
     dt: float | None
     step: float | None
     notes: tuple[Note, ...]
 
     @classmethod
-    def of(cls, head: pd.DataFrame, outputs: Any, inputs: Any, dt: float | None) -> Reading:
-        table = frame_table(head)
-        log = Log(table, outputs, () if inputs is None else inputs, dt=dt)
-        stamps, notes = log.clock.columns if log.clock else [], tuple(table.notes.values())
+    def of(cls, head: pd.DataFrame, outputs: Any, inputs: Any, dt: float | None) -> Reading | None:
+        """None where the channels have rows of their own, by tag or by time column: those must be `gathered`."""
+        table, wanted = frame_table(head), [*listed(outputs), *listed(inputs)]
+        if not all(map(table.has, wanted)) or (table := by_series(table, wanted, None, None, streamed=False)).part:
+            return None
+        log = Log(table, outputs, inputs, dt=dt)
+        stamps, notes = [*log.clock.columns, *log.clock.spares] if log.clock else [], tuple(table.notes.values())
+        grades = [grade for grade, graded in table.grades.items() if graded & {column.key for column in log.columns}]
+        needed = *log.columns, *stamps, *grades, *table.label_columns
         # Keys past the frame's columns are its index, which always comes along.
-        keys = sorted({column.key for column in (*log.columns, *stamps) if column.key < head.shape[1]})
-        time = table.name(stamps[0]) if stamps else False
+        keys = sorted({column.key for column in needed if column.key < head.shape[1]})
+        time = False if not log.clock else None if log.clock.spares else table.name(stamps[0])
         found = cls(list(head.columns[keys]), log.names[: log.outputs], log.names[log.outputs :], time, dt, None, notes)
         # Only the stamps matter here, and a channel may have no reading yet.
         blank = head.copy()
@@ -83,4 +90,20 @@ class Reading:
         return list(self._log(replace(table, blocks=blocks), dt).chunks(CONTEXT))[-1]
 
     def _log(self, table: Table, dt: float | None) -> Log:
+        table = by_series(table, [*self.outputs, *self.inputs], self.time, None, streamed=False)
         return Log(table, self.outputs, self.inputs, self.time, dt)
+
+
+def gathered(head: pd.DataFrame, pieces: Sequence[Any], outputs: Any, inputs: Any, dt: float | None) -> Data:
+    """Delayed frames as one table, fetched one at a time. Only the chosen channels stay in memory."""
+
+    def blocks(keys: Sequence[int], rows: int) -> Iterator[pd.DataFrame]:
+        start = 0
+        for number, piece in enumerate(pieces, 1):
+            (cells,) = frame_table(piece.compute()).blocks(keys, rows)
+            table.done, start = number / len(pieces), start + len(cells)
+            yield cells.set_axis(pd.RangeIndex(start - len(cells), start))
+
+    table = replace(frame_table(head), blocks=blocks)
+    series = by_series(table, [*listed(outputs), *listed(inputs)], None, None, streamed=False)
+    return Log(series, outputs, inputs, dt=dt).read()

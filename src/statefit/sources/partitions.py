@@ -43,7 +43,7 @@ def _is_parquet(path: Any) -> bool:
 
 @dataclass(frozen=True)
 class Partitions:
-    """Delayed blocks. `small(rows)` gives the whole record if it has no more rows than that, where that is known."""
+    """Delayed blocks. `small(rows)` gives the whole record if it has no more rows than that, or no blocks."""
 
     blocks: list[Any]
     small: Callable[[int], Data | None] = lambda _: None
@@ -74,13 +74,20 @@ class Partitions:
         import dask
         import pandas as pd
 
-        from statefit.sources.frames import CONTEXT, Reading
+        from statefit.sources.frames import CONTEXT, Reading, gathered
 
         head = _first_rows(_pieces(frame), CONTEXT)
         if not any(map(len, head)):
             raise DataError("The frame has no rows. Check the files, and any filter on them.")
         first = pd.concat(head).head(CONTEXT) if continuous else next(part for part in head if len(part))
-        reading = Reading.of(first, outputs, inputs, dt)
+        if (reading := Reading.of(first, outputs, inputs, dt)) is None:
+            pieces = _pieces(frame)
+            if continuous:
+                record = gathered(first, pieces, outputs, inputs, dt)
+            else:
+                files = (file for piece in pieces if len(file := piece.compute()))
+                record = Data.join([Data.from_frame(file, outputs=outputs, inputs=inputs, dt=dt) for file in files])
+            return cls([], lambda _: record)
         pieces = _pieces(frame[reading.labels])
         before = [None, *(piece.tail(CONTEXT) if continuous else None for piece in pieces[:-1])]
 
@@ -202,6 +209,10 @@ def _first_rows(pieces: list[Any], rows: int) -> list[Any]:
 
 def _parquet_frame(source: Any, outputs: Any) -> Any:
     import dask.dataframe as dd
+    import pandas as pd
+    from pyarrow.parquet import read_schema
+
+    from statefit.io.formats.parquet import range_indexes
 
     if outputs is None:
         raise TypeError("Name the columns to fit, as in fit(files, outputs=['level'], inputs=['valve']).")
@@ -209,7 +220,18 @@ def _parquet_frame(source: Any, outputs: Any) -> Any:
     for path in [paths] if isinstance(paths, str) else paths:
         if "://" not in path and not (Path(path).exists() or glob.glob(path)):
             raise FileNotFoundError(f"There is no file {path}. Check the name.")
+    files = _local_files(paths)
+    if any(range_indexes(read_schema(file)) for file in files):  # Dask's own reader fails on these.
+        return dd.from_map(pd.read_parquet, files, enforce_metadata=False)
     return dd.read_parquet(paths)
+
+
+def _local_files(paths: str | list[str]) -> list[str]:
+    """The Parquet files of a list, a pattern or a folder on this computer."""
+    found: list[Any] = []
+    for path in [paths] if isinstance(paths, str) else paths:
+        found += [path] if Path(path).is_file() else sorted(glob.glob(path) + list(map(str, Path(path).rglob("*"))))
+    return [path for path in found if _is_parquet(path) and Path(path).is_file()]
 
 
 def _aligned_arrays(y: Any, u: Any) -> tuple[Any, Any]:

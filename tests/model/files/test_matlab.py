@@ -43,3 +43,13 @@ def test_a_lone_zero_a_sparse_matrix_and_a_time_unit(load):
     model = load(A=csc_array(np.diag([0.9, 0.5])), TimeUnit="minutes")
     assert model.dt == 6 and not model.D.any()
     assert_allclose(model.gain, np.diag([10, 2]))
+
+
+def test_a_descriptor_matrix_is_divided_out_and_an_internal_delay_refused(load):
+    E = np.array([[2.0, 1], [0, 4]])
+    assert_allclose(load(E=E).gain, np.linalg.inv(E - np.diag([0.9, 0.5])))
+    for other in np.eye(2), np.empty((0, 0)), 210e9:
+        assert_allclose(load(E=other, InternalDelay=np.empty((0, 1))).gain, np.diag([10, 2]))
+    for name, value in ("E", np.ones((2, 2))), ("InternalDelay", 3.0):
+        with pytest.raises(sf.DataError, match=name):
+            load(**{name: value})

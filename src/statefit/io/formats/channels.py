@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from statefit.io import limits
 from statefit.io.cells import Kind
 from statefit.io.formats.frames import HEAD_ROWS
 from statefit.io.table import Column, Table
-from statefit.io.timing.finding import may_be_time
+from statefit.io.timing.finding import may_be_time, name_parts, own_marks, time_rank
 from statefit.io.units import split_unit
 
 
@@ -101,9 +102,10 @@ def channel_table(listing: Listing, path: Path) -> Table:
         kind = Kind.STAMP if channel.stamps else Kind.NUMBER
         columns[channel] = Column(key, kind, titles, unit, channel.group, rows=channel.rows)
     clocks = _clocks(columns)
+    namesakes = {channel: _namesake(columns[channel], [columns[c] for c in own]) for channel, own in clocks.items()}
     series: dict[object, int] = {}
     for channel, column in columns.items():
-        own = channel.rows, channel.time, clocks[channel]
+        own = channel.rows, channel.time, clocks[channel], namesakes[channel]
         columns[channel] = replace(column, series=series.setdefault(own, len(series)))
 
     def part(chosen: Sequence[Column], timed: bool) -> Table:
@@ -126,6 +128,15 @@ def channel_table(listing: Listing, path: Path) -> Table:
             whole = pd.DataFrame({column.key: _native(load()) for column, load in loads.items()}, copy=False)
         step = first.time.step if isinstance(first.time, Even) else None
         own = replace(table, columns=list(loads), head=whole[:HEAD_ROWS], dt=step, time=time, part=None)
+        if (key := namesakes[first]) is not None and time_rank(own, columns[channels[key]]):
+            own.time = columns[channels[key]]
+        elif clocks[first] and not any(_is_above(clock, first) for clock in clocks[first]):
+            table.note(
+                "time-column",
+                f"{table.name(chosen[0])!r} in {source} has no time beside it, so one of its length was sought "
+                f"elsewhere, as in {table.name(columns[clocks[first][0]])!r}. If it is wrong, give dt (--dt).",
+                about="borrowed",
+            )
         return replace(own, blocks=lambda keys, _: iter([whole[list(keys)]]))
 
     hint = f" {listing.left_out}" * bool(listing.left_out)
@@ -152,7 +163,22 @@ def _clocks(columns: dict[Channel, Column]) -> dict[Channel, tuple[Channel, ...]
             above = (under.get((channel.rows, channel.place[:depth])) for depth in range(len(channel.place), -1, -1))
             near: list[Channel] = next(filter(None, above), [])
             # A stated sample time is surer than the stamps in another branch of the tree.
-            found[channel] = tuple(
-                c for c in near if not channel.time or c.place[:-1] == channel.place[: len(c.place) - 1]
-            )
+            found[channel] = tuple(c for c in near if not channel.time or _is_above(c, channel))
     return found
+
+
+def _is_above(clock: Channel, channel: Channel) -> bool:
+    """Whether the clock stands beside the channel in the tree, or beside a branch that holds it."""
+    return clock.place[:-1] == channel.place[: len(clock.place) - 1]
+
+
+def _namesake(signal: Column, clocks: list[Column]) -> int | None:
+    """The key of the one among several clocks that is named for this signal, as t2 is for y2 and time_y for y."""
+    if len(clocks) < 2 or signal in clocks:
+        return None
+    marks = {clock.key: own_marks(clock) for clock in clocks if not re.match(r"T(?![A-Za-z])", clock.titles[0])}
+    shared = frozenset.intersection(*marks.values()) if marks else frozenset()
+    parts = name_parts(signal)
+    fitting = [key for key, own in marks.items() if own <= parts | shared]
+    closest = [key for key in fitting if len(marks[key]) == max(len(marks[other]) for other in fitting)]
+    return closest[0] if len(closest) == 1 else None

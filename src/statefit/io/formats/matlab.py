@@ -50,7 +50,7 @@ def _classic_tree(path: Path, objects: list[str]) -> dict[str, Any]:
     except TypeError:  # SciPy cannot list a file that holds an object.
         return without_objects(matlab.loadmat(path, spmatrix=False, simplify_cells=True), "")
     # What a structure holds shows only once it is loaded.
-    nested = [name for name, _, kind in listed if kind in ("struct", "cell", "object")]
+    nested = [name for name, _, kind in listed if kind in ("struct", "cell", "object", "char")]
     loaded = matlab.loadmat(path, spmatrix=False, simplify_cells=True, variable_names=nested) if nested else {}
     tree = {
         name: Stored(shape, np.dtype(float), partial(load, name)) if kind in _NUMBERS else loaded.get(name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +16,12 @@ from statefit.io.formats.frames import HEAD_ROWS, frame_table
 from statefit.io.table import Table
 
 
+def range_indexes(schema: Any) -> list[dict[str, Any]]:
+    """The named indexes that step evenly, which pandas stores as their start and step alone."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
+
+
 def parquet_table(path: Path) -> Table:
     ParquetFile = library("pyarrow.parquet", path, extra="parquet").ParquetFile
     with ParquetFile(path) as file:
@@ -22,9 +29,7 @@ def parquet_table(path: Path) -> Table:
     if not total:
         raise DataError(f"{path.name} has no rows. Check that the export finished.")
     limits.check_columns(len(schema.names), path.name)
-    # pandas stores an evenly stepped index as its start and step alone.
-    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-    ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
+    ranges = range_indexes(schema)
 
     def batches(rows: int, names: list[str] | None = None) -> Iterator[pd.DataFrame]:
         start = 0

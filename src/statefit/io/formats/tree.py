@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -12,11 +13,16 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.io import limits
+from statefit.io.cells import Kind, spelled, tidy
 from statefit.io.formats.channels import Channel, Even
+from statefit.io.table import Column
+from statefit.io.timing.finding import is_plain_time
+from statefit.io.units import hertz_in, seconds_in
 
 Place = tuple[str, ...]
-_STEPS = ("dt", "ts", "sample_time", "sampletime", "sample_period", "sampling_period")
-_RATES = ("fs", "sample_rate", "samplerate", "sampling_rate", "sampling_frequency")
+_SAMPLING = r"(sample|sampling|samp)"
+_STEP = re.compile(rf"(dt|ts|deltat|timestep|{_SAMPLING}(time|period|interval))(?:in)?(?P<unit>.*)")
+_RATE = re.compile(rf"(fs|srate|sfreq|{_SAMPLING}(rate|frequency|freq))(?:in)?(?P<unit>.*)")
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,8 @@ def tree_channels(tree: Mapping[str, Any], source: str, separator: str = ".") ->
     walk = _Walk(source, separator)
     found = list(walk.channels(tree, (), None))
     # A sample time that stands apart, as in settings.Ts, serves all channels that have none nearer.
-    if len(walk.steps) == 1:
-        found = [channel if channel.time else replace(channel, time=Even(min(walk.steps), None)) for channel in found]
+    if walk.apart and (step := _one_step(walk.apart)) > 0:
+        found = [channel if channel.time else replace(channel, time=Even(step, None)) for channel in found]
     return sorted(found, key=lambda channel: -channel.rows)
 
 
@@ -65,20 +71,53 @@ def _field(stored: Stored, name: str) -> Array:
     return stored.load()[name]
 
 
+def _plain(key: str) -> str:
+    """A key without its case and punctuation."""
+    return re.sub(r"[\W_]", "", str(key).lower())
+
+
+def _stated_units(record: Mapping[str, Any]) -> dict[str, str]:
+    """The units that a record gives its other entries, by their plain keys: as dt_units and TimeInfo.Units do."""
+    found = {}
+    for key, value in record.items():
+        if isinstance(value, Mapping) and _plain(key).endswith("info"):
+            found[_plain(key).removesuffix("info")] = _text(value, "Units", "units")
+        elif isinstance(value, str) and (name := re.fullmatch(r"(.+)units?", _plain(key))):
+            found[name[1]] = value.strip()
+    return found
+
+
+def _stated_steps(record: Mapping[str, Any], time_unit: str) -> Iterator[float]:
+    """The sample times, in seconds, that entries such as dt, fs or sample_rate_kHz state. NaN for an unknown unit."""
+    for key, value in record.items():
+        if not (name := _STEP.fullmatch(_plain(key)) or _RATE.fullmatch(_plain(key))):
+            continue
+        size_of, usual = (seconds_in, time_unit or "s") if name.re is _STEP else (hertz_in, "Hz")
+        if name["unit"] and not size_of(name["unit"]):
+            continue  # another word, such as dtype
+        number, unit = (spelled(tidy(value), ".") or (None, "")) if isinstance(value, str) else (_scalar(value), "")
+        if number and 0 < number < np.inf:
+            unit = unit or getattr(value, "unit", "") or _stated_units(record).get(_plain(key)) or name["unit"] or usual
+            size = size_of(unit) or np.nan
+            number = number if size == 1 else float(f"{number * size:.15g}")
+            yield number if name.re is _STEP else 1 / number
+
+
+def _one_step(steps: Iterable[float]) -> float:
+    """The step that all agree on, or else NaN."""
+    first, *others = steps
+    return first if np.allclose(others, first, rtol=1e-3, atol=0) else np.nan
+
+
 class _Walk:
+    """apart: the sample times that were found in records with no signals."""
+
     def __init__(self, source: str, separator: str) -> None:
         self.source, self.separator = source, separator
-        self.steps: set[float] = set()
+        self.apart: list[float] = []
 
-    def _step(self, settings: Mapping[str, Any]) -> float | None:
-        """The sample time that a scalar such as dt or fs states."""
-        for key, value in settings.items():
-            if (name := str(key).lower()) in _STEPS + _RATES and (number := _scalar(value)) and 0 < number < np.inf:
-                self.steps.add(step := 1 / number if name in _RATES else number)
-                return step
-        return None
-
-    def channels(self, node: Any, place: Place, step: float | None) -> Iterator[Channel]:
+    def channels(self, node: Any, place: Place, step: float | None, time_unit: str = "") -> Iterator[Channel]:
+        """`step` and `time_unit` are those that the records above state."""
         if (stored := _stored(node)) and stored.dtype.names:
             whole = replace(stored, load=cache(stored.load))
             node = dict(stored.settings or {}) | {
@@ -88,13 +127,27 @@ class _Walk:
                 for name in stored.dtype.names
             }
         elif stored:
-            yield from self._columns(stored, place, self._step(stored.settings or {}) or step)
+            settings = stored.settings or {}
+            stated = list(_stated_steps(settings, _stated_units(settings).get("time", time_unit)))
+            name = Column(0, Kind.NUMBER, place[-1:])
+            if time_unit and not stored.unit and is_plain_time(name):
+                stored = replace(stored, unit=time_unit)
+            yield from self._columns(stored, place, _one_step(stated) if stated else step)
         if isinstance(node, list):
             for k, inner in enumerate(node):
-                yield from self.channels(inner, (*place, str(k)), step)
+                yield from self.channels(inner, (*place, str(k)), step, time_unit)
         elif isinstance(node, Mapping):
-            step = self._step(node) or step
-            inside = {key: list(self.channels(inner, (*place, key), step)) for key, inner in node.items()}
+            units, inside = _stated_units(node), {}
+            time_unit = units.get("time") or time_unit
+            stated = list(_stated_steps(node, time_unit))
+            for key, inner in node.items():
+                if (unit := units.get(_plain(key))) and (array := _stored(inner)):
+                    inner = replace(array, unit=array.unit or unit)
+                inside[key] = list(
+                    self.channels(inner, (*place, key), _one_step(stated) if stated else step, time_unit)
+                )
+            if not any(inside.values()):
+                self.apart += stated
             if "X" in node and "Y" in node:
                 inside["X"] = [replace(c, unit=c.unit or "s") if c.place[-1] == "Data" else c for c in inside["X"]]
                 inside["Y"] = _on_axes(inside["Y"], node["Y"], inside["X"], len(place) + 1)
@@ -119,7 +172,7 @@ class _Walk:
         def column(j: int) -> Array:
             return matrix()[:, j]
 
-        time, stamps = Even(step, None) if step else None, stored.dtype.kind in "mMU"
+        time, stamps = Even(step, None) if step and step > 0 else None, stored.dtype.kind in "mMU"
         for j in range(count):
             names = tuple(f"{each}:{j}" if count > 1 else each for each in (name, place[-1], f"/{name}"))
             yield Channel(names, rows, partial(column, j), stored.unit, time, place, name, stamps)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,19 @@ _BLOCK_CHARACTERS = 2**26
 # In order of preference. A log has too few letters to choose among more: a degree sign can pass for Chinese.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _QUOTED = re.compile(r'(?<![^,;\t\n ])"[^"]*(?:""[^"]*)*"(?![^,;\t\n ])')
+_PADDING = re.compile(r'[,;]"?\t|\t"?(?=[,;])')
+_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
+
+
+def _is_json(head: str) -> bool:
+    """Whether the text is JSON throughout, rather than a table under a line of settings in JSON."""
+    if not _JSON.match(head):
+        return False
+    try:
+        rest = head.lstrip()[json.JSONDecoder().raw_decode(head.lstrip())[1] :]
+    except (ValueError, RecursionError):  # It goes on past the head.
+        return True
+    return not rest.strip() or bool(_JSON.match(rest))
 
 
 def _unfolded(text: str) -> str:
@@ -58,8 +72,11 @@ def _separator(sample: Sequence[str], decimal: str | None) -> str:
         cells = (cell for row in rows if len(row) > 1 or whole for cell in row)
         return sum(sum(map(str.isdigit, cell)) for cell in cells if kind_of(cell) in (Kind.NUMBER, Kind.STAMP))
 
-    scores = {separator: score(separator) for separator in "\t;|, "}
-    return next(separator for separator, value in scores.items() if value >= 0.7 * max(scores.values()))
+    # Tabs that only ever stand beside another separator are padding, as before a stamp that Excel is to leave alone.
+    tabbed = any("\t" in _PADDING.sub("", line[:_SAMPLE_CHARACTERS]) for line in sample)
+    scores = {separator: score(separator) for separator in "\t" * tabbed + ";|, "}
+    best = max(scores.values())
+    return next(separator for separator, value in scores.items() if value >= 0.7 * best) if best else "\t"
 
 
 def _aligned_titles(line: str, kinds: list[Kind]) -> list[str]:
@@ -99,6 +116,8 @@ class TextFile:
         if is_labelled([line[:_SAMPLE_CHARACTERS] for line in sample]):
             self.table: Table = labelled_table(path.name, self._numbered_lines, decimal)
             return
+        if _is_json(head.lstrip("\ufeff")):
+            raise DataError(f"{path.name} is JSON, which statefit does not read. Export the signals as CSV.")
         self.arrows = 2 * sum(bool(ARROW.match(line)) for line in sample) > len(sample)
         self.separator = _separator([ARROW.sub("", line) for line in sample] if self.arrows else sample, decimal)
         if self.arrows:
@@ -151,7 +170,10 @@ class TextFile:
             sample, rest = file.read(_HEAD_BYTES), file.readline(_HEAD_BYTES)
         sample += rest[: len(rest) & ~1]
         if not (encoding := encoding_of(sample)):
-            raise DataError(f"{self.path.name} is not Unicode or Western text. Name its encoding (--encoding).")
+            raise DataError(
+                f"{self.path.name} is neither Unicode or Western text nor in a format that statefit reads. If it is "
+                "text, name its encoding (--encoding); if not, export the signals as CSV."
+            )
         return encoding
 
     @contextmanager

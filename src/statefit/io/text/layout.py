@@ -41,6 +41,19 @@ def _reach(row: Row) -> int:
     return max((i + 1 for i, cell in enumerate(row) if kind_of(cell) is not Kind.EMPTY), default=0)
 
 
+def _filled_out(rows: Sequence[Row]) -> Sequence[Row]:
+    """Rows of a tag and a stamp, made as long as the names above them. Only some tags may have the last cells."""
+
+    def tagged(row: Row) -> bool:
+        return len(row) > 2 and {Kind.TEXT, Kind.STAMP} <= set(map(kind_of, row[:3]))
+
+    first = next((i for i, row in enumerate(rows[:_SETTING_ROWS]) if i and tagged(row)), 0)
+    if not first or set(map(kind_of, rows[first - 1])) != {Kind.TEXT}:
+        return rows
+    width = len(rows[first - 1])
+    return [[*row, *[""] * (width - len(row))] if len(row) < width and tagged(row) else row for row in rows]
+
+
 class Layout:
     """Where the readings are, judged from the first rows of a file.
 
@@ -53,8 +66,9 @@ class Layout:
     def __init__(
         self, rows: Sequence[Row], source: str, retitle: Callable[[int, list[Kind]], Row] | None = None
     ) -> None:
-        self.rows, self.source = rows, source
         limits.check_columns(max(map(len, rows), default=0), source)
+        rows = rows if retitle else _filled_out(rows)
+        self.rows, self.source = rows, source
         self.body = typical(rows, lambda row: Kind.NUMBER in map(kind_of, row))
         if len(self.body) < 3:  # The first tags of a long table may have words for readings.
             worded = typical(rows, lambda row: len(row) > 1 and Kind.STAMP in map(kind_of, row))

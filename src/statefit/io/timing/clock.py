@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,12 @@ from statefit.basics.errors import DataError
 from statefit.io.cells import Kind
 from statefit.io.table import Column, Table
 from statefit.io.timing.counts import guess_unit, packing, unpacked
-from statefit.io.timing.finding import stated_unit, title_words
+from statefit.io.timing.finding import same_pace, stated_unit, title_words
 from statefit.io.timing.stamps import DATE_ORDERS, NO_YEAR, ZONES, stamp_times
 from statefit.io.units import UNSTATED, seconds_in
 
 _DAY = 86400.0
+_UNITS = (1.0, 1e-3, 1e-6, 1e-9, 60.0, 3600.0, _DAY)
 _FIRST_DAY = np.datetime64("1970-01-01")
 _LEAP_DAY = np.datetime64(f"{NO_YEAR}-02-29", "ns")
 
@@ -33,10 +36,15 @@ class Clock:
     unit: the seconds in one of those numbers, settled by the first block.
     stated: whether the source says so, rather than seconds being assumed.
     calendar: whether the times are dates, as far as they have been read, rather than a run's own count.
+    spares: other time columns. Where this one starts again, as at each step of a test, one that runs on takes over.
     """
 
-    def __init__(self, table: Table, columns: list[Column], dt: float | None, dates: str | None) -> None:
-        self.table, self.columns, self.dt = table, columns, dt
+    def __init__(
+        self, table: Table, columns: list[Column], dt: float | None, dates: str | None, spares: Sequence[Column] = ()
+    ) -> None:
+        self.table, self.columns, self.dt, self.spares = table, columns, dt, spares
+        self._relief: tuple[Clock, float] | None = None
+        self._last_row: pd.DataFrame | None = None
         self.name = " and ".join(repr(table.name(column)) for column in columns)
         self.orders: tuple[str, ...] = (dates,) if dates else DATE_ORDERS
         self.calendar = self.dated = columns[0].kind is Kind.STAMP
@@ -58,10 +66,48 @@ class Clock:
             )
         twin = copy.copy(self)
         twin.table, twin.columns, twin.name, twin._last = table, columns, other.name, 0.0
+        twin.spares, twin._relief = (), None
         return twin
+
+    @property
+    def keys(self) -> list[int]:
+        """The columns that a block must have."""
+        return [column.key for column in (*self.columns, *self.spares)]
 
     def times(self, frame: pd.DataFrame) -> Array:
         """The time of each row of the next block, NaN where it has none."""
+        if self._relief:
+            spare, offset = self._relief
+            return offset + spare.times(frame) * spare.unit / self.unit
+        before, times = self._last, self._own_times(frame)
+        if not self.spares:
+            return times
+        last_row, self._last_row = self._last_row, frame.iloc[-1:]
+        if last_row is None:
+            return self._run_on(frame, times)
+        return self._run_on(pd.concat([last_row, frame]), np.append(before, times))[1:]
+
+    def _run_on(self, frame: pd.DataFrame, times: Array) -> Array:
+        """The times; or where they go back and those of a spare column never do, the spare's from now on."""
+        back = np.diff(times) < 0
+        for column in self.spares if back.any() else ():
+            spare = Clock(self.table, [column], self.dt, self.orders[0] if len(self.orders) == 1 else None)
+            with suppress(DataError):
+                others = spare.times(frame) * spare.unit / self.unit
+                if (np.diff(others) >= 0).all():
+                    self.table.note(
+                        "time-column",
+                        f"{self.name} goes back at {self.table.place(frame.index[back.argmax() + 1])}, so the rows "
+                        f"were timed by {spare.name}, which runs on. If a new experiment starts there, name the "
+                        "first with time= (--time).",
+                        about="spare",
+                    )
+                    first = np.isfinite(times).argmax()
+                    self._relief = spare, times[first] - others[first]
+                    return others + self._relief[1]
+        return times
+
+    def _own_times(self, frame: pd.DataFrame) -> Array:
         if not (self.stated or self._origins):
             self._packing = packing(frame[self.columns[0].key])
             self.stated = bool(self._packing)
@@ -97,6 +143,8 @@ class Clock:
         dated = bool({"date", "datetime", "datum", "fecha"}.intersection(title_words(column)))
         guess = guess_unit(values, dated)
         self.calendar = guess.date
+        if self.table.dt and not guess.date and len(values) > 1:
+            return self._unit_beside(self.table.dt, float(np.median(abs(np.diff(values)))))
         doubt = not guess.sure or (bool(column.unit) and not guess.date)
         if self.dt is None and (doubt or guess.reading):
             unit = "has no unit" if column.unit in ("", UNSTATED) else f"is in {column.unit!r}, an unknown unit,"
@@ -107,6 +155,20 @@ class Clock:
                 misleading=doubt,
             )
         return guess.seconds
+
+    def _unit_beside(self, stated: float, step: float) -> float:
+        """The unit of times that have this `step`, in a source that also states a sample time."""
+        if unit := next((unit for unit in _UNITS if same_pace(stated, step * unit)), None):
+            return unit
+        counting = step == 1
+        if self.dt is None:
+            self.table.note(
+                "time-unit",
+                f"{self.table.source} states a sample time of {stated:g} s, but {self.name} steps by {step:g}. It was "
+                f"read as {'a count of samples' if counting else 'seconds'}. If that is wrong, give dt (--dt).",
+                misleading=stated != 1,  # A sample time of 1 is what many programs write when they have none.
+            )
+        return stated if counting else 1.0
 
     def _from_stamps(self, frame: pd.DataFrame) -> Array:
         cells = frame[self.columns[0].key]

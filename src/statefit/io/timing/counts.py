@@ -41,7 +41,9 @@ def guess_unit(values: Array, dated: bool) -> Guess:
     for scale, word in _SCALES.items():
         # Some minutes after boot, a fine count looks like a coarser one since 1970, but for its long, odd step.
         if 9e8 < level * scale < 4e9 and not (even and step * scale >= 1000 and not _near_customary(step * scale)):
-            return Guess(scale, f"{word} since 1970" * (scale < 1), date=True)
+            seconds = step * scale
+            odd = even and seconds >= 100 and 3600 % round(seconds) and not _near_customary(seconds) and not dated
+            return Guess(scale, f"{word} since 1970" * bool(scale < 1 or odd), date=True, sure=not odd)
     if 1.2e17 < level < 1.5e17 or 6.2e17 < level < 6.6e17:
         return Guess(1e-7, "Windows' ticks of 100 ns", date=True)
     if step and (25000 < level < 60000 or 7.2e5 < level < 7.5e5):

@@ -18,6 +18,7 @@ _ROWS = 2**15  # stamps that are taken apart at once: they stay in the cache
 _DATE_LETTERS = 6  # before a colon, past which there is a date or a count of days in front of the hour
 _SHORT_DATE = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)[- T_,/:]*(.*)")
 _CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):00(:00)?([.,:]0+)? ?([AaPp][Mm])?")
+_FIRST_DAYS = re.compile(r"^1900-01-(\d\d) ")  # a spreadsheet's clock, once it has run past 24 hours
 _HALF_DAY = re.compile(r"(0?1|12):00(?::00(?:\.0+)?)? ?([AaPp])[Mm]")
 _NO_COLONS = re.compile(rb"(?<=\d[ T_])(\d\d?)([-.])(\d\d)(?:\2(\d\d))?(?!\d)")  # 13.45.00 behind a date
 _YEARLESS = re.compile(
@@ -79,6 +80,8 @@ def stamp_times(cells: pd.Series, orders: tuple[str, ...]) -> dict[str, Array]:
     spellings = [cell.decode(errors="replace").strip() for cell in days]
     texts, ahead = zip(*map(_without_zone, spellings), strict=True)
     shift = np.array(ahead, "m8[h]")
+    if all(_FIRST_DAYS.match(text) or is_clock(text) or not re.search(r"\d", text) for text in texts):
+        texts = tuple(_FIRST_DAYS.sub(r"\1 days ", text) for text in texts)
     clocks = [_CLOCK.fullmatch(text) for text in texts]
     if 2 * sum(map(bool, clocks)) > sum(map(bool, texts)):
         return {"": _clock_times(clocks, runs, rest) - shift[runs]}

@@ -74,6 +74,10 @@ def _built(kind: type[S], saved: dict[str, Any]) -> S:
     step = saved["Ts"].item()
     if step == 0:
         raise ValueError("Ts is 0, so it is in continuous time. Sample it with c2d first.")
+    if np.size(lags := saved.get("InternalDelay", 0)) and np.any(lags):
+        raise ValueError(
+            "it has an InternalDelay, which A, B, C and D leave out. Turn it into states with absorbDelay."
+        )
     (unit,) = _texts(saved, "TimeUnit", 1)
     if (seconds := _SECONDS.get(unit or "seconds")) is None:
         raise ValueError(f"its TimeUnit is {unit!r}. {choices(unit, _SECONDS)}")
@@ -93,8 +97,21 @@ def _built(kind: type[S], saved: dict[str, Any]) -> S:
         **{name: saved[name].ravel() for name in ("u0", "y0", "drift") if name in saved},
     )
     delay, extra = (np.ravel(saved.get(name, 0)).astype(int) for name in ("DelayStates", "DisturbanceStates"))
-    model = _taken_apart(whole, delay, int(extra[0]))
+    model = _taken_apart(_explicit(whole, saved.get("E")), delay, int(extra[0]))
     return model.replace(delay=model.delay + _input_delay(saved, len(outputs), len(inputs)))
+
+
+def _explicit(model: S, E: Any) -> S:
+    """The descriptor model E x' = A x + B u + K e in the usual form. An E of another size is some other variable."""
+    E = E.toarray() if hasattr(E, "toarray") else E
+    if not model.order or np.shape(E) != model.A.shape or np.array_equal(E, np.eye(model.order)):
+        return model
+    if np.linalg.matrix_rank(E) < model.order:
+        raise ValueError("its E is singular. Remove the algebraic states first, with ss(sys, 'explicit').")
+    note = Note("descriptor", "E was taken for that of E x' = A x + B u, and divided out. If it is not, leave it out.")
+    names = ["A", "B", *["K"] * bool(model.K.any()), "drift"]
+    solved = {name: np.linalg.solve(E, getattr(model, name)) for name in names}
+    return model.replace(**solved, info=Info(notes=(*model.info.notes, note)))
 
 
 def _texts(saved: dict[str, Any], name: str, count: int) -> list[str]:

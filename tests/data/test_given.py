@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import statefit as sf
+from statefit.data.given import as_data
 
 TANK = sf.Model(0.96, 0.06, 1, dt=5, u0=40, y0=50, innovation_covariance=0.04, outputs="level", inputs="valve")
 
@@ -67,3 +68,11 @@ def test_a_list_of_files_or_frames_is_one_of_experiments(example_logs):
     assert sf.fit(files, order=2, method="subspace", **names).info.samples == 1400
     pair = frames[0][["level (cm)"]], frames[0][["valve (%)"]]
     assert_allclose(TANK.predict(pair), TANK.predict(parts[0]))
+
+
+def test_trials_may_have_more_channels_than_steps_unless_time_is_plainly_last(rng):
+    trials = rng.standard_normal((20, 15, 40)).cumsum(axis=1)
+    assert as_data(trials, None, None).y.shape == (300, 40)
+    for turned in rng.standard_normal((20, 15, 40)).cumsum(axis=2), rng.standard_normal((20, 2, 40)):
+        with pytest.raises(sf.DataError, match="Move its axes"):
+            as_data(turned, None, None)

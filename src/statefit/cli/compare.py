@@ -91,7 +91,7 @@ def compare(
         signals: dict[str, Any] = {}
         for name, measured, modelled in zip(score.data.outputs, score.data.y.T, score.output.T, strict=True):
             signals |= {labelled(name, data.units): measured, f"{name}, {score.label}": modelled}
-        write_signals(out, data, signals)
+        write_signals(out, score.data, signals)
     if report:
         from statefit.model.scores.training import trained_on
         from statefit.report import write_report

@@ -42,8 +42,10 @@ def simulate(
     read, (log,) = replace(reading, pace=model.dt or 0.0).read(
         [file], (), inputs or model.inputs, units=[model.units.get(name, "") for name in model.inputs]
     )
+    read = read.stamped()
     blank = np.zeros((len(read), len(model.outputs)))
     data = read.replace(y=blank, u=read.y, outputs=model.outputs, inputs=read.outputs, dt=read.dt or model.dt)
+    data = model._matched(data)
     simulated = dict(zip(model.outputs, model.simulate(data).T, strict=True))
     if out or not as_json:
         write_signals(out, data, {labelled(name, model.units): values for name, values in simulated.items()})

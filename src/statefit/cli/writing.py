@@ -57,6 +57,8 @@ def write_signals(path: Path | None, data: Data, signals: Mapping[str, Array]) -
 
     rows = np.arange(len(data))
     axes: dict[str, Array] = {"time (s)": rows * data.dt} if data.dt else {"sample": rows}
+    if data.times is not None:
+        axes["time (s)"] = data.times - data.times[0]
     if data.breaks:
         axes["experiment"] = 1 + np.searchsorted(data.breaks, rows, side="right")
     # A spreadsheet would run a title that starts like a formula.

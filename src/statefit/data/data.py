@@ -14,7 +14,7 @@ from statefit.basics.arrays import Array, as_signal, frozen
 from statefit.basics.errors import DataError, whole_number
 from statefit.data import grid
 from statefit.data.info import Note
-from statefit.data.times import checked_times, index_times, median_step, steps_after
+from statefit.data.times import checked_times, index_times, median_step, pauses_at, steps_after
 
 _INTERPOLATED = Note(
     "uneven-time",
@@ -68,7 +68,8 @@ class Data:
     times: each row's own stamp, in seconds or as dates, rising within an experiment. `dt` is then the median step.
         Models in continuous time take the rows of `stamped()`, and the others those of `even()`.
     outputs, inputs: channel names.
-    breaks: rows where a new experiment starts. No model runs across a break.
+    breaks: rows where a new experiment starts. No fit runs across a break.
+    pauses: for each break where it is known, the seconds since the row before it. A forecast runs across those.
     units: the unit of each named channel that has one.
     notes: what reading the file had to decide; `fit` passes them on.
     """
@@ -86,6 +87,7 @@ class Data:
         outputs: Sequence[str] | str | None = None,
         inputs: Sequence[str] | str | None = None,
         breaks: Sequence[int] = (),
+        pauses: Mapping[int, float] | None = None,
         units: Mapping[str, str] | None = None,
         notes: Sequence[Note] = (),
     ) -> None:
@@ -106,6 +108,10 @@ class Data:
         self.breaks = tuple(sorted({whole_number("A break", row, 0) for row in breaks} - {0}))
         if self.breaks and self.breaks[-1] >= len(self):
             raise DataError(f"A break at row {self.breaks[-1]} lies past the {len(self)} rows. Remove it.")
+        self.pauses = dict(pauses or {})
+        for row, pause in self.pauses.items():
+            if row not in self.breaks or not 0 < pause < np.inf:
+                raise DataError(f"pauses must give positive seconds for rows in breaks, not {pause!r} for row {row}.")
         self.times = None if times is None else checked_times(times, len(self), self.breaks)
         if self.times is not None and dt is None:
             self.dt = median_step(self.times, self.breaks)
@@ -176,6 +182,11 @@ class Data:
             outputs=first.outputs,
             inputs=first.inputs,
             breaks=[start + row for start, part in zip(starts, parts, strict=False) for row in (0, *part.breaks)],
+            pauses={
+                int(start + row): pause
+                for start, part in zip(starts, parts, strict=False)
+                for row, pause in part.pauses.items()
+            },
             units=first.units,
             notes=_joint_notes(parts),
         )
@@ -217,14 +228,28 @@ class Data:
         values = np.hstack([self.y, self.u])
         grids = [grid.at_step(self.times[span], values[span], len(self.inputs), step) for span in self.spans]
         breaks, slots, start = [], [], 0
-        for each in grids:
+        pauses: dict[int, float] = {}
+        for span, each in zip(self.spans, grids, strict=True):
+            own = pauses_at(each.times, each.breaks.tolist(), step)
+            own |= {0: self.pauses[span.start]} if span.start in self.pauses else {}
+            pauses |= {start + row: pause for row, pause in own.items()}
             breaks += [start, *(start + each.breaks).tolist()]
             slots.append(start + (np.arange(len(each.values)) if each.slots is None else each.slots))
             start += len(each.values)
         values = np.concatenate([each.values for each in grids])
         notes = [*self.notes, *[_INTERPOLATED] * any(each.interpolated for each in grids)]
-        even = self.replace(y=values[:, :m], u=values[:, m:], dt=step, times=None, breaks=breaks, notes=notes)
+        even = self.replace(
+            y=values[:, :m], u=values[:, m:], dt=step, times=None, breaks=breaks, pauses=pauses, notes=notes
+        )
         return even.beside(self, np.concatenate(slots))
+
+    def _inputs_held(self) -> Data:
+        """This grid, with each input held from one stamped row to the next where the stamps left a gap."""
+        if self._logged is None or not np.isnan(self.u).any():
+            return self
+        stamped, slots = self._logged
+        latest = stamped.u[np.searchsorted(slots, np.arange(len(self)), side="right") - 1]
+        return self.replace(u=np.where(np.isnan(self.u), latest, self.u))
 
     def beside(self, stamped: Data, slots: Array) -> Data:
         """This grid, keeping the `stamped` rows that it was made from. `slots` is the nearest row here to each."""
@@ -255,6 +280,10 @@ class Data:
         arguments = {name: value for name, value in vars(self).items() if name != "_logged"}
         if changes.get("times") is not None:
             arguments["dt"] = None
+        # The pauses belong to these breaks, and to this time scale.
+        rescaled = self.times is None and self.dt and changes.get("dt") and changes.get("times") is None
+        scale = changes["dt"] / self.dt if rescaled else 1.0
+        arguments["pauses"] = {row: scale * pause for row, pause in self.pauses.items() if "breaks" not in changes}
         changed = Data(**(arguments | changes))
         if self._logged is None or changed.dt != self.dt or changes.keys() & {"y", "u", "times", "breaks"}:
             return changed
@@ -287,7 +316,8 @@ class Data:
         kept = sorted({row for row in breaks if row < len(range(start, stop, step))})
         times = None if self.times is None else self.times[rows]
         dt = (times is not None and median_step(times, kept)) or (self.dt and self.dt * step)
-        part = self.replace(y=self.y[rows], u=self.u[rows], dt=dt, times=times, breaks=kept)
+        pauses = {row - start: pause for row, pause in self.pauses.items() if step == 1 and start < row < stop}
+        part = self.replace(y=self.y[rows], u=self.u[rows], dt=dt, times=times, breaks=kept, pauses=pauses)
         if self._logged is None or step > 1:
             return part
         stamped, slots = self._logged

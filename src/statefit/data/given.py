@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError
 from statefit.data.data import Data
+
+_FEWEST_STEPS = 10  # of a trial that has more channels than steps
+_JUDGED = 10**6  # readings, to tell which axis is the time
 
 
 def as_data(y: Any, u: Any, dt: float | None, outputs: Any = None, inputs: Any = None) -> Data:
@@ -67,9 +71,25 @@ def _are_trials(y: Any, u: Any) -> bool:
     )
 
 
+def _time_is_last(y: Array, u: Any) -> bool:
+    """Whether trials with more channels than steps look like (trial, channel, time): smoother along the last axis."""
+    if y.shape[1] >= y.shape[2] or (np.ndim(u) == 3 and np.shape(u)[1] == y.shape[1] and np.shape(u)[2] != y.shape[2]):
+        return False
+
+    def persistence(trials: Array) -> float:
+        """The mean over the channels of the correlation from one step to the next."""
+        centred = np.ma.masked_invalid(trials).astype(complex if np.iscomplexobj(trials) else float)
+        centred = (centred - centred.mean(axis=(0, 1))).filled(0)
+        products = abs((centred[:, 1:] * centred[:, :-1].conj()).sum(axis=(0, 1)))
+        return float(np.mean(products / np.maximum(np.square(abs(centred)).sum(axis=(0, 1)), 1e-300)))
+
+    some = y[: 1 + _JUDGED // y[0].size] if y.size else y
+    return y.shape[1] < _FEWEST_STEPS or not y.size or persistence(some) < persistence(some.transpose(0, 2, 1))
+
+
 def _trials(y: Any, u: Any, **settings: Any) -> Data:
     """Each trial as an experiment of its own. One matrix of inputs may serve them all."""
-    if hasattr(y, "shape") and y.shape[1] < y.shape[2]:
+    if hasattr(y, "shape") and _time_is_last(np.asarray(y), u):
         raise DataError(
             f"y has shape {y.shape}, but trials are (trial, time, channel). Move its axes, or pass a list of Data."
         )

@@ -67,6 +67,16 @@ def steps_after(times: Array, breaks: Sequence[int]) -> Array:
     return steps
 
 
+def pauses_at(times: Array, breaks: Sequence[int], step: float, dated: bool = False) -> dict[int, float]:
+    """For each break whose stamps tell it, the seconds from the row before it.
+
+    Where `dated` stamps go back by up to an hour, the clock was set back, and the rows run on a `step` apart.
+    """
+    pauses = {int(row): float(times[row] - times[row - 1]) for row in breaks}
+    least = -_HOUR if dated else 0.0
+    return {row: pause if pause > 0 else step for row, pause in pauses.items() if pause > least}
+
+
 def resolution(times: Array, step: float) -> float:
     """The least difference between two of these stamps, or two of their steps, that is more than rounding."""
     return max(_SAME * step, 4 * float(np.spacing(abs(times).max(initial=0))))

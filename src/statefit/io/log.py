@@ -14,6 +14,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError, whole_number
 from statefit.data import grid
 from statefit.data.data import Data, sample_time
+from statefit.data.times import pauses_at
 from statefit.io import limits
 from statefit.io.cells import Kind
 from statefit.io.series import Rows, Series
@@ -135,6 +136,11 @@ class Log:
                     "Export both over the same time, with a clock that does not start again."
                 )
         data = self._data(even.values, even.breaks)
+        if not data.dt or not even.step:
+            return data
+        unit = clock.unit if abs(data.dt / even.step / clock.unit - 1) < 1e-3 else data.dt / even.step
+        if data.breaks:
+            data = data.replace(pauses=pauses_at(even.times * unit, data.breaks, data.dt, clock.calendar))
         # A dt that was given says that the rows are even, unless they plainly are not.
         if self._pace or (self.dt and not even.interpolated):
             return data
@@ -142,10 +148,11 @@ class Log:
         if logged is None or logged.slots is None or not data.dt:
             return data
         values = self._followed(logged, [self._follower(*each) for each in blocks]).values
-        unit = clock.unit if abs(data.dt / even.step / clock.unit - 1) < 1e-3 else data.dt / even.step
         notes = [note for note in data.notes if note.code not in ("uneven-time", "dropped-rows")]
         y, u, breaks = values[:, : self.outputs], values[:, self.outputs :], logged.breaks.tolist()
-        stamped = data.replace(y=y, u=u, dt=data.dt, times=logged.times * unit, breaks=breaks, notes=notes)
+        times = logged.times * unit
+        pauses = pauses_at(times, breaks, data.dt, clock.calendar)
+        stamped = data.replace(y=y, u=u, dt=data.dt, times=times, breaks=breaks, pauses=pauses, notes=notes)
         return data.beside(stamped, logged.slots)
 
     def chunks(self, rows: int) -> Iterator[tuple[Data, bool]]:

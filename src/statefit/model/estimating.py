@@ -11,8 +11,9 @@ import numpy as np
 from statefit.basics.arrays import Array, frozen
 from statefit.control.methods import Controlling
 from statefit.data.data import Data
-from statefit.model.filters import covariances, filtering, prediction
+from statefit.model.filters import covariances, filtering, forecasting, prediction
 from statefit.model.filters.filtering import Estimates
+from statefit.model.filters.forecasting import Forecast
 from statefit.model.filters.setup import Field
 from statefit.model.filters.tracking import Tracker
 
@@ -23,7 +24,7 @@ class Estimating(Controlling):
     def simulate(self, u: Any, x0: Any = None) -> Array:
         if isinstance(u, Data) and (u := self._matched(u, own_rows=True)).times is not None:
             return prediction.simulate_stamped(self, u, x0)
-        return super().simulate(u, x0)
+        return super().simulate(u._inputs_held() if isinstance(u, Data) else u, x0)
 
     def predict(self, data: Data | Sequence[Data], horizon: int = 1) -> Array:
         """Each sample from the outputs up to `horizon` steps before it and all inputs, as (time, outputs).
@@ -81,13 +82,16 @@ class Estimating(Controlling):
 
     def forecast(
         self, data: Any, future: Any, *, x0: Any = None, P0: Any = None, reject: float | None = None
-    ) -> Estimates:
-        """As `filter`, for the samples after `data`; `.interval()` gives bounds.
+    ) -> Forecast:
+        """As `filter`, for the samples after `data`; `.interval()` gives bounds, and `.plot()` a figure.
 
         `data` may also be as for `fit`: a frame, a pair (y, u), or the outputs alone if there are no inputs.
         `future` is their inputs, as (time, inputs) or a frame; or their number, and then the last inputs are held.
+
+        A fitted model leaves out error codes and spikes, as its fit does; `reject=np.inf` uses every reading. The
+        state is carried across each break whose length the stamps gave.
         """
-        return filtering.forecast(self, self._noise, data, future, x0, P0, reject)
+        return forecasting.forecast(self, self._noise, data, future, x0, P0, reject)
 
     def tracker(self, *, x0: Any = None, P0: Any = None, reject: float | None = None) -> Tracker:
         """`filter` for live data: `.update(y, u)` takes one sample and returns the state's mean."""

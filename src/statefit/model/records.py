@@ -26,7 +26,8 @@ def matched(given: Any, model: Parts, own_rows: bool) -> Data:
             f"{list(model.outputs)} and {list(model.inputs)}. Give the same channels."
         )
     if not (model.dt and (model.physics or model.transfers)):
-        data = data.even(model.dt)
+        other_rate = model.dt and data.dt and abs(data.dt / model.dt - 1) > SAME_RATE
+        data = (data.stamped() if other_rate and data._interpolated and not own_rows else data).even(model.dt)
     elif not own_rows:
         data = data.stamped(dropped=not model.physics)  # a default fit may be a process model, and fills gaps
     if model.physics and model.dt and data.dt and data.dt != model.dt and data.times is None:

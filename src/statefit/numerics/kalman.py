@@ -176,6 +176,7 @@ class Filter:
     """A filter in mid-run. `doubted` is the number of columns of `Signals.doubt`.
 
     gate: readings more than this many standard deviations out are set aside, by writing NaN into y.
+    streak: for each output, how many readings in a row have been that far out.
     """
 
     def __init__(self, plant: Plant, start: Belief, doubted: int, gate: float = np.inf) -> None:
@@ -183,7 +184,7 @@ class Filter:
         self._n, self._q = plant.order, plant.order + doubted
         self._m = len(plant.noise) - plant.order
         self._length = min(max(_BLOCK // (self._n + self._q + 1) ** 2, 64), 2**15)
-        self._streak = np.zeros(self._m)
+        self.streak = np.zeros(self._m)
         self.restart(start)
 
     def restart(self, start: Belief, brief: bool = False) -> None:
@@ -213,7 +214,7 @@ class Filter:
         else:
             steps, kinds = np.unique(signals.steps, return_inverse=True)
             model = kinds, *plant.over(steps)
-        return *model, plant.scale, self.gate, *signals[:3], *self.belief, self._streak, *self._work, *table
+        return *model, plant.scale, self.gate, *signals[:3], *self.belief, self.streak, *self._work, *table
 
     def _advance(self, signals: Signals) -> Table:
         from statefit.numerics.kernels.kalman import forward

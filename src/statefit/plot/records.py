@@ -1,4 +1,4 @@
-"""Plots against time: a record, and a model's outputs beside it."""
+"""Plots against time: a record with a model's outputs beside it, and a forecast."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from statefit.basics.arrays import Array
+from statefit.basics.arrays import Array, as_signal
+from statefit.basics.errors import DataError, whole_number
 from statefit.basics.tables import labelled
 from statefit.data.data import Data
 from statefit.data.info import DisturbanceRow
+from statefit.model.filters.forecasting import Forecast
 from statefit.model.model import Model
 from statefit.model.overview import duration
 from statefit.model.scores.compare import Comparison, fair_horizon
@@ -103,6 +105,51 @@ def record(
     grid[-1, 0].set(xlabel=label, xlim=(time[0], time[-1]))
     canvas.legend(figure, [(handle, name) for name, handle in key.items()], 4)
     canvas.say_if_partial(figure, outputs=(len(shown), len(data.outputs)), inputs=(len(driving), len(data.inputs)))
+    return figure
+
+
+def forecast(
+    result: Forecast,
+    actual: Any = None,
+    *,
+    level: float = 0.95,
+    past: int | None = None,
+    outputs: Channels = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """A forecast behind the last readings, with the band in which a share `level` of new readings should fall.
+
+    actual: what was then measured, as a Data or as (time, outputs), to draw beside it.
+    past: the rows of the record to show. By default, three times as many as are forecast.
+
+    Time counts from the last reading. Of many outputs, six are shown.
+    """
+    record, ahead = result.past, len(result.output)
+    low, high = (edge.real for edge in result.interval(level, readings=True))
+    before = record[max(len(record) - (3 * ahead if past is None else whole_number("past", past, 0)), 0) :]
+    places = canvas.places(before) - canvas.places(before)[-1] if len(before) else np.empty(0)
+    (_, size), label = canvas.time_axis(np.array([ahead - places.min(initial=0), 1]), record.dt)
+    earlier, later = size * places, size * np.arange(1, ahead + 1)
+    if isinstance(actual, Data):
+        actual = actual.ordered_as(record.outputs, record.inputs).y
+    if actual is not None and (actual := as_signal(actual, "actual")[:ahead]).shape[1] != len(record.outputs):
+        raise DataError(
+            f"actual has {actual.shape[1]} channels, and the forecast {len(record.outputs)}. Give them all."
+        )
+    shown, key = canvas.chosen(record.outputs, outputs, 6), {}
+    figure, grid = panels(figure, len(shown), 1, 9, 2.6 if len(shown) == 1 else 1.3, sharex=True)
+    for i, axes in zip(shown, grid[:, 0], strict=True):
+        key["measured"] = canvas.trace(axes, earlier, before.y[:, i], color=GREY, linewidth=1.4)
+        key["forecast"] = canvas.trace(axes, later, result.output[:, i], color=BLUE, linewidth=1.4)
+        band = axes.fill_between(later, low[:, i], high[:, i], color=BLUE, **BAND)
+        key[f"{100 * level:g}% of readings"] = band
+        if actual is not None:
+            key["what followed"] = canvas.trace(axes, later[: len(actual)], actual[:, i], color=INK, linewidth=0.7)
+        axes.axvline(0, color=INK, linestyle=":", linewidth=0.8)
+        heading(axes, text(labelled(record.outputs[i], record.units)))
+    grid[-1, 0].set_xlabel(f"{label}, from the last reading")
+    canvas.legend(figure, [(handle, name) for name, handle in key.items()], 4)
+    canvas.say_if_partial(figure, outputs=(len(shown), len(record.outputs)))
     return figure
 
 

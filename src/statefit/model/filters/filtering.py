@@ -1,4 +1,4 @@
-"""Kalman estimates of the state over a record: filtered, smoothed, or forecast past its end."""
+"""Kalman estimates of the state over a record: filtered or smoothed."""
 
 from __future__ import annotations
 
@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from statefit.basics.arrays import Array, as_signal, frozen
-from statefit.basics.errors import DataError, whole_number
+from statefit.basics.arrays import Array, frozen
 from statefit.data.data import Data
 from statefit.model.checks import checked_covariance, checked_matrix
 from statefit.model.filters.course import Course
 from statefit.model.filters.setup import Field, error_size, gate, separate_noise
-from statefit.model.records import planned
 from statefit.model.system import System
 from statefit.model.uneven.embedding import flow_for, intensity
 from statefit.model.uneven.flow import Flow
@@ -121,7 +119,7 @@ class Estimates:
         course, flow = Course(setting.system, data, field, setting.flow), setting.flow
         origin = setting.system.u0[(flow or setting.system.taps).sources]
         origin = np.pad(field.signal(origin), (0, len(plant.unknown) - len(origin) * (1 + field.complex)))
-        u = np.concatenate([_held(course.u[span] - origin) for span in course.spans])
+        u = np.concatenate([held(course.u[span] - origin) for span in course.spans])
         signals = course.unknown(u + origin, plant.unknown)
         doubt, stamps = signals.doubt, np.arange(len(u))[course.stamps][first:]
         skipped = int(stamps[0]) if first else 0
@@ -145,19 +143,19 @@ class Estimates:
         self._means = field.restored(means[:, : plant.order])
         if flow and flow.lead is not None:
             self._means[:, : len(flow.lead)] -= u[rows] @ flow.lead.T
-        self.rejected = np.isnan(field.restored(signals.y[rows])) & ~np.isnan(data.y[first:])
+        self._gated = np.isnan(field.restored(signals.y[course.stamps])) & ~np.isnan(data.y)
+        self.rejected = self._gated[first:]
         self.times = None if data.times is None else data.times[first:]
 
     def _blocks(self, run: Filter, signals: Signals, skipped: int) -> Iterable[Block]:
-        if self._kind == "smoothed":
-            return run.smoothed(signals, roots=self._setting.field.complex)
-        run.skip(signals.rows(slice(skipped)))
-        return run.filtered(signals.rows(slice(skipped, None)), roots=self._setting.field.complex)
+        """The estimates of one experiment. Only a forecast has rows that are `skipped`."""
+        estimates = run.smoothed if self._kind == "smoothed" else run.filtered
+        return estimates(signals, roots=self._setting.field.complex)
 
     def _inputs(self) -> Array:
         """u - u0. The guess for a missing input is its last known value, or u0."""
         u = self._data.u - self._setting.system.u0
-        return np.concatenate([_held(u[span]) for span in self._data.spans])
+        return np.concatenate([held(u[span]) for span in self._data.spans])
 
     def _past(self, u: Array, fill: float) -> Array:
         """Each row's delay states, from a signal shaped as the inputs."""
@@ -206,7 +204,8 @@ class Estimates:
         )
 
 
-def _held(u: Array) -> Array:
+def held(u: Array) -> Array:
+    """The signals with each missing value replaced by the last known one, or by zero."""
     missing = np.isnan(u)
     if not missing.any():
         return u
@@ -221,26 +220,3 @@ def estimate(
     """`kind` is "filtered" or "smoothed"."""
     data = system._matched(data)
     return Estimates(Setting(system, noise, Field(system, data), x0, P0, reject, flow_for(system, data)), data, kind)
-
-
-@one_thread()
-def forecast(
-    system: System, noise: tuple[Array, Array], data: Data, future: Any, x0: Any, P0: Any, reject: Any
-) -> Estimates:
-    """Estimates for the rows after the last experiment. `future` is their inputs, or just their number."""
-    data = system._matched(data)
-    past = data[data.spans[-1]]
-    future = system._matched(future, own_rows=True).u if isinstance(future, Data) else planned(future, system.parts)
-    if np.ndim(future) == 0:
-        last = _held(past.u - system.u0)[-1:].sum(axis=0) + system.u0
-        future = np.tile(last, (whole_number("The number of samples to forecast", future), 1))
-    u = as_signal(future, "u")
-    if u.shape[1] != len(system.inputs):
-        raise DataError(f"The future inputs have shape {u.shape}; the model takes (time, {len(system.inputs)}).")
-    blank = np.full((len(u), len(system.outputs)), np.nan)
-    times = past.times
-    if times is not None:
-        times = np.append(times, times[-1:].sum() + np.arange(1, len(u) + 1) * (system.dt or 1.0))
-    whole = past.replace(y=np.vstack([past.y, blank]), u=np.vstack([past.u, u]), times=times)
-    setting = Setting(system, noise, Field(system, whole), x0, P0, reject, flow_for(system, whole))
-    return Estimates(setting, whole, "forecast", len(past))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.likelihood.refine import linearisation, sandwich
+from statefit.likelihood.refine import linearisation, refine, sandwich
 from statefit.model.physical.equations import Equations
 from statefit.model.physical.physics import Physics
 from statefit.numerics.linalg import triangle
@@ -15,6 +15,8 @@ _FLAT = 1e-4  # the curvature along a direction with a standard error of 10,000 
 _ROUNDING = 1e-11  # or this share of the greatest curvature
 _IDLE = 0.05  # a noise whose removal moves the likelihood by less than this many standard errors is none
 _PLAIN = 2.0  # standard errors by which a noise must differ from none
+_NUDGE = 0.05  # unit steps along the free directions
+_SAME_FIT = 0.1  # in chi-squared
 
 
 class Spread:
@@ -26,6 +28,7 @@ class Spread:
 
     def __init__(self, fit: Fit, correlated: bool = False) -> None:
         self.fit, self.coordinates = fit, fit.structure.coordinates(fit.errors)
+        self._correlated = correlated
         R, scores = linearisation(fit, self.coordinates, correlated)
         R, scores, metric, k = np.nan_to_num(R), np.nan_to_num(scores), self.coordinates.metric, self.coordinates.count
         self.idle = metric[k:] < _IDLE
@@ -55,7 +58,28 @@ class Spread:
         return gone[:count]
 
     def physics(self, equations: Equations, linear: bool) -> Physics:
-        """The same in the constants' own units."""
+        """The same in the constants' own units, at a point that is not special among those that fit alike."""
+        return self._generic()._physics(equations, linear)
+
+    def _generic(self) -> Spread:
+        """The same fit, moved a little along the directions in which constants make up for each other.
+
+        What the data tells is judged by gradients, and at a = b that of a + b is parallel to that of a b. Equal
+        guesses lead to just such a point, where either would seem known because the other is.
+        """
+        k, metric = self.coordinates.count, self.coordinates.metric
+        free = (self.free * metric)[:, :k]
+        shares = np.square(free).sum(axis=0)
+        if not (tied := (shares > _FLAT) & (shares < 1 - _FLAT)).any():
+            return self
+        direction = self.free.T @ (free @ (tied * np.sqrt(np.arange(2, k + 2))))
+        step = _NUDGE * direction / np.linalg.norm(direction * metric)
+        if (point := self.coordinates.take(step, np.diag(metric))[1]) is None:
+            return self
+        moved = refine(self.fit.objective, point, self.fit.structure, tolerance=0.001)
+        return Spread(moved, self._correlated) if moved.cost < self.fit.cost + _SAME_FIT else self
+
+    def _physics(self, equations: Equations, linear: bool) -> Physics:
         point, constants, changes = self.fit.plant, self.fit.structure.constants, self.coordinates.changes
         root, units = self.root @ changes.T, abs(changes) @ (1 / self.coordinates.metric)
         # A constant that may have either sign is not undetermined for being near zero.

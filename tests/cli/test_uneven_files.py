@@ -28,4 +28,6 @@ def test_simulate_and_compare_write_each_row_beside_its_time(tmp_path, monkeypat
         written = pd.read_csv("out.csv")
         assert_allclose(written["time (s)"], times if continuous else np.arange(int(times[-1]) + 1))
         if continuous or command == "simulate":
-            assert_allclose(written.iloc[:, -1], response(written["time (s)"], times[99]), atol=1e-6 if continuous else 0.01)
+            assert_allclose(
+                written.iloc[:, -1], response(written["time (s)"], times[99]), atol=1e-6 if continuous else 0.01
+            )

@@ -8,18 +8,33 @@ from scipy.linalg import lapack
 from statefit.basics.arrays import Array
 from statefit.numerics.linalg import solve_upper
 
+_SLACK = 1e-12  # a step that passes a bound by less has only been rounded
+_PULL = 1e-6  # in standard errors: a number that would gain less by leaving its bound stays there
+
 
 def boxed(step: Array, R: Array, low: Array, high: Array) -> Array:
-    """Numbers that would pass a bound stop there, the worst first, and the others make up for it at the least cost
-    |R change|."""
-    wanted, free = step, np.ones(len(step), bool)
-    while len(step) and (excess := np.maximum(step - high, low - step))[worst := excess.argmax()] > 1e-12:
-        step = step.copy()
-        free[worst], step[worst] = False, min(max(step[worst], low[worst]), high[worst])
-        if count := np.count_nonzero(free):
-            step[free] = wanted[free]
-            step[free] -= lapack.dgels(R[:, free], R @ (step - wanted))[1][:count]
-    return step
+    """The point between `low` and `high` with the least |R (point - step)|, by active sets (Stark and Parker, 1995)."""
+    point = np.minimum(np.maximum(step, low), high)
+    held = abs(point - step) > _SLACK
+    if not held.any():
+        return step
+    for _ in range(3 * len(step)):
+        move = np.zeros(len(step))
+        if count := np.count_nonzero(~held):
+            move[~held] = lapack.dgels(R[:, ~held], R @ (step - point))[1][:count]
+        bound = np.where(move > 0, high, low)
+        share = np.divide(bound - point, move, out=np.full(len(step), np.inf), where=move != 0)
+        if share[first := share.argmin()] < 1:  # go as far as the first bound on the way, and stay on it
+            point = point + share[first] * move
+            point[first], held[first] = bound[first], True
+            continue
+        point = point + move
+        pull = R.T @ (R @ (step - point)) / (np.linalg.norm(R, axis=0) + 1e-300)
+        inward = np.where(point == low, pull, -pull) * (held & (low < high))
+        if not inward.max() > _PULL:
+            break
+        held[inward.argmax()] = False
+    return point
 
 
 def within(step: Array, R: Array, normals: Array, room: Array) -> Array:

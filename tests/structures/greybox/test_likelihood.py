@@ -7,18 +7,23 @@ from scipy.optimize import lsq_linear
 
 import statefit as sf
 from statefit.model.physical.equations import Equations
+from statefit.numerics.bounds import boxed
 from statefit.structures.greybox import likelihood
 from statefit.structures.greybox.constants import Constants, checked_start
-from statefit.structures.greybox.point import Freedom, Point, within
 from statefit.structures.greybox.samples import samples_of
+from statefit.structures.greybox.unknowns import FreeUnknowns, Unknowns
 
 
 def setting(plant, data, linear=False, delay=0, before=None, start=None):
     equations = Equations.of(plant.text, list(plant.truth), plant.inputs, plant.outputs)
     constants = Constants.of(checked_start(plant.truth | (start or {})))
-    objective = likelihood.Likelihood(equations, constants, samples_of(data, np.array([delay]), linear, before))
-    errors = objective.errors(Point(constants.guess, np.square(plant.process), np.square(plant.sensor)))
-    return objective, errors, Freedom(constants, np.flatnonzero(plant.process), objective.floor).coordinates(errors)
+    objective = likelihood.KalmanLikelihood(equations, constants, samples_of(data, np.array([delay]), linear, before))
+    errors = objective.errors(Unknowns(constants.guess, np.square(plant.process), np.square(plant.sensor)))
+    return (
+        objective,
+        errors,
+        FreeUnknowns(constants, np.flatnonzero(plant.process), objective.floor).coordinates(errors),
+    )
 
 
 @given(st.integers(0, 1000), st.booleans())
@@ -63,4 +68,4 @@ def test_a_bounded_step_is_the_least_squares_one(seed, size):
     R, aim = np.linalg.qr(rng.standard_normal((size + 2, size)), mode="r"), 2 * rng.standard_normal(size)
     low, high = -rng.choice([0, 1, np.inf], size), rng.choice([0.5, np.inf], size)
     with np.errstate(all="ignore"):
-        assert within(aim, R, low, high) == pytest.approx(lsq_linear(R, R @ aim, (low, high), "bvls").x, abs=1e-5)
+        assert boxed(aim, R, low, high) == pytest.approx(lsq_linear(R, R @ aim, (low, high), "bvls").x, abs=1e-5)

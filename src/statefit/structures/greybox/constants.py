@@ -44,7 +44,7 @@ class Parameter:
                 "differ. For a known value, give fixed=True."
             )
         if self.prior is not None and not (
-            len(self.belief) == 2 and all(map(_finite, self.belief)) and self.belief[1] > 0
+            len(self.gaussian_prior) == 2 and all(map(_finite, self.gaussian_prior)) and self.gaussian_prior[1] > 0
         ):
             raise ValueError(f"prior is a standard deviation above 0, or (mean, that), not {self.prior!r}.")
 
@@ -54,7 +54,7 @@ class Parameter:
         return low, self.high if self.high is not None else 0.0 if self.value < 0 else np.inf
 
     @property
-    def belief(self) -> tuple[Any, ...]:
+    def gaussian_prior(self) -> tuple[Any, ...]:
         """The prior's mean and standard deviation, which is infinite if there is none."""
         if isinstance(self.prior, tuple | list):
             return tuple(self.prior)
@@ -78,23 +78,26 @@ def checked_start(start: object) -> dict[str, Parameter]:
 
 @dataclass(frozen=True)
 class Constants:
-    """The same as arrays. `signed` marks those that keep their sign, and so move by factors."""
+    """Every constant's `Parameter`, as arrays in the order of `start`.
+
+    free: the places of those that are fitted. signed: a mask of those that keep their sign, and so move by factors.
+    prior_std: infinite where there is no prior.
+    """
 
     guess: Array
     low: Array
     high: Array
     free: Array
     signed: Array
-    mean: Array
-    spread: Array
+    prior_mean: Array
+    prior_std: Array
 
     @classmethod
     def of(cls, start: Mapping[str, Parameter]) -> Constants:
-        table = [(each.value, *each.bounds, *each.belief, each.fixed) for each in start.values()]
-        guess, low, high, mean, spread, fixed = np.array(table, float).reshape(-1, 6).T
-        return cls(
-            guess, low, high, np.flatnonzero(fixed == 0), (guess != 0) & ((low >= 0) | (high <= 0)), mean, spread
-        )
+        table = [(each.value, *each.bounds, *each.gaussian_prior, each.fixed) for each in start.values()]
+        guess, low, high, mean, std, fixed = np.array(table, float).reshape(-1, 6).T
+        signed = (guess != 0) & ((low >= 0) | (high <= 0))
+        return cls(guess, low, high, np.flatnonzero(fixed == 0), signed, mean, std)
 
     def changes(self, values: Array) -> Array:
         """(constants, free ones): what a unit step in each does. It is the constant's own size, or its guess's."""

@@ -23,7 +23,7 @@ from statefit.structures.candidate import Candidate
 from statefit.structures.greybox import verdict
 from statefit.structures.greybox.constants import Constants, Parameter, checked_start
 from statefit.structures.greybox.fitting import fitted
-from statefit.structures.greybox.problem import Problem
+from statefit.structures.greybox.problem import GreyBoxProblem
 from statefit.structures.greybox.samples import samples_of
 from statefit.transforms.channels import prepare
 from statefit.transforms.restore import scored
@@ -81,11 +81,11 @@ class GreyBox:
         simulate = options.focus == "simulation"
         noisy = equations.states if self.disturbed is None else self.disturbed
         disturbed = np.flatnonzero(np.isin(equations.states, () if simulate else noisy))
-        problem = Problem(equations, constants, samples, disturbed)
+        problem = GreyBoxProblem(equations, constants, samples, disturbed)
         _check_length(problem)
 
         found = fitted(problem, self.disturbed is None and not simulate, simulate)
-        fit, physics = found.spread.fit, found.spread.physics(equations, self.hold == "linear")
+        fit, physics = found.information.fit, found.information.physics(equations, self.hold == "linear")
         rows, outputs = np.nonzero(found.set_aside)
         cells = sorted([*faults.tolist(), *np.column_stack([samples.rows[rows], len(data.inputs) + outputs]).tolist()])
         outliers = tuple((row, (*data.inputs, *data.outputs)[channel]) for row, channel in cells)
@@ -131,7 +131,7 @@ def _screened(data: Data) -> tuple[Data, Array, list[Note]]:
     return data.replace(u=z[:, :p], y=z[:, p:]), prepared.set_aside, notes
 
 
-def _check_length(problem: Problem) -> None:
+def _check_length(problem: GreyBoxProblem) -> None:
     samples, equations = problem.samples, problem.equations
     for name, column in zip(equations.outputs, samples.y.T, strict=True):
         if np.isnan(column).all():

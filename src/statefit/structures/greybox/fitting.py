@@ -9,12 +9,12 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.structures.greybox.guesses import alike
+from statefit.structures.greybox.information import Information
 from statefit.structures.greybox.misfit import Misfit, misfit
-from statefit.structures.greybox.point import Point
-from statefit.structures.greybox.problem import Fit, Problem
-from statefit.structures.greybox.search import SAME, Search, equals, first_fit
+from statefit.structures.greybox.multistart import SAME, MultiStart, equals, first_fit
+from statefit.structures.greybox.problem import GreyBoxProblem, LocalOptimum
 from statefit.structures.greybox.spikes import spikes
-from statefit.structures.greybox.spread import Spread
+from statefit.structures.greybox.unknowns import Unknowns
 
 _EXCERPT = 1500  # rows on which the starts race
 _GROWTH = 8  # each later stage has this many times the rows, so that it starts near its own optimum
@@ -24,26 +24,26 @@ _SETTLED = 0.02  # the share of the spikes that may still change, with no furthe
 
 
 @dataclass(frozen=True)
-class Found:
-    """spread: the fit, with its errors. set_aside: a mask of the spikes. optima: rough fits, best first.
+class GreyBoxFit:
+    """information: the fit, with its errors. set_aside: a mask of the spikes. optima: rough fits, best first.
 
-    doubtful: whether the search ran out of starts, with a best fit that looks unsound and was found only once.
-    misfit: the pattern in the errors, if any. `spread` then allows for their correlation.
+    unconfirmed: whether the search ran out of starts, with a best fit that looks unsound and was found only once.
+    misfit: the pattern in the errors, if any. `information` then allows for their correlation.
     """
 
-    spread: Spread
+    information: Information
     set_aside: Array
-    optima: list[Fit]
-    doubtful: bool
+    optima: list[LocalOptimum]
+    unconfirmed: bool
     misfit: Misfit | None
 
 
-def fitted(problem: Problem, choose_noise: bool, correlated: bool) -> Found:
-    """`correlated` is as for Spread."""
+def fitted(problem: GreyBoxProblem, choose_noise: bool, correlated: bool) -> GreyBoxFit:
+    """`correlated` is as for Information."""
     rows, part = _EXCERPT, problem.excerpt(_EXCERPT)
-    aside, fit = _without_spikes(part, first_fit(part), np.zeros(part.samples.y.shape, bool), Problem.rough)
+    aside, fit = _without_spikes(part, first_fit(part), np.zeros(part.samples.y.shape, bool), GreyBoxProblem.rough)
     # Spikes may have misled the first fit.
-    search = Search(part.without(aside), [fit, first_fit(part.without(aside))] if aside.any() else [fit])
+    search = MultiStart(part.without(aside), [fit, first_fit(part.without(aside))] if aside.any() else [fit])
     optima, judged = search.fits, part is problem and fit.cost < search.fits[0].cost + SAME
     while part is not problem:
         rivals = _distinct(equals(optima, _NEAR)) if rows == _EXCERPT else optima[:1]
@@ -57,23 +57,23 @@ def fitted(problem: Problem, choose_noise: bool, correlated: bool) -> Found:
         optima = sorted((part.without(aside).rough(each.plant) for each in rivals), key=lambda each: each.cost)
     fit = problem.without(aside).polished(optima[0].plant)
     if not judged:
-        aside, fit = _without_spikes(problem, fit, aside, Problem.polished)
-    spread = _quieter(problem.without(aside), Spread(fit)) if choose_noise else Spread(fit, correlated)
-    missed = misfit(problem.without(aside), spread.fit, correlated)
-    doubtful = not search.sound and search.agreeing == 1 < len(search.fits)
-    return Found(Spread(spread.fit, True) if missed else spread, aside, optima, doubtful, missed)
+        aside, fit = _without_spikes(problem, fit, aside, GreyBoxProblem.polished)
+    information = _quieter(problem.without(aside), Information(fit)) if choose_noise else Information(fit, correlated)
+    missed = misfit(problem.without(aside), information.fit, correlated)
+    unconfirmed = not search.sound and search.agreeing == 1 < len(search.fits)
+    return GreyBoxFit(Information(information.fit, True) if missed else information, aside, optima, unconfirmed, missed)
 
 
-def _distinct(fits: list[Fit]) -> list[Fit]:
-    kept: list[Fit] = []
+def _distinct(fits: list[LocalOptimum]) -> list[LocalOptimum]:
+    kept: list[LocalOptimum] = []
     for fit in fits:
         kept += [fit] * (not any(alike(fit.plant.values, other.plant.values) for other in kept))
     return kept[:_RIVALS]
 
 
 def _without_spikes(
-    problem: Problem, fit: Fit, aside: Array, refit: Callable[[Problem, Point], Fit]
-) -> tuple[Array, Fit]:
+    problem: GreyBoxProblem, fit: LocalOptimum, aside: Array, refit: Callable[[GreyBoxProblem, Unknowns], LocalOptimum]
+) -> tuple[Array, LocalOptimum]:
     """`fit` is without the readings set `aside`, and so is the one returned."""
     for _ in range(_ROUNDS * bool(np.isfinite(fit.cost))):
         found = spikes(problem, fit.errors, aside)
@@ -83,14 +83,14 @@ def _without_spikes(
     return aside, fit
 
 
-def _quieter(problem: Problem, spread: Spread) -> Spread:
+def _quieter(problem: GreyBoxProblem, information: Information) -> Information:
     """Without the noise that Schwarz's criterion does not pay for.
 
     Standard errors pick the states. They understate a slow drift, so the likelihood has the last word.
     """
-    needless, idle, fit = spread.needless(), spread.idle[: len(problem.disturbed)], spread.fit
+    needless, idle, fit = information.needless(), information.idle[: len(problem.disturbed)], information.fit
     if count := np.count_nonzero(needless & ~idle):
         other = replace(problem, disturbed=problem.disturbed[~needless]).polished(fit.plant)
         if other.cost - fit.cost < count * np.log(problem.samples.readings):
-            spread = Spread(other)
-    return spread
+            information = Information(other)
+    return information

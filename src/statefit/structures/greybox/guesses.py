@@ -10,15 +10,15 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.numerics.response import observability, spectral_radius
 from statefit.numerics.sampling import sampled
-from statefit.structures.greybox.point import Point
-from statefit.structures.greybox.problem import Problem
+from statefit.structures.greybox.problem import GreyBoxProblem
+from statefit.structures.greybox.unknowns import Unknowns
 
 _HORIZON = 16  # rows over which the first guess of each state's noise explains the outputs' changes
 _PACE = 0.3  # per step: a fastest pole that shows well
 _ALIKE = 0.2  # two sets of constants whose logarithms differ by less are the same start
 
 
-def with_noise(problem: Problem, values: Array) -> Point:
+def with_noise(problem: GreyBoxProblem, values: Array) -> Unknowns:
     """The constants, with so much noise on the states that the filter follows the readings, however wrong they are."""
     samples, n = problem.samples, len(problem.equations.states)
     values = np.clip(values, problem.constants.low, problem.constants.high)
@@ -28,10 +28,10 @@ def with_noise(problem: Problem, values: Array) -> Point:
     transition = sampled(matrix[:n], np.zeros((n, n, 1)), np.array([samples.usual]))[0][0, :, :n, 0]
     seen = observability(transition, matrix[n:, :n, 0] / np.sqrt(change)[:, None], max(_HORIZON, n))
     effect = np.square(seen).sum(axis=1).max(axis=0)
-    return Point(values, 1 / samples.usual / np.where(effect > 0, effect, 1.0), 0.1 * change)
+    return Unknowns(values, 1 / samples.usual / np.where(effect > 0, effect, 1.0), 0.1 * change)
 
 
-def scattered(problem: Problem, logs: Array) -> Array:
+def scattered(problem: GreyBoxProblem, logs: Array) -> Array:
     """The guesses, with the logarithms of the free ones moved."""
     values = problem.constants.guess.copy()
     values[problem.constants.free] *= np.exp(logs)
@@ -42,7 +42,7 @@ def alike(values: Array, others: Array) -> bool:
     return bool((abs(values - others) <= _ALIKE * np.maximum(abs(values), abs(others))).all())
 
 
-def exchanged(problem: Problem, values: Array) -> Iterator[Array]:
+def exchanged(problem: GreyBoxProblem, values: Array) -> Iterator[Array]:
     """The nearest constants with which two states decay at each other's rate, for each pair; coupled ones first.
 
     Outputs show a plant's time constants, but hardly which state has which. So each order of them is an optimum.
@@ -57,7 +57,7 @@ def exchanged(problem: Problem, values: Array) -> Iterator[Array]:
             yield moved
 
 
-def paced(problem: Problem) -> Array | None:
+def paced(problem: GreyBoxProblem) -> Array | None:
     """If the guesses' plant is too fast or too slow for the record to show, as after a slip from hours to seconds:
     the nearest constants with which it runs at a pace that does show."""
     samples, guess, n = problem.samples, problem.constants.guess, len(problem.equations.states)
@@ -68,7 +68,7 @@ def paced(problem: Problem) -> Array | None:
     return _nearest(problem, guess, cells := np.nonzero(rates), rates[cells] * _PACE / fastest)
 
 
-def _nearest(problem: Problem, values: Array, cells: tuple[Array, ...], wanted: Array) -> Array:
+def _nearest(problem: GreyBoxProblem, values: Array, cells: tuple[Array, ...], wanted: Array) -> Array:
     """The constants that give these entries of the matrix, by Newton's steps in the logarithms."""
     constants, values = problem.constants, values.copy()
     for _ in range(4):

@@ -24,8 +24,8 @@ from statefit.numerics.linalg import merged, tall_triangle
 from statefit.numerics.response import observability
 from statefit.numerics.sampling import Sampler, roots
 from statefit.structures.greybox.constants import Constants
-from statefit.structures.greybox.point import Coordinates, Point
 from statefit.structures.greybox.samples import Samples
+from statefit.structures.greybox.unknowns import LogCoordinates, Unknowns
 
 _CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian: they then stay in the cache
 _MOST_CELLS = 2**23  # in the tables of a large model, which gains more from long blocks
@@ -37,29 +37,32 @@ _DIGITS = 1e-7  # a sensor's least noise, beside the spread of its readings
 
 
 @dataclass(frozen=True)
-class Errors:
+class FilterErrors:
     """e: whitened, (row, output), NaN for no reading. starts: each experiment's initial state."""
 
-    plant: Point
+    plant: Unknowns
     cost: float
     e: Array
     starts: Array
 
 
 class _Block(NamedTuple):
-    """Rows, and their `kinds` of step: each has a length and perhaps doubts about its inputs."""
+    """Rows, and their `kinds` of step: each has a length and, where inputs are imputed, their standard deviations."""
 
     rows: slice
     steps: Array
-    doubts: Array
+    input_std: Array
     kinds: Array
 
 
-class Likelihood:
-    """leash: the standard deviation of a prior about each guess's logarithm, which a search uses to stay near it."""
+class KalmanLikelihood:
+    """-2 log likelihood of the samples, with the user's priors, and its linearisation.
 
-    def __init__(self, equations: Equations, constants: Constants, samples: Samples, leash: float = np.inf) -> None:
-        self.equations, self.constants, self.samples, self.leash = equations, constants, samples, leash
+    prior_std: that of a further prior about each guess's logarithm, which keeps a search near the guesses.
+    """
+
+    def __init__(self, equations: Equations, constants: Constants, samples: Samples, prior_std: float = np.inf) -> None:
+        self.equations, self.constants, self.samples, self.prior_std = equations, constants, samples, prior_std
         self.n, self.m, self.p = len(equations.states), len(equations.outputs), len(equations.inputs)
         read = samples.y == samples.y
         self.level = np.abs(samples.y).max(axis=0, where=read, initial=0)
@@ -72,10 +75,10 @@ class Likelihood:
     def _kinds(self, rows: slice) -> _Block:
         samples = self.samples
         steps, kinds = np.unique(samples.steps[rows], return_inverse=True)
-        doubted = np.flatnonzero(samples.doubt[rows].any(axis=1))
-        kinds[doubted] = len(steps) + np.arange(len(doubted))
-        steps = np.concatenate([[samples.usual], steps, samples.steps[rows][doubted]])
-        return _Block(rows, steps, samples.doubt[rows][doubted], kinds + 1)
+        imputed = np.flatnonzero(samples.input_std[rows].any(axis=1))
+        kinds[imputed] = len(steps) + np.arange(len(imputed))
+        steps = np.concatenate([[samples.usual], steps, samples.steps[rows][imputed]])
+        return _Block(rows, steps, samples.input_std[rows][imputed], kinds + 1)
 
     def _cut(self, slopes: bool) -> Iterator[_Block]:
         """Where the same few steps come again and again, as those of rounded stamps do, all blocks share them."""
@@ -96,10 +99,10 @@ class Likelihood:
             first, length = rows.stop, min(2 * length, longest)
 
     def _tables(self, block: _Block, sampler: Sampler) -> tuple[Array, Array]:
-        """The doubt about an input is more noise on the state."""
+        """The sampled matrices and noise of each kind of step. An imputed input's error is more noise on the state."""
         maps, noises = sampler.at(block.steps)
-        if count := len(block.doubts):
-            pushes = maps[-count:, :, self.n : self.n + self.p] * block.doubts[:, None, :, None]
+        if count := len(block.input_std):
+            pushes = maps[-count:, :, self.n : self.n + self.p] * block.input_std[:, None, :, None]
             half = np.einsum("kiud,kju->kijd", pushes, pushes[..., 0])
             half[..., 0] /= 2
             noises[-count:] += half + half.swapaxes(1, 2)
@@ -146,26 +149,26 @@ class Likelihood:
             yield log_det, out[:used]
         starts[:] = first[..., 0] + shifts @ basis.T
 
-    def errors(self, plant: Point, like: Errors | None = None) -> Errors:
+    def errors(self, plant: Unknowns, like: FilterErrors | None = None) -> FilterErrors:
         """The errors, with the noise scaled as a whole to suit them. That leaves the gains as they are."""
         samples, matrix = self.samples, self.equations.matrix(plant.values)
         e, starts = np.full(samples.y.shape, np.nan), np.zeros((len(samples.edges) - 1, self.n))
         if not np.isfinite(matrix.sum()):
-            return Errors(plant, np.inf, e, starts)
+            return FilterErrors(plant, np.inf, e, starts)
         noise = np.diag(plant.process)[:, :, None], plant.sensor
         log_det = sum(each for each, _ in self._sweep(matrix, *noise, starts, e))
         squares = float(np.square(e).sum(where=samples.y == samples.y))
-        factor = 1.0 if samples.doubt.size else max(squares / samples.readings, self._least(plant))
+        factor = 1.0 if samples.input_std.size else max(squares / samples.readings, self._least(plant))
         cost = log_det + samples.readings * np.log(factor) + squares / factor
         cost += np.square(self._priors(plant.values)[0]).sum()
-        scaled = Point(plant.values, plant.process * factor, np.maximum(plant.sensor * factor, 1e-9 * self.floor))
-        return Errors(scaled, cost if np.isfinite(cost + starts.sum()) else np.inf, e / np.sqrt(factor), starts)
+        scaled = Unknowns(plant.values, plant.process * factor, np.maximum(plant.sensor * factor, 1e-9 * self.floor))
+        return FilterErrors(scaled, cost if np.isfinite(cost + starts.sum()) else np.inf, e / np.sqrt(factor), starts)
 
-    def unleashed(self, errors: Errors) -> float:
-        """The cost without the leash."""
+    def cost_without_prior(self, errors: FilterErrors) -> float:
+        """The cost without the weak prior about the guesses."""
         return errors.cost - float(np.square(self._priors(errors.plant.values)[0][len(self.constants.guess) :]).sum())
 
-    def _least(self, plant: Point) -> float:
+    def _least(self, plant: Unknowns) -> float:
         """The factor on the noise that brings the noisiest sensor down to its floor."""
         return min(float((self.floor / plant.sensor).min()), 1.0)
 
@@ -173,13 +176,17 @@ class Likelihood:
         """How far each constant is below its prior's mean, then its logarithm below its guess's; and the slopes."""
         constants = self.constants
         ratio = np.where(constants.signed, values / constants.guess, 1.0)
-        misses = np.concatenate([(constants.mean - values) / constants.spread, -np.log(ratio) / self.leash])
-        return misses, np.concatenate([1 / constants.spread, np.where(constants.signed, 1 / values / self.leash, 0)])
+        misses = np.concatenate(
+            [(constants.prior_mean - values) / constants.prior_std, -np.log(ratio) / self.prior_std]
+        )
+        return misses, np.concatenate(
+            [1 / constants.prior_std, np.where(constants.signed, 1 / values / self.prior_std, 0)]
+        )
 
-    def reweighed(self, errors: Errors) -> Errors:
+    def reweighed(self, errors: FilterErrors) -> FilterErrors:
         return errors
 
-    def _rows(self, errors: Errors, coordinates: Coordinates, still: float = _STILL) -> Iterator[Array]:
+    def _rows(self, errors: FilterErrors, coordinates: LogCoordinates, still: float = _STILL) -> Iterator[Array]:
         """The rows of [J r], in blocks: the priors', then the record's in the order of time."""
         values = errors.plant.values
         matrix, (misses, slopes) = self.equations.matrix(values, coordinates.changes), self._priors(values)
@@ -189,12 +196,12 @@ class Likelihood:
         )
         yield from (rows for _, rows in sweep)
 
-    def linearised(self, errors: Errors, coordinates: Coordinates) -> Array:
+    def linearised(self, errors: FilterErrors, coordinates: LogCoordinates) -> Array:
         R = reduce(merged, map(tall_triangle, self._rows(errors, coordinates, _NEARLY)))
         coordinates.weigh(R)
         return R
 
-    def scores(self, errors: Errors, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
+    def scores(self, errors: FilterErrors, coordinates: LogCoordinates, R: Array, correlated: bool) -> Array:
         fitted = coordinates.count + errors.starts.size * (self.samples.before is None)
         if correlated:
             priors, *blocks = self._rows(errors, coordinates)

@@ -14,9 +14,9 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.model.physical.physics import Physics
 from statefit.model.scores.residuals import correlations
-from statefit.structures.greybox.problem import Fit, Problem
-from statefit.structures.greybox.search import pattern
-from statefit.structures.greybox.spread import Spread
+from statefit.structures.greybox.information import Information
+from statefit.structures.greybox.multistart import pattern
+from statefit.structures.greybox.problem import GreyBoxProblem, LocalOptimum
 
 _LEVEL = 1e-6  # the chance that right equations fail a test
 _LAGS, _ROWS = 25, 10_000  # that are tested; more rows would only show patterns too slight to matter
@@ -45,7 +45,7 @@ class Misfit:
         return replace(physics, root=np.vstack([physics.root, apart]))
 
 
-def misfit(problem: Problem, fit: Fit, coloured: bool) -> Misfit | None:
+def misfit(problem: GreyBoxProblem, fit: LocalOptimum, coloured: bool) -> Misfit | None:
     """None if the errors of the fit to `problem` look like noise: white, unless they may be `coloured`."""
     equations, samples = problem.equations, problem.samples
     if fit.cost < (samples.y == samples.y).sum(axis=0) @ np.log(_EXACT * fit.objective.floor):
@@ -68,12 +68,12 @@ def misfit(problem: Problem, fit: Fit, coloured: bool) -> Misfit | None:
     return Misfit(equations.outputs[i], None, float(max(successive[i], abs(tests.autocorrelation[:, i]).max())))
 
 
-def _simulating(problem: Problem, fit: Fit) -> Array | None:
+def _simulating(problem: GreyBoxProblem, fit: LocalOptimum) -> Array | None:
     if not fit.plant.process.any():
         return None
     other = replace(problem.excerpt(_ROWS), disturbed=np.empty(0, int)).polished(fit.plant)
     if not np.isfinite(other.cost):
         return None
-    own, theirs = (Spread(each, True).physics(problem.equations, False) for each in (fit, other))
+    own, theirs = (Information(each, True).physics(problem.equations, False) for each in (fit, other))
     std = np.hypot(*(each.error_of(np.eye(len(own.values)))[0] for each in (own, theirs)))
     return theirs.values if (abs(theirs.values - own.values) > _APART * std).any() else None

@@ -12,19 +12,19 @@ from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
 from statefit.model.physical.equations import Equations
 from statefit.structures.greybox.constants import Constants
-from statefit.structures.greybox.likelihood import Errors, Likelihood
-from statefit.structures.greybox.point import Freedom, Point
+from statefit.structures.greybox.likelihood import FilterErrors, KalmanLikelihood
 from statefit.structures.greybox.samples import Samples
+from statefit.structures.greybox.unknowns import FreeUnknowns, Unknowns
 
-LEASH = float(np.log(10))  # how far from its guess a constant is expected to be, in its logarithm
+PRIOR_STD = float(np.log(10))  # how far from its guess a constant is expected to be, in its logarithm
 _ITERATIONS = 100
 _FEWEST = 20  # readings of each output in an excerpt
 
-Fit = Refined[Errors]
+LocalOptimum = Refined[FilterErrors]
 
 
 @dataclass(frozen=True)
-class Problem:
+class GreyBoxProblem:
     """disturbed: the states that have noise."""
 
     equations: Equations
@@ -33,31 +33,31 @@ class Problem:
     disturbed: Array
 
     @cached_property
-    def _leashed(self) -> Likelihood:
-        return Likelihood(self.equations, self.constants, self.samples, LEASH)
+    def _with_prior(self) -> KalmanLikelihood:
+        return KalmanLikelihood(self.equations, self.constants, self.samples, PRIOR_STD)
 
-    def errors(self, point: Point) -> Errors:
-        return self._leashed.errors(point)
+    def errors(self, point: Unknowns) -> FilterErrors:
+        return self._with_prior.errors(point)
 
-    def rough(self, point: Point) -> Fit:
+    def rough(self, point: Unknowns) -> LocalOptimum:
         """A fit to well within its errors. A weak prior keeps what the record hardly shows near its guess."""
-        return self._refined(self._leashed, point, 0.02)
+        return self._refined(self._with_prior, point, 0.02)
 
-    def polished(self, point: Point) -> Fit:
+    def polished(self, point: Unknowns) -> LocalOptimum:
         """The optimum of the likelihood itself."""
-        return self._refined(Likelihood(self.equations, self.constants, self.samples), point, 0.01)
+        return self._refined(KalmanLikelihood(self.equations, self.constants, self.samples), point, 0.01)
 
-    def _refined(self, objective: Likelihood, point: Point, tolerance: float) -> Fit:
+    def _refined(self, objective: KalmanLikelihood, point: Unknowns, tolerance: float) -> LocalOptimum:
         process = np.zeros(len(point.process))
         process[self.disturbed] = point.process[self.disturbed]
-        freedom = Freedom(self.constants, self.disturbed, objective.floor)
+        freedom = FreeUnknowns(self.constants, self.disturbed, objective.floor)
         return refine(objective, point._replace(process=process), freedom, _ITERATIONS, tolerance)
 
-    def without(self, readings: Array) -> Problem:
+    def without(self, readings: Array) -> GreyBoxProblem:
         """With the readings of a mask missing."""
         return replace(self, samples=self.samples.without(readings)) if readings.any() else self
 
-    def excerpt(self, rows: int) -> Problem:
+    def excerpt(self, rows: int) -> GreyBoxProblem:
         """The same for so many rows with readings, where the inputs move; or for all, if they are under twice that."""
         samples = self.samples
         rows = rows * samples.y.size // max(samples.readings, 1)

@@ -21,14 +21,14 @@ class Samples:
     """One row for each moment of a `Timeline`.
 
     y: NaN for no reading. signals: [u, 1, the slopes of u under a linear hold].
-    doubt: the standard deviation of each input that is a guess; it has no columns if none is.
+    input_std: the standard deviation of each input that is a guess; it has no columns if none is.
     experiments: each row's, from 0. rows: its row in the user's data, or -1 between two.
     before: the inputs before each experiment, at which the plant was at rest; None if its state is unknown.
     """
 
     y: Array
     signals: Array
-    doubt: Array
+    input_std: Array
     steps: Array
     experiments: Array
     rows: Array
@@ -53,9 +53,9 @@ class Samples:
         fresh = (np.diff(places, prepend=-2) > 1) | (np.diff(old, prepend=-1) > 0)
         resting = self.before is not None and np.isin(places[fresh], self.edges).all()
         before = self.before[old[fresh]] if self.before is not None and resting else None
-        columns = (self.y, self.signals, self.doubt, self.steps, np.empty(len(self)), self.rows)
-        y, signals, doubt, steps, _, kept = (column[rows] for column in columns)
-        return Samples(y, signals, doubt, steps, np.cumsum(fresh) - 1, kept, self.usual, before)
+        columns = (self.y, self.signals, self.input_std, self.steps, np.empty(len(self)), self.rows)
+        y, signals, input_std, steps, _, kept = (column[rows] for column in columns)
+        return Samples(y, signals, input_std, steps, np.cumsum(fresh) - 1, kept, self.usual, before)
 
     def without(self, readings: Array) -> Samples:
         """With the readings of a mask missing."""
@@ -65,9 +65,9 @@ class Samples:
 def samples_of(data: Data, delay: Array, linear: bool, before: Array | None) -> Samples:
     """`delay` is in usual steps. `before` is the inputs at which the plant rested; NaN for each experiment's first."""
     usual, p = data.dt or 1.0, len(data.inputs)
-    doubt, lost = np.empty((len(data), 0)), np.zeros(len(data), bool)
+    input_std, lost = np.empty((len(data), 0)), np.zeros(len(data), bool)
     if np.isnan(data.u.sum()):
-        u, doubt, lost = _bridged(data)
+        u, input_std, lost = _bridged(data)
         data = data.replace(u=u)
     line = timeline(data, usual, np.arange(p), delay * usual, linear)
     experiments, rows = np.repeat(np.arange(len(line.edges) - 1), np.diff(line.edges)), np.full(len(line.u), -1)
@@ -76,21 +76,21 @@ def samples_of(data: Data, delay: Array, linear: bool, before: Array | None) -> 
     if before is not None:
         before = np.where(np.isnan(before), data.u[[0, *data.breaks]], before)
         u = np.where(line.acting < 0, before[experiments], u)
-    if doubt.size:
-        doubt = np.where(line.acting < 0, 0.0, np.take_along_axis(doubt, line.acting, 0))
+    if input_std.size:
+        input_std = np.where(line.acting < 0, 0.0, np.take_along_axis(input_std, line.acting, 0))
     signals = np.column_stack([u, np.ones(len(u)), line.slopes])
-    doubt = doubt if doubt.any() else np.empty((len(u), 0))
-    samples = Samples(line.placed(data.y), signals, doubt, line.steps, experiments, rows, usual, before)
+    input_std = input_std if input_std.any() else np.empty((len(u), 0))
+    samples = Samples(line.placed(data.y), signals, input_std, line.steps, experiments, rows, usual, before)
     unknown = any_in_row(np.isnan(u) | (lost[line.acting] & (line.acting >= 0)))
     return samples.part(~unknown) if unknown.any() else samples
 
 
 def _bridged(data: Data) -> tuple[Array, Array, Array]:
-    """The inputs with their gaps filled, the doubt about each value, and a mask of the rows in outages.
+    """The inputs with their gaps filled, each value's standard deviation, and a mask of the rows in outages.
 
     Each input counts as a first-order autoregression, tied to its readings on both sides of the gap.
     """
-    u, doubt, lost = data.u.copy(), np.zeros(data.u.shape), np.zeros(len(data), bool)
+    u, input_std, lost = data.u.copy(), np.zeros(data.u.shape), np.zeros(len(data), bool)
     rows, missing = np.arange(len(u)), np.isnan(data.u)
     experiment = np.searchsorted(data.breaks, rows, "right")
     lefts, rights = last_known(missing), len(u) - 1 - last_known(missing[::-1])[::-1]
@@ -110,9 +110,9 @@ def _bridged(data: Data) -> tuple[Array, Array, Array]:
         )
         u[gaps, j] = mean + (a * (1 - b * b) * left + b * (1 - a * a) * right) / (1 - (a * b) ** 2)
         if spacing == 1:  # an input that is always read more slowly moves smoothly, or is not worth having
-            doubt[gaps, j] = np.sqrt(variance * (1 - a * a) * (1 - b * b) / (1 - (a * b) ** 2))
+            input_std[gaps, j] = np.sqrt(variance * (1 - a * a) * (1 - b * b) / (1 - (a * b) ** 2))
             if np.mean(moves == 0) > 0.5:  # it moves in steps, and one of them fell in the gap
-                doubt[gaps, j] = abs(right - left) / 2
+                input_std[gaps, j] = abs(right - left) / 2
         for start, stop in runs(missing[:, j]):
             lost[start:stop] |= stop - start > max(_OUTAGE, _RHYTHM * spacing)
-    return u, doubt, lost
+    return u, input_std, lost

@@ -9,9 +9,9 @@ from statefit.basics.arrays import Array, runs
 from statefit.cleaning.spikes import THRESHOLD, resolution
 from statefit.model.uneven.flow import Flow
 from statefit.numerics.kalman import Filter, Signals
-from statefit.structures.greybox.likelihood import Errors, Likelihood
-from statefit.structures.greybox.point import Point
-from statefit.structures.greybox.problem import Problem
+from statefit.structures.greybox.likelihood import FilterErrors, KalmanLikelihood
+from statefit.structures.greybox.problem import GreyBoxProblem
+from statefit.structures.greybox.unknowns import Unknowns
 
 _FALSE_ALARM = 0.002  # the chance that Gaussian noise loses a reading, in a whole record
 _HEAD = 8  # rows past the order in which a spike is mistaken for the initial state
@@ -21,7 +21,7 @@ _SUDDEN, _AFTER = 3.0, 3  # a move of so many times an input's usual one, and th
 _GATHERED = 0.1  # the chance below which suspects do not follow such moves by accident
 
 
-def spikes(problem: Problem, errors: Errors, known: Array) -> Array:
+def spikes(problem: GreyBoxProblem, errors: FilterErrors, known: Array) -> Array:
     """A mask of readings. `errors` are those of a fit without the `known` spikes, which are judged anew."""
     samples, point = problem.samples, errors.plant
     count = samples.readings
@@ -49,7 +49,9 @@ def spikes(problem: Problem, errors: Errors, known: Array) -> Array:
     return found & ~_answers_to_moves(problem, found, misses, predicted)
 
 
-def _bursts(problem: Problem, point: Point, found: Array, lasting: list[tuple[Array, int]], least: Array) -> Array:
+def _bursts(
+    problem: GreyBoxProblem, point: Unknowns, found: Array, lasting: list[tuple[Array, int]], least: Array
+) -> Array:
     """Where the readings stay away, the filter goes on without them. A plant that has moved comes back slowly, if at
     all; a sensor comes back at once. `lasting` has the rows from each such start on, and the output."""
     y, bursts, blind = np.where(found, np.nan, problem.samples.y), np.zeros(found.shape, bool), []
@@ -67,7 +69,7 @@ def _bursts(problem: Problem, point: Point, found: Array, lasting: list[tuple[Ar
     return bursts
 
 
-def _answers_to_moves(problem: Problem, found: Array, misses: Array, predicted: Array) -> Array:
+def _answers_to_moves(problem: GreyBoxProblem, found: Array, misses: Array, predicted: Array) -> Array:
     """Equations are at their worst just after a sudden move of an input, whose timing is known to a sample at best.
 
     If the suspects gather there, those that are smaller than the plant's own answer are no fault of the sensor.
@@ -89,27 +91,29 @@ def _typical(e: Array) -> Array:
     return np.array([np.partition(own, at := len(own) * 4 // 5)[at] / 1.2816 for own in columns])
 
 
-def _gated(problem: Problem, point: Point, y: Array, gate: float) -> Array:
+def _gated(problem: GreyBoxProblem, point: Unknowns, y: Array, gate: float) -> Array:
     """One-step predictions. Readings that the filter sets aside become NaN in y."""
     samples, n, p = problem.samples, len(point.process), len(problem.equations.inputs)
     u, matrix = np.delete(samples.signals, p, axis=1), problem.equations.matrix(point.values)[..., 0]
     flow = Flow(matrix, n, samples.usual, np.arange(p), np.zeros(p), u.shape[1] > p)
     size = np.sqrt(point.sensor + np.square(matrix[n:, :n]) @ point.process * samples.usual)
     plant = flow.plant(np.diag(point.process), np.diag(np.sqrt(point.sensor)), size)
-    doubt = np.pad(samples.doubt, [(0, 0), (0, (u.shape[1] - p) * bool(samples.doubt.size))])
-    whole, states = Signals(y, u, doubt, samples.steps), np.empty((len(y), n))
+    input_std = np.pad(samples.input_std, [(0, 0), (0, (u.shape[1] - p) * bool(samples.input_std.size))])
+    whole, states = Signals(y, u, input_std, samples.steps), np.empty((len(y), n))
     for span in map(slice, samples.edges[:-1], samples.edges[1:]):
-        for rows, block in Filter(plant, plant.diffuse, doubt.shape[1], gate).predicted(whole.rows(span)):
+        for rows, block in Filter(plant, plant.diffuse, input_std.shape[1], gate).predicted(whole.rows(span)):
             states[span][rows] = block
     return plant.outputs(states, u)
 
 
-def _at_the_starts(problem: Problem, point: Point, wild: Array, limit: float) -> Array:
+def _at_the_starts(problem: GreyBoxProblem, point: Unknowns, wild: Array, limit: float) -> Array:
     """No filter can test an experiment's first readings. So each is left out in turn, where the errors are wild."""
     samples, found, head = problem.samples, np.zeros(wild.shape, bool), len(point.process) + _HEAD
 
     def squares(rows: slice, without: Array) -> float:
-        errors = Likelihood(problem.equations, problem.constants, samples.part(rows).without(without)).errors(point)
+        errors = KalmanLikelihood(problem.equations, problem.constants, samples.part(rows).without(without)).errors(
+            point
+        )
         return float(np.nansum(np.square(errors.e)) * (errors.plant.sensor / point.sensor).min())
 
     read = np.flatnonzero(~np.isnan(samples.y).all(axis=1))

@@ -12,10 +12,10 @@ from statefit.basics.tables import measured, number
 from statefit.data.info import Note
 from statefit.model.physical.physics import Physics
 from statefit.structures.greybox.constants import Constants
-from statefit.structures.greybox.fitting import Found
+from statefit.structures.greybox.fitting import GreyBoxFit
 from statefit.structures.greybox.guesses import alike
 from statefit.structures.greybox.misfit import Misfit
-from statefit.structures.greybox.search import equals
+from statefit.structures.greybox.multistart import equals
 
 _KNOWN = 0.25  # the relative error below which a combination is worth naming
 _MOST_COMBINED = 16  # constants among which combinations are looked for
@@ -23,8 +23,8 @@ _APART = 4.0  # standard errors between two optima that are not the same one
 _MOST_NAMED = 4  # constants of another fit, in a note
 
 
-def notes(physics: Physics, constants: Constants, fitted: Found) -> list[Note]:
-    names, fit = np.array(physics.equations.constants), fitted.spread.fit
+def notes(physics: Physics, constants: Constants, fitted: GreyBoxFit) -> list[Note]:
+    names, fit = np.array(physics.equations.constants), fitted.information.fit
     std, determined = physics.error_of(np.eye(len(names)))
     found = [_undetermined(physics, np.flatnonzero(~determined))] if not determined.all() else []
     bound = np.isclose(physics.values, constants.low, 1e-9, 0) | np.isclose(physics.values, constants.high, 1e-9, 0)
@@ -34,7 +34,7 @@ def notes(physics: Physics, constants: Constants, fitted: Found) -> list[Note]:
             "constants make up for that. Check the bound and the equations."
         )
         found.append(Note("at-bound", message))
-    if fitted.doubtful:
+    if fitted.unconfirmed:
         message = "Only one start led to this fit, so a better one may exist. Run validate, and try closer guesses."
         found.append(Note("search", message))
     twins, share = equals(fitted.optima), len(fitted.optima[0].errors.e) / len(fit.errors.e)

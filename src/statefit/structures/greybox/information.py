@@ -9,7 +9,7 @@ from statefit.likelihood.refine import linearisation, refine, sandwich
 from statefit.model.physical.equations import Equations
 from statefit.model.physical.physics import Physics
 from statefit.numerics.linalg import triangle
-from statefit.structures.greybox.problem import Fit
+from statefit.structures.greybox.problem import LocalOptimum
 
 _FLAT = 1e-4  # the curvature along a direction with a standard error of 10,000 unit steps: the data says nothing
 _ROUNDING = 1e-11  # or this share of the greatest curvature
@@ -19,14 +19,14 @@ _NUDGE = 0.05  # unit steps along the free directions
 _SAME_FIT = 0.1  # in chi-squared
 
 
-class Spread:
-    """In the unit steps of `Coordinates`, as rows: `root` of the error, and the `free` directions.
+class Information:
+    """In the unit steps of `LogCoordinates`, as rows: `root` of the error, and the `free` directions.
 
     std: each free constant's error, but for those directions. idle: which of the variances have vanished.
     correlated: whether the errors were taken not to be white, as those of a simulation are not.
     """
 
-    def __init__(self, fit: Fit, correlated: bool = False) -> None:
+    def __init__(self, fit: LocalOptimum, correlated: bool = False) -> None:
         self.fit, self.coordinates = fit, fit.structure.coordinates(fit.errors)
         self._correlated = correlated
         R, scores = linearisation(fit, self.coordinates, correlated)
@@ -61,7 +61,7 @@ class Spread:
         """The same in the constants' own units, at a point that is not special among those that fit alike."""
         return self._generic()._physics(equations, linear)
 
-    def _generic(self) -> Spread:
+    def _generic(self) -> Information:
         """The same fit, moved a little along the directions in which constants make up for each other.
 
         What the data tells is judged by gradients, and at a = b that of a + b is parallel to that of a b. Equal
@@ -77,7 +77,7 @@ class Spread:
         if (point := self.coordinates.take(step, np.diag(metric))[1]) is None:
             return self
         moved = refine(self.fit.objective, point, self.fit.structure, tolerance=0.001)
-        return Spread(moved, self._correlated) if moved.cost < self.fit.cost + _SAME_FIT else self
+        return Information(moved, self._correlated) if moved.cost < self.fit.cost + _SAME_FIT else self
 
     def _physics(self, equations: Equations, linear: bool) -> Physics:
         point, constants, changes = self.fit.plant, self.fit.structure.constants, self.coordinates.changes

@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.numerics.linalg import solve_upper, triangle
+from statefit.numerics.bounds import boxed
 from statefit.structures.greybox.constants import Constants
 
 _LONGEST = 1.5  # a step in a constant's logarithm; no linearisation holds further
 _SHRINK = 0.9  # the share of a variance that one step may take away; bolder steps mostly fail
-_VANISHED = (
-    1e-6  # a variance whose doubling moves the likelihood by less than this, in standard errors, shrinks no more
-)
+# A variance whose doubling moves the likelihood by less than this, in standard errors, shrinks no more.
+_VANISHED = 1e-6
 
 
-class Point(NamedTuple):
+class Unknowns(NamedTuple):
     """values: every constant. process: each state's noise, as a variance per unit of time. sensor: each output's."""
 
     values: Array
@@ -27,31 +26,31 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Freedom:
+class FreeUnknowns:
     """disturbed: the states that have noise. floor: the least variance of each sensor's."""
 
     constants: Constants
     disturbed: Array
     floor: Array
 
-    def coordinates(self, errors: Any) -> Coordinates:
-        return Coordinates(errors.plant, self)
+    def coordinates(self, errors: Any) -> LogCoordinates:
+        return LogCoordinates(errors.plant, self)
 
-    def tidy(self, plant: Point, objective: Any) -> Point:
+    def tidy(self, plant: Unknowns, objective: Any) -> Unknowns:
         return plant
 
-    def admits(self, plant: Point) -> bool:
+    def admits(self, plant: Unknowns) -> bool:
         return True
 
 
-class Coordinates:
+class LogCoordinates:
     """The free constants, then each variance's relative change.
 
     Constants that keep their sign move in their logarithms. Variances move in straight lines, along which the
     likelihood is nearly quadratic, so one that has all but vanished can come back in a single step.
     """
 
-    def __init__(self, point: Point, freedom: Freedom) -> None:
+    def __init__(self, point: Unknowns, freedom: FreeUnknowns) -> None:
         self.point, self.freedom, self.count = point, freedom, len(freedom.constants.free)
         self.variances = np.concatenate([point.process[freedom.disturbed], point.sensor])
         self.metric = np.ones(self.count + len(self.variances))
@@ -84,35 +83,12 @@ class Coordinates:
         least = np.clip(floors / self.variances - 1, -_SHRINK, 0) * (self.metric[k:] > _VANISHED)
         return np.concatenate([steps[0], least]), np.concatenate([steps[1], np.full(len(least), np.inf)])
 
-    def take(self, step: Array, R: Array) -> tuple[Array, Point | None]:
+    def take(self, step: Array, R: Array) -> tuple[Array, Unknowns | None]:
         if not np.isfinite(step).all():
             return step, None
-        step, constants, k = within(step, R, *self.limits()), self.freedom.constants, self.count
+        step, constants, k = boxed(step, R, *self.limits()), self.freedom.constants, self.count
         values, process, free = self.point.values.copy(), self.point.process.copy(), constants.free
         values += self.changes[:, :k] @ np.where(constants.signed[free], np.expm1(step[:k]), step[:k])
         variances, count = self.variances * (1 + step[k:]), len(self.freedom.disturbed)
         process[self.freedom.disturbed] = variances[:count]
-        return step, Point(np.clip(values, constants.low, constants.high), process, variances[count:])
-
-
-def within(aim: Array, R: Array, low: Array, high: Array) -> Array:
-    """The step between the limits with the least |R (step - aim)|, by active sets (Stark and Parker, 1995)."""
-    step = np.clip(aim, low, high)
-    held = step != aim
-    for _ in range(3 * len(aim) * held.any()):
-        free = ~held
-        move = np.zeros(len(aim))
-        if free.any():
-            part = triangle(np.column_stack([R[:, free], R @ (aim - step)]))
-            move[free] = solve_upper(part[:-1, :-1], part[:-1, -1])
-        room = np.where(move != 0, (np.where(move > 0, high, low) - step) / move, np.inf)
-        if room[first := room.argmin()] < 1:
-            step, held[first] = step + room[first] * move, True
-            step[first] = (high if move[first] > 0 else low)[first]
-            continue
-        step = step + move
-        pull = R.T @ (R @ (aim - step)) / np.linalg.norm(R, axis=0) * held * np.where(step == low, 1, -1)
-        if not pull.max() > 1e-6:
-            break
-        held[pull.argmax()] = False
-    return step
+        return step, Unknowns(np.clip(values, constants.low, constants.high), process, variances[count:])

@@ -244,7 +244,7 @@ def test_one_state_for_two_lags_and_a_dead_time_is_noted_and_its_bars_hold_the_t
     data = sf.read(example_logs / f"{log}.csv", outputs=output, inputs=input)
     box = sf.GreyBox(f"{output}' = (k * {input} + c - {output}) / T", {"k": 1, "c": sf.Parameter(0.0), "T": 100})
     with warnings.catch_warnings(action="ignore", category=sf.FitWarning):
-        model = sf.fit(data, structure=box)
+        model = sf.fit(data, structure=box, delay=0)
     (note,) = [note for note in model.info.notes if note.code == "lack-of-fit"]
     assert follow in note.message and note.misleading == (log == "tank")
     assert abs(model.gain.item() - gain) < 2 * model.gain_std.item() < gain * 1.5

@@ -119,7 +119,13 @@ def room(n: int, m: int, signals: int, free: int, width: int) -> tuple[Any, ...]
     ahead = np.zeros((both, width))
     row = zeros((both, width), (m, width), (both, free), (known, long), (1, known), (1, free + width))
     slopes = zeros((both, n), (both, m), (n, n), (n, long), (n, long), (both, n * width), (both, long))
-    return carried + step, (ahead, ahead.reshape(1, -1), *row), zeros((m,), (m,)), np.zeros((both, m, width)), slopes
+    return (
+        carried + step,
+        (ahead, ahead.reshape(1, -1), *row),
+        zeros((m,), (m,), (m,)),
+        np.zeros((both, m, width)),
+        slopes,
+    )
 
 
 @kernel
@@ -141,9 +147,10 @@ def sensitivities(
     work: tuple[Any, ...],
     shifts: Array,
     errors: Array,
+    log_variances: Array,
     out: Array,
-) -> tuple[float, int]:
-    """Filter a block of rows. Returns the sum of the log dets of the errors' covariances, and the rows of `out` used.
+) -> int:
+    """Filter a block of rows. Returns the number of rows of `out` that were used.
 
     sensed: whether C has any slope. sensors: their variances, which are also their slopes along the last directions.
     still: a relative change in the covariance's root, per step, that counts as none.
@@ -154,15 +161,16 @@ def sensitivities(
         whose value `shifts` gets. `scale` is each state's rough size, which the columns of `basis` have too.
     work: from `room`. It carries the filter from block to block.
     errors: gets the whitened errors; where they are spent on the initial state, what is left of them.
+    log_variances: for each output, the logarithm of each error's variance is added to it.
     out: gets the rows of [J r], if there are slopes.
     """
     n, m, signals, free = maps.shape[1], len(sensing), v.shape[1], basis.shape[1]
     width, slopes = np.uint64(maps.shape[3]), maps.shape[3] > 1
     x, U, dP, X, triangle, system, joint, scratch, white, share, sees, pull, stepping, products = work[0]
     ahead, flat, passed, J, moved, stack, z, line = work[1]
-    (reading, w), Z, both = work[2], work[3], m + n
+    (reading, w, log_variance), Z, both = work[2], work[3], m + n
     row = count = int(np.intp(0))  # a literal would have _covariance_rows compiled twice
-    last, settled, log_det, total_log_det = -1, False, 0.0, 0.0
+    last, settled = -1, False
     alive = remembered = True
     for t in range(len(y)):
         kind, experiment = kinds[t], experiments[t + 1]
@@ -197,7 +205,10 @@ def sensitivities(
                         system[j, i] = stepping[i, j] = entries[j, 0]
             root = roots[kind]
             covariance_step(system, root, U, reading, joint, scratch)
-            log_det, last, settled = gains(system, root, joint, white, share, sees, pull), kind, True
+            gains(system, root, joint, white, share, sees, pull)
+            last, settled = kind, True
+            for a in range(m):
+                log_variance[a] = 2 * np.log(abs(joint[a, a])) if joint[a, a] != 0.0 else 0.0
             if slopes:
                 _covariance_slopes(stack, noises[kind], sensors, U, white, sees, pull, sensed, dP, Z, work[4])
             for j in range(n):
@@ -206,7 +217,8 @@ def sensitivities(
                     change, size = change + (joint[m + i, m + j] - U[i, j]) ** 2, size + U[i, j] ** 2
                     U[i, j] = joint[m + i, m + j]
                 settled &= change <= still**2 * size
-        total_log_det += log_det
+        for a in range(m):
+            log_variances[a] += log_variance[a]
 
         # The predictions of y and x', with their slopes.
         for j in range(n + signals):
@@ -287,4 +299,4 @@ def sensitivities(
                 for j in range(i + 1, free):
                     total -= triangle[i, j] * shifts[experiment, j]
                 shifts[experiment, i] = total / triangle[i, i]
-    return total_log_det, _covariance_rows(Z, white, products, count, out, row)
+    return _covariance_rows(Z, white, products, count, out, row)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from statefit.data import notes as say
 from statefit.data.data import Data
 from statefit.data.info import Info, Lazy, Note
 from statefit.data.options import Options
+from statefit.likelihood.criteria import bic
 from statefit.model.model import Model
 from statefit.model.physical.equations import Equations, Scope, Text
 from statefit.sources.memory import Memory
@@ -22,13 +24,16 @@ from statefit.sources.source import Source
 from statefit.structures.candidate import Candidate
 from statefit.structures.greybox import verdict
 from statefit.structures.greybox.constants import Constants, Parameter, checked_start
-from statefit.structures.greybox.fitting import fitted
+from statefit.structures.greybox.dead_time import PARAMETERS as DELAY_PARAMETERS
+from statefit.structures.greybox.fitting import GreyBoxFit, fitted
 from statefit.structures.greybox.problem import GreyBoxProblem
-from statefit.structures.greybox.samples import samples_of
+from statefit.structures.greybox.samples import Recording, readings_of
+from statefit.structures.statespace.fitting import dead_time
 from statefit.transforms.channels import prepare
 from statefit.transforms.restore import scored
 
 _HOLDS = ("step", "linear")
+_SPIKE_PARAMETERS = 3  # that a spike counts for in the BIC: one for its size, and two for its place among the rows
 _MOST_OUTPUTS = 40  # the rows for their errors' covariance grow with the square of this
 
 
@@ -42,7 +47,8 @@ class GreyBox:
     disturbed: the states that white noise drives. By default they are chosen.
     hold: "step" holds each input until the next sample; "linear" joins the samples by straight lines.
 
-    The estimate has the greatest exact likelihood, under a Kalman filter that uses each row's own stamp.
+    The estimate has the greatest exact likelihood, under a Kalman filter that uses each row's own stamp. Each input's
+    dead time is found too, in whole samples, unless `fit` is given `delay`.
     """
 
     equations: str
@@ -77,27 +83,52 @@ class GreyBox:
         _check(equations, options)
         equations.check(constants.guess, constants.changes(constants.guess))
         screened, faults, notes = _screened(data)
-        samples = samples_of(screened, source.delay, self.hold == "linear", source.before)
+        recording = Recording(screened, source.delay, self.hold == "linear", source.before)
         simulate = options.focus == "simulation"
         noisy = equations.states if self.disturbed is None else self.disturbed
         disturbed = np.flatnonzero(np.isin(equations.states, () if simulate else noisy))
-        problem = GreyBoxProblem(equations, constants, samples, disturbed)
+        problem = GreyBoxProblem(equations, constants, recording.samples(), disturbed)
         _check_length(problem)
 
-        found = fitted(problem, self.disturbed is None and not simulate, simulate)
-        fit, physics = found.information.fit, found.information.physics(equations, self.hold == "linear")
-        rows, outputs = np.nonzero(found.set_aside)
-        cells = sorted([*faults.tolist(), *np.column_stack([samples.rows[rows], len(data.inputs) + outputs]).tolist()])
+        guess_delays = (
+            cache(partial(_delay_guesses, source, options)) if options.delay is None and data.inputs else None
+        )
+        found = fitted(problem, recording, self.disturbed is None and not simulate, simulate, guess_delays)
+        physics, delay = found.information.physics(equations, self.hold == "linear"), found.recording.delay
+        rows, outputs = found.spikes
+        cells = sorted([*faults.tolist(), *np.column_stack([rows, len(data.inputs) + outputs]).tolist()])
         outliers = tuple((row, (*data.inputs, *data.outputs)[channel]) for row, channel in cells)
-        notes += [say.outliers(len(outliers), [name for _, name in outliers])] if outliers else []
+        if outliers:
+            notes.append(say.outliers(len(outliers), [name for _, name in outliers]))
+        found_delays = int(np.count_nonzero(delay)) if guess_delays else 0
+        if found_delays:
+            notes.append(verdict.dead_time(data.inputs, delay, data.dt))
         notes += verdict.notes(physics, constants, found)
         physics = found.misfit.widened(physics) if found.misfit else physics
         focus = "simulation" if simulate else "prediction"
         info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
         names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}
-        arguments: dict[str, Any] = physics.realised(data.dt) | names | {"delay": source.delay}
+        arguments: dict[str, Any] = physics.realised(data.dt) | names | {"delay": delay}
         model = Model(**arguments, info=scored(info, lambda: Model(**arguments), data))
-        return [Candidate("the equations", Lazy.of(model), fit.cost)]
+        parameters = found.problem.unknowns + int(np.count_nonzero(physics.process)) + DELAY_PARAMETERS * found_delays
+        score = _score(found, parameters, readings_of(data.y))
+        return [Candidate("the equations", Lazy.of(model), score, len(equations.states), parameters)]
+
+
+def _delay_guesses(source: Memory, options: Options) -> list[Array]:
+    """The free form's dead times; none if the record is too short for that form."""
+    try:
+        delay = dead_time(source, replace(options, order=None))
+    except DataError:
+        return []
+    return [] if delay is None else [delay]
+
+
+def _score(found: GreyBoxFit, parameters: int, readings: Array) -> float:
+    """The BIC of a fit to a record with so many `readings` of each output, all of which count."""
+    fit, sound = found.information.fit, found.problem.without(found.set_aside)
+    deviance = fit.cost + sound.omitted(readings, fit.errors.log_variance)
+    return bic(deviance, parameters + _SPIKE_PARAMETERS * int(found.set_aside.sum()), readings.mean())
 
 
 def _check(equations: Equations, options: Options) -> None:
@@ -136,10 +167,9 @@ def _check_length(problem: GreyBoxProblem) -> None:
     for name, column in zip(equations.outputs, samples.y.T, strict=True):
         if np.isnan(column).all():
             raise DataError(f"Output {name!r} has no readings in the rows whose inputs are known. Fill the inputs in.")
-    states = len(equations.states) * (len(samples.edges) - 1) * (samples.before is None)
-    if samples.readings <= (needed := len(problem.constants.free) + states + len(equations.outputs)):
+    if samples.readings <= problem.unknowns:
         raise DataError(
-            f"There are {counted(samples.readings, 'usable reading')} for {needed} unknowns: the constants, the "
-            "sensors' noise and each experiment's initial state. Record more, fix some constants, or give "
+            f"There are {counted(samples.readings, 'usable reading')} for {problem.unknowns} unknowns: the constants, "
+            "the sensors' noise and each experiment's initial state. Record more, fix some constants, or give "
             "initial='rest'."
         )

@@ -1,4 +1,4 @@
-"""The way of a grey-box fit: search on an excerpt, set spikes aside, polish on every row, drop needless noise."""
+"""A grey-box fit: search an excerpt, find spikes and dead times, polish on every row, drop needless noise."""
 
 from __future__ import annotations
 
@@ -8,16 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.likelihood.criteria import penalty
+from statefit.structures.greybox.dead_time import likeliest_delay
 from statefit.structures.greybox.guesses import alike
 from statefit.structures.greybox.information import Information
 from statefit.structures.greybox.misfit import Misfit, misfit
 from statefit.structures.greybox.multistart import SAME, MultiStart, equals, first_fit
-from statefit.structures.greybox.problem import GreyBoxProblem, LocalOptimum
+from statefit.structures.greybox.problem import GROWTH, GreyBoxProblem, LocalOptimum
+from statefit.structures.greybox.samples import Recording
 from statefit.structures.greybox.spikes import spikes
 from statefit.structures.greybox.unknowns import Unknowns
 
 _EXCERPT = 1500  # rows on which the starts race
-_GROWTH = 8  # each later stage has this many times the rows, so that it starts near its own optimum
+_DELAY_ROUNDS = 3  # of choosing the dead times and searching anew
 _NEAR, _RIVALS = 12.0, 3  # so many optima, within this chi-squared of the best on the excerpt, go on to more rows
 _ROUNDS = 6  # of finding spikes and fitting without them; each finds those about ten times smaller
 _SETTLED = 0.02  # the share of the spikes that may still change, with no further fit
@@ -25,29 +28,82 @@ _SETTLED = 0.02  # the share of the spikes that may still change, with no furthe
 
 @dataclass(frozen=True)
 class GreyBoxFit:
-    """information: the fit, with its errors. set_aside: a mask of the spikes. optima: rough fits, best first.
+    """All that a fit found.
 
+    problem: with the samples at the dead times of `recording`, and with the spikes, of which `set_aside` is a mask.
+    information: the optimum, with its errors. optima: the rough fits that led to it, best first.
     unconfirmed: whether the search ran out of starts, with a best fit that looks unsound and was found only once.
     misfit: the pattern in the errors, if any. `information` then allows for their correlation.
     """
 
-    information: Information
+    problem: GreyBoxProblem
+    recording: Recording
     set_aside: Array
+    information: Information
     optima: list[LocalOptimum]
     unconfirmed: bool
     misfit: Misfit | None
 
+    @property
+    def spikes(self) -> tuple[Array, Array]:
+        """The row of the data, and the output, of each reading that was set aside."""
+        return _in_data(self.problem, self.set_aside)
 
-def fitted(problem: GreyBoxProblem, choose_noise: bool, correlated: bool) -> GreyBoxFit:
-    """`correlated` is as for Information."""
-    rows, part = _EXCERPT, problem.excerpt(_EXCERPT)
-    aside, fit = _without_spikes(part, first_fit(part), np.zeros(part.samples.y.shape, bool), GreyBoxProblem.rough)
-    # Spikes may have misled the first fit.
-    search = MultiStart(part.without(aside), [fit, first_fit(part.without(aside))] if aside.any() else [fit])
-    optima, judged = search.fits, part is problem and fit.cost < search.fits[0].cost + SAME
+
+def fitted(
+    problem: GreyBoxProblem,
+    recording: Recording,
+    choose_noise: bool,
+    correlated: bool,
+    guess_delays: Callable[[], list[Array]] | None,
+) -> GreyBoxFit:
+    """The optimum of a `problem`, whose samples are those of the `recording`.
+
+    choose_noise: whether states lose a noise that they do not need. correlated: as for `Information`.
+    guess_delays: gives dead times to try; None if they are known.
+    """
+    part = problem.excerpt(_EXCERPT)
+    aside, fit, search = _searched(part, first_fit(part))
+    for _ in range(_DELAY_ROUNDS if guess_delays else 0):
+        assert guess_delays
+        delay, moved = likeliest_delay(problem, recording.without(*_in_data(part, aside)), search.fits[0], guess_delays)
+        if np.array_equal(delay, recording.delay):
+            break
+        # Other dead times may show other spikes and another optimum, and those in turn other dead times.
+        recording = replace(recording, delay=delay)
+        problem = replace(problem, samples=recording.samples())
+        part = problem.excerpt(_EXCERPT)
+        aside, fit, search = _searched(part, part.rough(moved.plant))
+    optima, aside = _on_more_rows(problem, part, search.fits, aside)
+    spikes_known = part is problem and fit.cost < search.fits[0].cost + SAME
+    fit = problem.without(aside).polished(optima[0].plant)
+    if not spikes_known:
+        aside, fit = _without_spikes(problem, fit, aside, GreyBoxProblem.polished)
+    sound = problem.without(aside)
+    information = _without_needless_noise(sound, Information(fit)) if choose_noise else Information(fit, correlated)
+    if missed := misfit(sound, information.fit, correlated):
+        information = Information(information.fit, correlated=True)
+    unconfirmed = not search.sound and search.agreeing == 1 and len(search.fits) > 1
+    return GreyBoxFit(problem, recording, aside, information, optima, unconfirmed, missed)
+
+
+def _searched(part: GreyBoxProblem, first: LocalOptimum) -> tuple[Array, LocalOptimum, MultiStart]:
+    """The spikes that the `first` fit shows, that fit without them, and the search from it and from other starts."""
+    aside, fit = _without_spikes(part, first, np.zeros(part.samples.y.shape, bool), GreyBoxProblem.rough)
+    sound, starts = part.without(aside), [fit]
+    if aside.any():  # they may have misled the first fit
+        starts.append(first_fit(sound))
+    return aside, fit, MultiStart(sound, starts)
+
+
+def _on_more_rows(
+    problem: GreyBoxProblem, part: GreyBoxProblem, optima: list[LocalOptimum], aside: Array
+) -> tuple[list[LocalOptimum], Array]:
+    """The `optima` of an excerpt, carried on over ever longer ones; and a mask of the whole problem's spikes."""
+    rows = _EXCERPT
     while part is not problem:
         rivals = _distinct(equals(optima, _NEAR)) if rows == _EXCERPT else optima[:1]
-        spiky, rows = spikes(part, optima[0].errors, aside).any(), rows * _GROWTH
+        spiky, rows = spikes(part, optima[0].errors, aside).any(), rows * GROWTH
         part = problem.excerpt(rows)
         aside = np.zeros(part.samples.y.shape, bool)
         if spiky:
@@ -55,19 +111,20 @@ def fitted(problem: GreyBoxProblem, choose_noise: bool, correlated: bool) -> Gre
         if part is problem and len(rivals) == 1:
             break
         optima = sorted((part.without(aside).rough(each.plant) for each in rivals), key=lambda each: each.cost)
-    fit = problem.without(aside).polished(optima[0].plant)
-    if not judged:
-        aside, fit = _without_spikes(problem, fit, aside, GreyBoxProblem.polished)
-    information = _quieter(problem.without(aside), Information(fit)) if choose_noise else Information(fit, correlated)
-    missed = misfit(problem.without(aside), information.fit, correlated)
-    unconfirmed = not search.sound and search.agreeing == 1 < len(search.fits)
-    return GreyBoxFit(Information(information.fit, True) if missed else information, aside, optima, unconfirmed, missed)
+    return optima, aside
+
+
+def _in_data(problem: GreyBoxProblem, readings: Array) -> tuple[Array, Array]:
+    """The row of the data, and the output, of each reading of a mask over the problem's samples."""
+    moments, outputs = np.nonzero(readings)
+    return problem.samples.rows[moments], outputs
 
 
 def _distinct(fits: list[LocalOptimum]) -> list[LocalOptimum]:
     kept: list[LocalOptimum] = []
     for fit in fits:
-        kept += [fit] * (not any(alike(fit.plant.values, other.plant.values) for other in kept))
+        if not any(alike(fit.plant.values, other.plant.values) for other in kept):
+            kept.append(fit)
     return kept[:_RIVALS]
 
 
@@ -75,7 +132,7 @@ def _without_spikes(
     problem: GreyBoxProblem, fit: LocalOptimum, aside: Array, refit: Callable[[GreyBoxProblem, Unknowns], LocalOptimum]
 ) -> tuple[Array, LocalOptimum]:
     """`fit` is without the readings set `aside`, and so is the one returned."""
-    for _ in range(_ROUNDS * bool(np.isfinite(fit.cost))):
+    for _ in range(_ROUNDS if np.isfinite(fit.cost) else 0):
         found = spikes(problem, fit.errors, aside)
         if np.count_nonzero(found != aside) <= _SETTLED * np.count_nonzero(aside):
             break
@@ -83,14 +140,14 @@ def _without_spikes(
     return aside, fit
 
 
-def _quieter(problem: GreyBoxProblem, information: Information) -> Information:
-    """Without the noise that Schwarz's criterion does not pay for.
+def _without_needless_noise(problem: GreyBoxProblem, information: Information) -> Information:
+    """Without the noise that the BIC does not pay for.
 
     Standard errors pick the states. They understate a slow drift, so the likelihood has the last word.
     """
     needless, idle, fit = information.needless(), information.idle[: len(problem.disturbed)], information.fit
     if count := np.count_nonzero(needless & ~idle):
         other = replace(problem, disturbed=problem.disturbed[~needless]).polished(fit.plant)
-        if other.cost - fit.cost < count * np.log(problem.samples.readings):
+        if other.cost - fit.cost < count * penalty(problem.samples.counts.mean()):
             information = Information(other)
     return information

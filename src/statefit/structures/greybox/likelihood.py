@@ -38,12 +38,16 @@ _DIGITS = 1e-7  # a sensor's least noise, beside the spread of its readings
 
 @dataclass(frozen=True)
 class FilterErrors:
-    """e: whitened, (row, output), NaN for no reading. starts: each experiment's initial state."""
+    """e: whitened, (row, output), NaN for no reading. starts: each experiment's initial state.
+
+    log_variance: for each output, the mean logarithm of the variance of its one-step errors.
+    """
 
     plant: Unknowns
     cost: float
     e: Array
     starts: Array
+    log_variance: Array
 
 
 class _Block(NamedTuple):
@@ -115,8 +119,11 @@ class KalmanLikelihood:
 
     def _sweep(
         self, matrix: Array, intensity: Array, sensors: Array, starts: Array, e: Array, still: float = _STILL
-    ) -> Iterator[tuple[float, Array]]:
-        """Each block's log det and rows of [J r]. The initial states are moved from `starts` to the best, in place."""
+    ) -> Iterator[tuple[Array, Array]]:
+        """For each block, each output's sum of log variances, and the rows of [J r].
+
+        The whitened errors go into `e`, and the initial states are moved from `starts` to the best, in place.
+        """
         from statefit.numerics.kernels.sensitivity import room, sensitivities
 
         samples, n, m, width = self.samples, self.n, self.m, matrix.shape[2]
@@ -145,8 +152,9 @@ class KalmanLikelihood:
             out = np.empty(((rows.stop - rows.start) * m * (m + 3) // 2 * slopes, width))
             model = *tables, block.kinds, sensing, sensed, sensors, still
             record = samples.y[rows], samples.signals[rows], self._experiments[rows.start : rows.stop + 2]
-            log_det, used = sensitivities(*model, *record, first, basis, scale, work, shifts, e[rows], out)
-            yield log_det, out[:used]
+            log_variances = np.zeros(m)
+            used = sensitivities(*model, *record, first, basis, scale, work, shifts, e[rows], log_variances, out)
+            yield log_variances, out[:used]
         starts[:] = first[..., 0] + shifts @ basis.T
 
     def errors(self, plant: Unknowns, like: FilterErrors | None = None) -> FilterErrors:
@@ -154,15 +162,17 @@ class KalmanLikelihood:
         samples, matrix = self.samples, self.equations.matrix(plant.values)
         e, starts = np.full(samples.y.shape, np.nan), np.zeros((len(samples.edges) - 1, self.n))
         if not np.isfinite(matrix.sum()):
-            return FilterErrors(plant, np.inf, e, starts)
+            return FilterErrors(plant, np.inf, e, starts, np.zeros(self.m))
         noise = np.diag(plant.process)[:, :, None], plant.sensor
-        log_det = sum(each for each, _ in self._sweep(matrix, *noise, starts, e))
+        log_variances = np.sum([each for each, _ in self._sweep(matrix, *noise, starts, e)], axis=0)
         squares = float(np.square(e).sum(where=samples.y == samples.y))
         factor = 1.0 if samples.input_std.size else max(squares / samples.readings, self._least(plant))
-        cost = log_det + samples.readings * np.log(factor) + squares / factor
+        cost = log_variances.sum() + samples.readings * np.log(factor) + squares / factor
         cost += np.square(self._priors(plant.values)[0]).sum()
         scaled = Unknowns(plant.values, plant.process * factor, np.maximum(plant.sensor * factor, 1e-9 * self.floor))
-        return FilterErrors(scaled, cost if np.isfinite(cost + starts.sum()) else np.inf, e / np.sqrt(factor), starts)
+        cost = float(cost) if np.isfinite(cost + starts.sum()) else np.inf
+        log_variance = log_variances / np.maximum(samples.counts, 1) + np.log(factor)
+        return FilterErrors(scaled, cost, e / np.sqrt(factor), starts, log_variance)
 
     def cost_without_prior(self, errors: FilterErrors) -> float:
         """The cost without the weak prior about the guesses."""

@@ -39,8 +39,13 @@ class Samples:
         return len(self.y)
 
     @cached_property
+    def counts(self) -> Array:
+        """How many readings each output has."""
+        return readings_of(self.y)
+
+    @property
     def readings(self) -> int:
-        return int(np.count_nonzero(self.y == self.y))
+        return int(self.counts.sum())
 
     @cached_property
     def edges(self) -> Array:
@@ -60,6 +65,44 @@ class Samples:
     def without(self, readings: Array) -> Samples:
         """With the readings of a mask missing."""
         return replace(self, y=np.where(readings, np.nan, self.y))
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The user's record with all that turns it into `Samples`. The last three are as for `samples_of`."""
+
+    data: Data
+    delay: Array
+    linear: bool
+    before: Array | None
+
+    def samples(self) -> Samples:
+        return samples_of(self.data, self.delay, self.linear, self.before)
+
+    def samples_in(self, rows: slice) -> Samples:
+        """Those of some rows of the data alone, with the inputs from before them that still act."""
+        data, first = self.data, rows.start
+        if first:  # one more row than needed, so that no start in mid-experiment is taken for one at rest
+            times = np.arange(first) * (data.dt or 1.0) if data.times is None else data.times[:first]
+            begun = max(row for row in (0, *data.breaks) if row < first)
+            earliest = times[-1] - self.delay.max() * (data.dt or 1.0)
+            first = max(begun + int(np.searchsorted(times[begun:], earliest)) - 1, begun)
+        if (first, rows.stop) == (0, len(data)) and not rows.start:
+            return self.samples()
+        samples = replace(self, data=data[first : rows.stop].replace(dt=data.dt)).samples()
+        samples = replace(samples, rows=np.where(samples.rows < 0, -1, samples.rows + first))
+        return samples.part(np.maximum.accumulate(samples.rows) >= rows.start) if rows.start else samples
+
+    def without(self, rows: Array, outputs: Array) -> Recording:
+        """With these readings missing."""
+        y = self.data.y.copy()
+        y[rows, outputs] = np.nan
+        return replace(self, data=self.data.replace(y=y)) if len(rows) else self
+
+
+def readings_of(y: Array) -> Array:
+    """How many values of each column are not NaN."""
+    return np.array([np.count_nonzero(column == column) for column in y.T])
 
 
 def samples_of(data: Data, delay: Array, linear: bool, before: Array | None) -> Samples:

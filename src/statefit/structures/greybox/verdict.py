@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.basics.tables import measured, number
+from statefit.basics.tables import counted, measured, number
 from statefit.data.info import Note
 from statefit.model.physical.physics import Physics
 from statefit.structures.greybox.constants import Constants
@@ -41,6 +41,20 @@ def notes(physics: Physics, constants: Constants, fitted: GreyBoxFit) -> list[No
     if alike(twins[0].plant.values[determined], physics.values[determined]):
         found += _twins(names, [each.plant.values for each in twins], np.where(determined, std, np.inf), share)
     return found + ([_lack_of_fit(physics, fitted.misfit)] if fitted.misfit else [])
+
+
+def dead_time(inputs: Sequence[str], delay: Array, dt: float | None) -> Note:
+    """For dead times that were found, not given."""
+    late = [
+        f"{name!r} by {counted(int(lag), 'sample')}" + (f" ({number(lag * dt)} s)" if dt else "")
+        for name, lag in zip(inputs, delay, strict=True)
+        if lag
+    ]
+    message = (
+        f"The equations fit better with a dead time, so the model delays {', '.join(late)}. It may stand for a quick "
+        "lag that they leave out. For the equations alone, give delay=0 (--delay 0)."
+    )
+    return Note("dead-time", message)
 
 
 def _lack_of_fit(physics: Physics, misfit: Misfit) -> Note:

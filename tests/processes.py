@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.linalg as sla
 from numpy.polynomial import polynomial
+from scipy.optimize import lsq_linear
 
 from statefit.model.disturbance import Disturbance
 from statefit.model.model import process_model
@@ -50,3 +51,34 @@ def column(rng=None, **keywords):
     if rng:
         table = [[each and doubted(each, rng) for each in row] for row in table]
     return process_model(table, **{"dt": 2.0, "u0": [40, 10], "y0": [5, -3]} | keywords)
+
+
+def first_order(gains, lags, dead_times, **keywords):
+    table = [
+        [lagged(gain, [lag], dead) for gain, lag, dead in zip(*row, strict=True)]
+        for row in zip(gains, lags, dead_times, strict=True)
+    ]
+    return process_model(table, **keywords)
+
+
+def fractionator(errors=1.0, **keywords):
+    """Prett and Morari's heavy oil fractionator, in minutes. `errors` multiply its gains."""
+    gains = np.multiply([[4.05, 1.77, 5.88], [5.39, 5.72, 6.9], [4.38, 4.42, 7.2]], errors)
+    lags, dead_times = [[50, 60, 50], [50, 60, 40], [33, 44, 19]], [[27, 28, 27], [18, 14, 15], [20, 22, 0]]
+    return first_order(gains, lags, dead_times, **{"dt": 4.0, "innovation_covariance": 4e-4} | keywords)
+
+
+def random_lags(rng, outputs, inputs, **keywords):
+    shape = outputs, inputs
+    table = rng.normal(size=shape), rng.uniform(2, 8, shape), rng.uniform(0, 6, shape)
+    return first_order(*table, **{"innovation_covariance": 4e-4} | keywords)
+
+
+def nearest_outputs(gain, setpoint, limits):
+    """The steady outputs nearest to the setpoint, by SciPy's bounded least squares."""
+    return gain @ lsq_linear(gain, setpoint, limits, "bvls", 1e-14).x
+
+
+ROOM = first_order(
+    [[1, 0.01]], [[30, 20]], [[5, 8]], inputs=["outside", "power"], u0=[10, 1000], y0=20, innovation_covariance=0.0025
+)

@@ -15,7 +15,7 @@ NO_LIMITS = (-np.inf, np.inf)
 
 def per_channel(option: str, value: Any, names: Sequence[str], default: Array | float) -> Array:
     """A number for each channel, from one for all, a list, or a mapping by name. `default` fills in the rest."""
-    filled = np.array(np.broadcast_to(default, len(names)), float)
+    filled = np.array(np.broadcast_to(default, len(names)), np.result_type(default, float))
     if value is None:
         return filled
     if isinstance(value, Mapping):
@@ -23,7 +23,11 @@ def per_channel(option: str, value: Any, names: Sequence[str], default: Array | 
             raise ValueError(f"{option} names {name!r}, to which it does not apply. {choices(name, names)}")
         value = [value.get(name, fallback) for name, fallback in zip(names, filled, strict=True)]
     numbers = np.asarray(value).ravel()
-    if numbers.dtype.kind not in "biuf" or np.isnan(numbers).any() or len(numbers) not in (1, len(names)):
+    if (
+        not np.can_cast(numbers, filled.dtype, "same_kind")
+        or np.isnan(numbers).any()
+        or len(numbers) not in (1, len(names))
+    ):
         raise ValueError(f"{option} takes one number, or one for each of {', '.join(names)}; not {value!r}.")
     filled[:] = numbers
     return filled

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.control import lqg
+from statefit.control.arguments import NO_LIMITS
+from statefit.control.multivariable.lqg import Controller, plant_gain
+from statefit.control.multivariable.lqr import feedback
+from statefit.control.multivariable.mpc import MPC
+from statefit.control.multivariable.roles import input_roles
 from statefit.control.pid import PID, given_pid, tuned_pid
 from statefit.model.system import System
 
@@ -43,14 +47,17 @@ class Controlling(System):
         """
         return given_pid(self, kc, ti, td, output, input)
 
-    def lqr(self, Q: Any = None, R: Any = 1.0) -> Array:
+    def lqr(self, Q: Any = None, R: Any = 1.0, *, manipulated: Any = None) -> Array:
         """The gain in u = u0 - gain @ x that minimises the sum of x'Qx + (u - u0)'R(u - u0).
 
         x holds the states of the disturbance, whose gain is zero, and of the dead time; Q may leave them out.
         By default Q = C'C, which weighs the outputs.
         A number stands for that multiple of the identity, and a flat list for the diagonal.
+
+        manipulated: the inputs that may be moved, by name or position; all by default. R and the gain's rows cover
+            these alone. The others' values that are still in the dead time are part of x, and so are fed forward.
         """
-        return lqg.next_state_gain(self, Q, R)[0] @ self.A
+        return plant_gain(self, feedback(self, input_roles(self, manipulated), Q, R))
 
     def lqg(
         self,
@@ -59,16 +66,67 @@ class Controlling(System):
         *,
         setpoint: Any = None,
         disturbance: Any = 0.0,
-        limits: tuple[Any, Any] = (-np.inf, np.inf),
+        limits: tuple[Any, Any] = NO_LIMITS,
         wait: bool = False,
-    ) -> lqg.Controller:
+        manipulated: Any = None,
+    ) -> Controller:
         """A controller with the weights of `lqr`: run it by `u = controller.update(y)`, in the data's units.
 
         setpoint: the outputs to hold; `y0` by default.
         disturbance: how far an unmeasured load on each input wanders in one sample, as a standard deviation.
             Above zero it gives integral action, so that a load or a model error leaves no offset.
-        limits: the lowest and highest inputs. The estimate knows of them, so nothing winds up.
+        limits: the lowest and highest inputs. The estimate knows of them, so nothing winds up, and the loop settles
+            as near to the setpoint as they allow.
         wait: return the input for the next sample, not for this one. Use it if there is no time to act
             within a sample, or if an input moves the readings at once (D is large).
+        manipulated: the inputs that it may move, by name or position; all by default. R, `disturbance`, `limits` and
+            the result of `update` cover these alone. `update(y, measured=...)` takes the others, and acts on them.
         """
-        return lqg.Controller(self, Q, R, setpoint, disturbance, limits, wait)
+        return Controller(self, Q, R, setpoint, disturbance, limits, wait, manipulated)
+
+    def mpc(
+        self,
+        *,
+        setpoint: Any = None,
+        limits: tuple[Any, Any] = NO_LIMITS,
+        rate: Any = None,
+        output_limits: tuple[Any, Any] = NO_LIMITS,
+        weights: Any = None,
+        manipulated: Any = None,
+        response_time: float | None = None,
+        move_weights: Any = None,
+        moves: int = 30,
+        horizon: int | None = None,
+        start: Any = None,
+    ) -> MPC:
+        """A predictive controller with no steady offset: run it by `u = controller.update(y)`, in the data's units.
+
+        What is given for channels may be one number for all, a list, or a dict by name.
+
+        setpoint: the outputs to hold; `y0` by default. If it is out of reach, the loop settles as near as it can.
+        limits, rate: the lowest and highest inputs, and their most change in one sample. These always hold.
+        output_limits: the lowest and highest outputs. They come before the setpoint, and yield if they cannot be kept.
+        weights: multiply each output's squared error, in its own units. By default the outputs count equally, each
+            relative to how far the inputs move it. An output of weight 0 is only kept within its limits.
+        manipulated: as for `lqg`. `update(y, measured=...)` also takes rows of coming values.
+        response_time: about how long the loop takes to act once the dead time is over, in seconds. Longer is calmer,
+            and bears a worse model. By default it follows from the plant's lags and dead times.
+        move_weights: multiply each input's squared change in one sample. By default they follow from `response_time`.
+        moves, horizon: how many values of each input are planned, and over how many samples; by default, until the
+            plant has settled.
+        start: the inputs that are applied when the controller takes over; `u0` by default.
+        """
+        return MPC(
+            self,
+            setpoint=setpoint,
+            limits=limits,
+            rate=rate,
+            output_limits=output_limits,
+            weights=weights,
+            manipulated=manipulated,
+            response_time=response_time,
+            move_weights=move_weights,
+            moves=moves,
+            horizon=horizon,
+            start=start,
+        )

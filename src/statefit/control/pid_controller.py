@@ -114,7 +114,7 @@ class PIDController:
             "low": self._low,
             "high": self._high,
         }
-        write_header(path, "pid", self._system, self._outputs, self._inputs, [], constants)
+        write_header(path, "pid", self._system, {"y": self._outputs, "measured": [], "u": self._inputs}, constants)
 
     def __repr__(self) -> str:
         return f"<PIDController: moves {self._inputs[0]!r} to hold {self._outputs[0]!r} at {self._setpoint:g}>"

@@ -81,13 +81,14 @@ def write_header(
     path: PathLike,
     template: str,
     system: System,
-    outputs: Sequence[str],
-    inputs: Sequence[str],
-    measured: Sequence[str],
+    arguments: Mapping[str, Sequence[str]],
     constants: Mapping[str, Any],
     **layout: Any,
 ) -> None:
-    """Fill in `template`.h.jinja. `constants` reach it as C literals, and `layout` as they are."""
+    """Fill in `template`.h.jinja. `constants` reach it as C literals, and `layout` as they are.
+
+    arguments: the channels in each array that the update function takes.
+    """
     import jinja2
 
     prefix = c_name(path)
@@ -101,7 +102,6 @@ def write_header(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    arguments = {"y": outputs, "measured": measured, "u": inputs}
     text = environment.get_template(f"{template}.h.jinja").render(
         name=prefix,
         version=__version__,

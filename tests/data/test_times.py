@@ -71,3 +71,25 @@ def test_a_model_without_continuous_time_gets_the_grid(rng):
     model = sf.fit(data, order=1)
     assert model.dt == 0.5 and model.poles[0] == pytest.approx(0.8, abs=0.01)
     assert len(model.smooth(data).mean) == 600
+
+
+@pytest.mark.filterwarnings("ignore:The stamps are unevenly")
+@pytest.mark.parametrize("steps", [[0.1, 0.1, 0.1, 4], [0.01, 0.01, 0.01, 4], [0.05] * 9 + [5]])
+@pytest.mark.parametrize("from_frame", [False, True])
+def test_bursts_of_stamps_give_a_sample_each_and_the_right_dead_time(rng, steps, from_frame):
+    times, levels = np.cumsum(np.resize(steps, 600)), np.append(0.0, rng.integers(-5, 6, 19))
+    since = np.maximum(times[:, None] - times[::30] - 3.3, 0)
+    y, u = 2 * (1 - np.exp(-since / 12)) @ np.diff(levels, prepend=0) + rng.normal(0, 0.05, 600), levels.repeat(30)
+    data = sf.Data(y, u, times=times)
+    if from_frame:
+        data = sf.Data.from_frame(pd.DataFrame({"time": times, "y": y, "u": u}), outputs="y", inputs="u")
+    even = data.even()
+    assert even.dt == pytest.approx(sum(steps), rel=0.01) and not even.breaks and not np.isnan(even.u).any()
+    path = sf.fit(data, structure=sf.Process()).path()
+    assert (path.gain, path.dead_time) == (pytest.approx(2, rel=0.01), pytest.approx(3.3, abs=0.15))
+
+
+def test_working_hours_are_no_bursts(rng):
+    hours = np.flatnonzero(np.arange(24 * 30) % 24 < 8)
+    even = sf.Data(np.sin(2 * np.pi * hours / 24), rng.random(len(hours)), times=3600.0 * hours).even()
+    assert even.dt == 3600 and np.isnan(even.u[8:24]).all()

@@ -220,12 +220,14 @@ class Data:
         """The record on an even grid, of step `dt` or else its own. One without `times` is returned as it is.
 
         Rows stay as they are through jitter, dropped rows become missing readings, and a pause of over 100 steps
-        starts a new experiment. Only stamps that follow no grid are interpolated.
+        starts a new experiment. Only stamps that follow no grid are interpolated; bursts, to a sample for each.
         """
         step, m = sample_time(dt) or self.dt, len(self.outputs)
         if self.times is None or step is None or not len(self):
             return self if self.times is None else self.replace(times=None)
         values = np.hstack([self.y, self.u])
+        if dt is None and step == median_step(self.times, self.breaks):
+            step = grid.burst_period(steps_after(self.times, self.breaks)[:-1], values, len(self.inputs)) or step
         grids = [grid.at_step(self.times[span], values[span], len(self.inputs), step) for span in self.spans]
         breaks, slots, start = [], [], 0
         pauses: dict[int, float] = {}

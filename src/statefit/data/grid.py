@@ -13,6 +13,10 @@ from statefit.data.times import shortest
 
 LONG_BREAK = 100
 """A pause of more steps than this starts a new experiment."""
+_GAP = 4  # usual steps: a longer one is a gap
+_FEWEST_BURSTS = 10
+_LONGEST_BURST = 50  # rows; a longer one can stand as an experiment of its own
+_STILL = 0.25  # of an output's variance: a burst over which it changes by more shows dynamics of its own
 _LEAP = 10  # times its usual change: a move of an input that is more than its noise
 _SLIP = 0.002  # the error in the time scale that is less harm than the blur of interpolation
 
@@ -57,6 +61,11 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
     Rows stay as they are through jitter and rounding; only stamps that follow no grid are interpolated.
     """
     steps = np.diff(times)
+    if period := burst_period(steps, values, held):
+        if (cut := (steps < 0) | (steps > LONG_BREAK * period)).any():
+            tell("breaks", int(cut.argmax()) + 1)
+        tell("uneven", int(np.where(cut, 0, steps).argmax()) + 1)
+        return _interpolated(times, values, held, step or period, cut, period)
     coarse = is_coarse(steps)
     if coarse:
         ticks = steps[steps > 0]
@@ -116,6 +125,28 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
     doubt = off.std() * (len(breaks) + 1) / len(spread)
     times = times if (advance == 1).all() else np.interp(np.arange(len(spread)), slots, times)
     return Grid(spread, step or shortest(own, 2 * doubt), breaks, times, slots)
+
+
+def burst_period(steps: Array, values: Array, held: int) -> float:
+    """The time from one burst of rows to the next, where each burst shows little more than one moment; else 0.
+
+    The silences between such bursts are the logger's pace, not outages, so the grid has a sample for each burst.
+    """
+    if len(forward := steps[steps > 0]) < _FEWEST_BURSTS or is_coarse(steps):
+        return 0.0
+    short = np.median(forward[:: 1 + len(forward) // 100_000])
+    ends = np.flatnonzero(steps > _GAP * short)
+    if len(ends) < max(_FEWEST_BURSTS, len(forward) / _LONGEST_BURST):
+        return 0.0
+    silence, lasting = np.median(steps[ends]), short * (len(forward) / len(ends) - 1)
+    # With no inputs to hold, a short silence does no harm as missing readings.
+    if silence < lasting or not (held or silence > LONG_BREAK * short):
+        return 0.0
+    for output in values[:, : values.shape[1] - held].T:
+        changes = output[ends[1:]] - output[ends[:-1] + 1]
+        if len(changes := changes[~np.isnan(changes)]) and np.mean(abs(changes) ** 2) > _STILL * np.nanvar(output):
+            return 0.0
+    return shortest(float(silence + lasting), 0.005 * silence)
 
 
 def is_coarse(steps: Array) -> bool:
@@ -197,9 +228,12 @@ def _spread(times: Array, cut: Array, step: float) -> Array:
     return times + (np.arange(len(times)) - np.repeat(fresh, counts)) * np.repeat(pace, counts)
 
 
-def _interpolated(times: Array, values: Array, held: int, step: float, cut: Array) -> Grid:
-    """Outputs along straight lines; inputs held, and averaged over each step. Real gaps stay missing."""
-    parts, grids, pace = [], [], max(step, np.median(np.diff(times)))
+def _interpolated(times: Array, values: Array, held: int, step: float, cut: Array, pace: float = 0.0) -> Grid:
+    """Outputs along straight lines; inputs held, and averaged over each step. Real gaps stay missing.
+
+    pace: the logger's, where that is not the median step.
+    """
+    parts, grids, pace = [], [], max(step, pace or np.median(np.diff(times)))
     slots, edges = np.empty(len(times), int), [0]
     for start, stop in pairwise([0, *(np.flatnonzero(cut) + 1), len(times)]):
         grid = times[start] + step * np.arange(int((times[stop - 1] - times[start]) / step + 1e-6) + 1)
@@ -216,7 +250,7 @@ def _interpolated(times: Array, values: Array, held: int, step: float, cut: Arra
                 part[:, j] = known[0] + np.diff(np.interp(np.append(grid, grid[-1] + step), knots, area)) / step
             after = np.searchsorted(at, grid)
             before, behind = grid - np.append(-np.inf, at)[after], np.append(at, np.inf)[after] - grid
-            part[(before + behind > 4 * pace) & (np.minimum(before, behind) > step / 2), j] = np.nan
+            part[(before + behind > _GAP * pace) & (np.minimum(before, behind) > step / 2), j] = np.nan
         parts.append(part)
         grids.append(grid)
         slots[start:stop] = edges[-1] + np.minimum(np.round((times[start:stop] - grid[0]) / step), len(grid) - 1)

@@ -147,3 +147,9 @@ def test_a_clock_that_runs_on_takes_over_from_one_that_starts_again(tmp_path, fo
     assert (data.y[:, 0].tolist(), data.dt, data.breaks) == (list(range(700)), 60, ())
     assert all(continues and not chunk.breaks for chunk, continues in chunks[1:])
     assert form == "autumn" or sf.read(path, outputs="y", time="Time").breaks
+
+
+def test_temperatures_named_like_times_stay_readings():
+    frame = pd.DataFrame({"T_in": 20 + K / 10, "t_out": 10 + K / 10, "T": TEMP, "quality": ["Bad"] + ["Good"] * 39})
+    data = sf.Data.from_frame(frame, outputs="T")
+    assert data.dt is None and np.isnan(data.y[0, 0])

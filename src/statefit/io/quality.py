@@ -57,8 +57,7 @@ def _grades(table: Table, asked: Collection[Column]) -> dict[Column, set[int]]:
     titled = [c for c in table.columns if c not in asked and GRADE_WORDS.intersection(name_parts(c))]
     if not titled:
         return {}
-    readings = [c for c in table.columns if c.kind is not Kind.STAMP and c not in titled and not may_be_time(c)]
-    readings = [c for c in readings if c.kind is not Kind.TEXT or c in asked or name_parts(c) & {"value", "state"}]
+    readings = [c for c in table.columns if c not in titled and (c in asked or _holds_readings(c))]
     named: dict[frozenset[str], set[int]] = {}
     for column in readings:
         named.setdefault(name_parts(column) - _FILLERS, set()).add(column.key)
@@ -74,6 +73,11 @@ def _grades(table: Table, asked: Collection[Column]) -> dict[Column, set[int]]:
             before = max((key for key in alike if key < grade.key), default=-1)
             found[grade] = {c.key for c in readings if len(alike) == 1 or before < c.key < grade.key}
     return found
+
+
+def _holds_readings(column: Column) -> bool:
+    """Times and tags must stay, even in a row whose readings go."""
+    return bool(name_parts(column) & {"value", "state"}) if column.kind is Kind.TEXT else not may_be_time(column)
 
 
 def _failed(table: Table, grade: Column, frame: pd.DataFrame, readings: list[int]) -> Array:

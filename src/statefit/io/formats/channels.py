@@ -128,7 +128,7 @@ def channel_table(listing: Listing, path: Path) -> Table:
             whole = pd.DataFrame({column.key: _native(load()) for column, load in loads.items()}, copy=False)
         step = first.time.step if isinstance(first.time, Even) else None
         own = replace(table, columns=list(loads), head=whole[:HEAD_ROWS], dt=step, time=time, part=None)
-        if (key := namesakes[first]) is not None and time_rank(own, columns[channels[key]]):
+        if (key := namesakes[first]) is not None and time_rank(own, columns[channels[key]], hinted=True):
             own.time = columns[channels[key]]
         elif clocks[first] and not any(_is_above(clock, first) for clock in clocks[first]):
             table.note(
@@ -157,6 +157,10 @@ def _clocks(columns: dict[Channel, Column]) -> dict[Channel, tuple[Channel, ...]
         if may_be_time(column, first) or may_be_time(leaf):
             for depth in range(len(channel.place) or 1):
                 under.setdefault((channel.rows, channel.place[:depth]), []).append(channel)
+    # A name such as t_val is as often a temperature's, so it counts only beside a clock, and for its namesakes.
+    for channel in (channel for channel in columns if channel.place[-1:] and channel.place[-1].startswith("t_")):
+        if (beside := under.get((channel.rows, channel.place[:-1]))) and channel not in beside:
+            beside.append(channel)
     found: dict[Channel, tuple[Channel, ...]] = dict.fromkeys(columns, ())
     for channel in columns:
         if channel.time is None or (isinstance(channel.time, Even) and channel.time.start is None):

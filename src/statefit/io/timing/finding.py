@@ -91,8 +91,7 @@ def _hinted(column: Column, first: bool) -> bool:
     """Whether the name or the unit is one that time may have. `first` says that no numbers stand to the left."""
     words = title_words(column)
     return (
-        words in (["ts"], ["x", "axis"], ["x", "value"])
-        or words[:1] == ["t"]
+        words in (["t"], ["ts"], ["x", "axis"], ["x", "value"])
         or words[-1:] == ["t"] == [column.group[-1:]]
         or (stated_unit(column) is not None and (first or words[:1] == ["t"] or len(words) == 1))
     ) and (not column.unit or seconds_in(column.unit) is not None)
@@ -117,10 +116,13 @@ def _may_be_temperature(column: Column) -> bool:
     return column.titles[0].startswith("T") or (len(words) > 1 and not stated_unit(column))
 
 
-def time_rank(table: Table, column: Column) -> int:
-    """How surely a column of numbers is the time: 0 for not at all, and 1 where only its even rise says so."""
+def time_rank(table: Table, column: Column, hinted: bool = False) -> int:
+    """How surely a column of numbers is the time: 0 for not at all, and 1 where only its even rise says so.
+
+    hinted: whether something besides its own name suggests it.
+    """
     words, first = title_words(column), column is next(c for c in table.columns if c.kind is Kind.NUMBER)
-    named, hinted = bool(_TIME_WORDS.intersection(words)), _hinted(column, first)
+    named, hinted = bool(_TIME_WORDS.intersection(words)), hinted or _hinted(column, first)
     if not (named or hinted or (first and not column.titles)):
         return 0
     steps = _head_steps(table, column)

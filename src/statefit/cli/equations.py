@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,14 +80,15 @@ def channels(
 
     named = [name for name in inputs if not name.isdecimal()]
     text = Text(box.equations)
-    own_outputs, own_inputs = text.channels(list(box.start or ()), named * (len(named) == len(inputs)))
+    log = cache(table)
+    own_outputs, own_inputs = text.channels(
+        list(box.start or ()), named if len(named) == len(inputs) else [], lambda name: bool(outputs) or log().has(name)
+    )
     if not (outputs or own_outputs):
-        log = table()
-        if not (own_outputs := [name for name in text.rates if log.has(name)]):
-            raise ValueError(
-                f"The equations do not say what was measured, and no state is a column of {log.source}. Add a line "
-                f"such as COLUMN = {next(iter(text.rates))}, with the name of the column that holds it."
-            )
+        raise ValueError(
+            f"The equations do not say what was measured, and no state is a column of {log().source}. Add a line "
+            f"such as COLUMN = {next(iter(text.rates))}, with the name of the column that holds it."
+        )
     return list(outputs or own_outputs), list(inputs or own_inputs)
 
 

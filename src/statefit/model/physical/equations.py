@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
@@ -14,7 +14,8 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.data.notes import listed
 from statefit.model.physical.formulas import FUNCTIONS, Formulas
-from statefit.model.physical.text import Line, Terms, Token, checked_length, terms_of
+from statefit.model.physical.measured import MeasuredTerm
+from statefit.model.physical.text import Known, Line, Terms, Token, checked_length, terms_of
 
 MOST_STATES, MOST_CONSTANTS = 40, 120  # a step of the filter's derivatives then takes some 50 million operations
 _PRIME, _EQUALS = Token("sign", "'"), Token("sign", "=")
@@ -65,17 +66,31 @@ class Text:
         """The names on the right-hand sides."""
         return {name for group in (self.rates, self.definitions) for line in group.values() for name in _names(line)}
 
-    def channels(self, constants: Sequence[str], inputs: Sequence[str]) -> tuple[list[str], list[str]]:
-        """The outputs, which no line uses; and the `inputs`, or if there are none, the names that nothing gives."""
+    def channels(
+        self, constants: Sequence[str], inputs: Sequence[str], logged: Callable[[str], bool]
+    ) -> tuple[list[str], list[str]]:
+        """The outputs and the inputs that the text implies. `logged` says whether a log has a channel of some name.
+
+        Outputs are the definitions that no line uses, or with none, the logged states; and the logged names whose
+        readings a function takes. Inputs are those given, or if there are none, the names that nothing gives.
+        """
         lines, known = (*self.rates.values(), *self.definitions.values()), {*self.rates, *self.definitions, *constants}
         names = (name for line in lines for name in _names(line))
         taken = list(inputs or dict.fromkeys(name for name in names if name not in {*known, *FUNCTIONS, "pi"}))
         try:
-            defined, used = Scope(self, constants, taken).defined, self.used - self.rates.keys()
+            scope = Scope(self, constants, taken, None)
+            if scope.known.functions:
+                scope = Scope(self, constants, taken, [name for name in self.rates | self.definitions if logged(name)])
         except ValueError as error:
             cause = "" if inputs else f"With no guess in start, {listed(taken)} count as inputs. "
             raise ValueError(f"{cause}{error}") from None
-        return [name for name in self.definitions if name not in used and any(defined[name])], taken
+        used = self.used - self.rates.keys()
+        read = {
+            name for formula, _ in scope.known.functions.values() for name in scope.formulas.needs(formula).values()
+        }
+        outputs = [name for name in self.definitions if name in read or (name not in used and any(scope.defined[name]))]
+        states = [name for name in self.rates if name in read or (not outputs and logged(name))]
+        return list(dict.fromkeys([*outputs, *states])), taken
 
 
 def _names(line: Line) -> list[str]:
@@ -83,12 +98,21 @@ def _names(line: Line) -> list[str]:
 
 
 class Scope:
-    """The terms of every line. With `inputs` None they are not known yet, and any unknown name passes."""
+    """The terms of every line.
 
-    def __init__(self, text: Text, constants: Sequence[str], inputs: Sequence[str] | None) -> None:
+    Where the `inputs` are None, as not known yet, any unknown name passes. Where the `outputs` are, any state or
+    definition may be one. While a line is read, an output stays a signal of its own, so that a function can take its
+    reading. Where it is left in a linear term, its equation then takes its place.
+    """
+
+    def __init__(
+        self, text: Text, constants: Sequence[str], inputs: Sequence[str] | None, outputs: Sequence[str] | None
+    ) -> None:
         if len(constants) > MOST_CONSTANTS:
             raise ValueError(f"There are {len(constants)} constants, and the limit is {MOST_CONSTANTS}. Share some.")
         self.formulas, self.inputs = Formulas(constants), inputs
+        readings = set(text.rates | text.definitions if outputs is None else outputs)
+        self.known = Known(self.formulas, {*(inputs or ()), *readings})
         self.meanings: dict[str, Terms] = {name: {"": place} for place, name in enumerate(constants)}
         for name in inputs or ():
             if name in self.meanings:
@@ -101,13 +125,27 @@ class Scope:
                 raise line.mistake(f"{name!r} has an equation, and is also {other}. Drop or rename one.{learned}")
         self.meanings |= {name: {name: self.formulas.one} for name in text.rates}
         self.defined: dict[str, Terms] = {}
+        self._outputs: set[str] = set()
         for name in text.in_order():
-            self.defined[name] = self.read(text.definitions[name], 2)
-            self.meanings.setdefault(name, self.defined[name])
-        self.rates = {name: self.read(line, 3) for name, line in text.rates.items()}
+            terms = self.read(text.definitions[name], 2)
+            self.defined[name] = self._expanded(terms)
+            if name in readings and name not in text.rates and any(terms):
+                self._outputs.add(name)
+                terms = {name: self.formulas.one}
+            self.meanings.setdefault(name, terms)
+        self.rates = {name: self._expanded(self.read(line, 3)) for name, line in text.rates.items()}
 
     def read(self, line: Line, first: int = 0) -> Terms:
-        return terms_of(line, first, self.formulas, partial(self._meaning, line))
+        return terms_of(line, first, self.known, partial(self._meaning, line))
+
+    def _expanded(self, terms: Terms) -> Terms:
+        """With each output replaced by its equation."""
+        total: Terms = {}
+        for name, factor in terms.items():
+            for signal, own in (self.defined[name] if name in self._outputs else {name: self.formulas.one}).items():
+                part = self.formulas.step("*", own, factor)
+                total[signal] = self.formulas.step("+", total[signal], part) if signal in total else part
+        return total
 
     def _meaning(self, line: Line, name: str) -> Terms:
         if name in self.meanings:
@@ -125,6 +163,7 @@ class Scope:
 class Equations:
     """[dx/dt, y] = matrix @ [x, u, 1], for the channels of one record. Build it with `Equations.of`.
 
+    inputs: the record's, which are the `logged` ones, then the name of each of the `terms`.
     places: the formula of each entry of that matrix. derived: that of each definition made of constants alone.
     """
 
@@ -136,11 +175,12 @@ class Equations:
     places: Array
     lines: tuple[Line, ...]
     derived: dict[str, int]
+    terms: tuple[MeasuredTerm, ...]
 
     @classmethod
     def of(cls, text: str, constants: Sequence[str], inputs: Sequence[str], outputs: Sequence[str]) -> Equations:
         lines = Text(text)
-        scope, used = Scope(lines, constants, inputs), lines.used
+        scope, used = Scope(lines, constants, inputs, outputs), lines.used
         derived = {name: scope.defined[name][""] for name in lines.definitions if not any(scope.defined[name])}
         spare = [name for name in lines.definitions if name not in {*used, *outputs, *derived}]
         for name in outputs:
@@ -160,10 +200,42 @@ class Equations:
             if name not in used:
                 raise ValueError(f"start has {name!r}, which the equations do not use. Drop it, or check its spelling.")
         rows = [*scope.rates.values(), *(scope.defined.get(name) or scope.meanings[name] for name in outputs)]
+        terms = tuple(
+            MeasuredTerm.of(name, formula, line, scope.formulas, inputs, outputs)
+            for name, (formula, line) in scope.known.functions.items()
+            if any(name in row for row in rows)
+        )
+        inputs = (*inputs, *(term.name for term in terms))
         signals, sources = (*scope.rates, *inputs, ""), lines.rates | lines.definitions
         places = np.array([[row.get(signal, scope.formulas.zero) for signal in signals] for row in rows])
         origins = (*lines.rates.values(), *(sources[name] for name in outputs))
-        return cls(text, tuple(scope.rates), tuple(inputs), tuple(outputs), scope.formulas, places, origins, derived)
+        for line, row in list(zip(origins, rows, strict=True))[len(scope.rates) :]:
+            for term in (term for term in terms if term.outputs and term.name in row):
+                raise line.mistake(
+                    f"An output cannot be worked out from {term.name}, which takes a reading of the same moment. "
+                    "Keep such terms to the states' equations."
+                )
+        return cls(text, tuple(scope.rates), inputs, tuple(outputs), scope.formulas, places, origins, derived, terms)
+
+    @property
+    def logged(self) -> tuple[str, ...]:
+        """The inputs that are channels of the record."""
+        return self.inputs[: len(self.inputs) - len(self.terms)]
+
+    @property
+    def fed_back(self) -> list[int]:
+        """The places among the inputs of the terms that take a reading."""
+        return [j for j, term in enumerate(self.terms, len(self.logged)) if term.outputs]
+
+    @property
+    def acting(self) -> list[int]:
+        """The places of the logged inputs that some line uses."""
+        used = (self.places[:, len(self.states) : -1] != self.formulas.zero).any(axis=0)
+        return [j for j in range(len(self.logged)) if used[j] or any(j in term.inputs for term in self.terms)]
+
+    def delays(self, delay: Array) -> Array:
+        """The dead times of the logged inputs, then those of the terms: the least of each one's channels."""
+        return np.array([*delay, *(0 if term.outputs else delay[term.inputs].min() for term in self.terms)], int)
 
     @property
     def constants(self) -> tuple[str, ...]:
@@ -184,7 +256,7 @@ class Equations:
 
     def quantity(self, expression: str, values: Array) -> tuple[float, Array]:
         """The value of an expression in the constants, and its gradient in them."""
-        scope = Scope(Text(self.text), self.constants, self.inputs)
+        scope = Scope(Text(self.text), self.constants, self.logged, self.outputs)
         line, known = Line.of("In parameters[...]", checked_length(expression)), [*self.constants, *self.derived]
 
         def meaning(name: str) -> Terms:
@@ -192,6 +264,6 @@ class Equations:
                 return scope.read(Line("", "", (Token("name", name),)))
             raise line.mistake(f"There is no constant {name!r}. Choose from: {', '.join(known)}.")
 
-        place = terms_of(line, 0, scope.formulas, meaning)[""]
+        place = terms_of(line, 0, scope.known, meaning)[""]
         dual = scope.formulas.duals(values, np.eye(len(values)), np.array(place))
         return float(dual[0]), dual[1:]

@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array
 
 # Each function, and its slope from its argument x and its value v.
 FUNCTIONS: dict[str, tuple[Callable[[float], float], Callable[[float, float], float]]] = {
+    "sign": (lambda x: float(np.sign(x)), lambda x, v: 0.0),
     "abs": (abs, lambda x, v: math.copysign(1, x)),
     "sqrt": (math.sqrt, lambda x, v: 0.5 / v),
     "exp": (math.exp, lambda x, v: v),
@@ -41,14 +42,15 @@ _STEPS = _OPERATORS | {
 
 
 class Formulas:
-    """A formula is a place in one list: first the constants, then numbers and steps that use earlier places.
+    """A formula is a place in one list: first the constants, then numbers, measured channels, and steps that
+    use earlier places.
 
     Equal steps share a place, so a definition that is used many times is worked out once.
     """
 
     def __init__(self, constants: Sequence[str]) -> None:
         self.constants = tuple(constants)
-        self._places: dict[float | tuple[str, int, int], int] = {}
+        self._places: dict[float | str | tuple[str, int, int], int] = {}
         self.zero, self.one = self.number(0.0), self.number(1.0)
 
     def __len__(self) -> int:
@@ -56,6 +58,19 @@ class Formulas:
 
     def number(self, value: float) -> int:
         return self._places.setdefault(value, len(self))
+
+    def channel(self, name: str) -> int:
+        """A measured channel. It has no one value, and so is NaN in `values`."""
+        return self._places.setdefault(name, len(self))
+
+    def needs(self, formula: int) -> dict[int, float | str | tuple[str, int, int] | None]:
+        """The places that a formula is worked out from, and its own, in order: each a number, the name of a channel,
+        a step, or None for a constant."""
+        entries, needed = [*[None] * len(self.constants), *self._places], {formula}
+        for place in range(formula, -1, -1):
+            if place in needed and isinstance(step := entries[place], tuple):
+                needed.update(step[1:])
+        return {place: entries[place] for place in sorted(needed)}
 
     def step(self, name: str, first: int, second: int | None = None) -> int:
         """An operator or a function, applied to earlier formulas."""
@@ -71,7 +86,7 @@ class Formulas:
             if isinstance(step, tuple):
                 values.append(_tried(_STEPS[step[0]][0], values[step[1]], values[step[2]]))
             else:
-                values.append(step)
+                values.append(math.nan if isinstance(step, str) else step)
         return values
 
     def duals(self, constants: Array, changes: Array, wanted: Array) -> Array:

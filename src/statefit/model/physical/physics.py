@@ -10,11 +10,13 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.document import to_array
+from statefit.data.data import Data
 from statefit.data.info import Lazy
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.checks import checked_matrix
 from statefit.model.physical.balance import balance
 from statefit.model.physical.equations import Equations
+from statefit.model.physical.measured import with_terms, without_terms
 from statefit.numerics.sampling import sampled
 
 _TRACE = 1e-4  # a share of a free direction, in `sizes`, that is more than its rounding
@@ -91,6 +93,20 @@ class Physics:
         slopes = np.moveaxis(self._sampled(dt, self.root.T)[0][:, :-1, 1:], -1, 0)
         return Uncertainty(Chart(np.eye(n), np.zeros((n, m))), np.pad(slopes, [(0, 0), (0, 0), (0, m)]))
 
+    def with_terms(self, data: Data, delay: Array) -> Data:
+        """A record of the logged channels, with the terms' values in each row as further inputs."""
+        return with_terms(data, self.equations.terms, self.values, delay, np.sqrt(self.sensor), over_steps=False)
+
+    def anew(self, data: Data, y: Array, delay: Array, over_steps: bool = False) -> Data:
+        """Such a record with the readings `y`, and its terms worked out from those; see `measured.with_terms`.
+
+        From the record's last reading on they stay as they are given, which in a forecast is as expected.
+        """
+        terms, last = self.equations.terms, np.flatnonzero(~np.isnan(data.y).all(axis=1)).max(initial=0)
+        logged = without_terms(data.replace(y=y), len(terms))
+        u = with_terms(logged, terms, self.values, delay, np.sqrt(self.sensor), over_steps).u
+        return data.replace(y=y, u=np.vstack([u[:last], data.u[last:]]))
+
     def rest(self) -> Array:
         """The state that balances with every input at 0; as near to 0 as may be, where that leaves it open."""
         n, p = len(self.process), len(self.equations.inputs)
@@ -104,7 +120,8 @@ class Physics:
 
     def content(self) -> dict[str, Any]:
         """For a saved file."""
-        names = {name: getattr(self.equations, name) for name in ("text", "constants", "inputs", "outputs")}
+        names = {name: getattr(self.equations, name) for name in ("text", "constants", "outputs")}
+        names["inputs"] = self.equations.logged
         return names | {field.name: getattr(self, field.name) for field in fields(self)[1:]}
 
     @classmethod

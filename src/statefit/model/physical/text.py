@@ -1,5 +1,7 @@
 """From the text of an expression to its terms, each a state or an input times a formula. Nothing is run as code.
 
+A function or product of measured channels becomes one more input, named by its own text.
+
 sum     = product {("+" | "-") product}
 product = signed {("*" | "/") signed}
 signed  = ("+" | "-") signed | atom [("^" | "**") signed]
@@ -8,10 +10,12 @@ atom    = number | name | function "(" sum ")" | "(" sum ")"
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import NamedTuple
 
 from statefit.basics.errors import choices
@@ -19,6 +23,7 @@ from statefit.model.physical.formulas import FUNCTIONS, Formulas
 
 MOST_CHARACTERS = 50_000
 MOST_NESTING = 50  # of brackets, signs and powers
+MOST_FUNCTIONS = 200  # of measured channels, once the products are multiplied out
 MOST_STEPS = 20_000  # of arithmetic, once the products are multiplied out
 
 _TOKEN = re.compile(
@@ -72,18 +77,56 @@ def checked_length(text: str) -> str:
     return text
 
 
-def terms_of(line: Line, first: int, formulas: Formulas, meaning: Callable[[str], Terms]) -> Terms:
+class Known:
+    """The signals whose values a record gives: its `channels`, and the functions of them that the text has used."""
+
+    def __init__(self, formulas: Formulas, channels: Container[str]) -> None:
+        self.formulas, self.channels = formulas, channels
+        self.functions: dict[str, tuple[int, Line]] = {}  # the formula of each, and the first line that has it
+        self._names: dict[int, str] = {}
+
+    def formula(self, signal: str) -> int | None:
+        """None for a state that is not measured."""
+        if signal in self.functions:
+            return self.functions[signal][0]
+        return self.formulas.channel(signal) if signal in self.channels else None
+
+    def add(self, name: str, formula: int, line: Line) -> str:
+        """The name of a function: this one, unless the same formula has one already."""
+        if len(self.functions) >= MOST_FUNCTIONS:
+            raise line.mistake(f"The text has over {MOST_FUNCTIONS} functions of measured channels. Shorten it.")
+        if name in self.channels:
+            raise line.mistake(f"{name!r} is both a channel of the data and a function here. Rename the channel.")
+        name = self._names.setdefault(formula, name)
+        self.functions.setdefault(name, (formula, line))
+        return name
+
+
+def terms_of(line: Line, first: int, known: Known, meaning: Callable[[str], Terms]) -> Terms:
     """The expression that runs from token `first` to the end of the line. `meaning` gives the terms of a name."""
-    reader = _Reader(line, first, formulas, meaning)
+    reader = _ExpressionReader(line, first, known, meaning)
     terms = reader.sum()
     reader.expect(_END)
     return terms
 
 
-class _Reader:
-    def __init__(self, line: Line, first: int, formulas: Formulas, meaning: Callable[[str], Terms]) -> None:
-        self.line, self.formulas, self.meaning = line, formulas, meaning
+class _ExpressionReader:
+    def __init__(self, line: Line, first: int, known: Known, meaning: Callable[[str], Terms]) -> None:
+        self.line, self.known, self.formulas, self.meaning = line, known, known.formulas, meaning
         self.ahead, self.depth = [_END, *reversed(line.tokens[first:])], 0
+
+    @property
+    def position(self) -> int:
+        """That of the next token in the line."""
+        return len(self.line.tokens) + 1 - len(self.ahead)
+
+    def spelled(self, start: int) -> str:
+        """The text from the token at `start` to here, evenly spaced."""
+        text, operand = "", False
+        for kind, word in self.line.tokens[start : self.position]:
+            text += f" {word} " if operand and kind == "sign" and word in "+-*/" else word
+            operand = kind != "sign" or word == ")"
+        return text
 
     def take(self, *signs: str) -> str:
         """The next token, if it is one of these signs."""
@@ -114,12 +157,35 @@ class _Reader:
     def product(self) -> Terms:
         terms = self.signed()
         while sign := self.take("*", "/"):
-            other = self.signed()
-            if sign == "*" and not _signal_in(terms):
-                terms, other = other, terms
-            factor = self.constant(other, f"A product of {_signal_in(terms)!r} and" if sign == "*" else "Dividing by")
-            terms = {signal: self.step(sign, own, factor) for signal, own in terms.items()}
+            start, other = self.position, self.signed()
+            if not _signal_in(other):
+                terms = {signal: self.step(sign, own, other[""]) for signal, own in terms.items()}
+            else:
+                terms = self.multiplied(terms, other if sign == "*" else self.reciprocal(other, start))
         return terms
+
+    def reciprocal(self, terms: Terms, start: int) -> Terms:
+        """Of the expression that began at `start`. A constant factor stays outside, where it can be fitted."""
+        one = self.formulas.one
+        if len(terms) > 1:
+            formula = self.step("/", one, self.whole(terms, "Dividing by"))
+            return self.as_terms(formula, f"1 / {self.spelled(start)}", terms)
+        ((signal, factor),) = terms.items()
+        formula = self.step("/", one, self.measured(signal, "Dividing by"))
+        name = f"1 / ({signal})" if " * " in signal or " / " in signal else f"1 / {signal}"
+        return {self.known.add(name, formula, self.line): self.step("/", one, factor)}
+
+    def multiplied(self, terms: Terms, others: Terms) -> Terms:
+        """Multiplied out, so that the constants stay outside the products of signals."""
+        total: Terms = {}
+        for (left, own), (right, other) in itertools.product(terms.items(), others.items()):
+            signal, factor = left or right, self.step("*", other, own)
+            if left and right:
+                formulas = (self.measured(each, f"A product of {left!r} and {right!r}", True) for each in (left, right))
+                name = f"{left} / {right[4:]}" if right.startswith("1 / ") else f"{left} * {right}"
+                signal = self.known.add(name, self.step("*", *sorted(formulas)), self.line)
+            total[signal] = self.step("+", total[signal], factor) if signal in total else factor
+        return total
 
     def signed(self) -> Terms:
         self.depth += 1
@@ -130,17 +196,18 @@ class _Reader:
         if sign := self.take("+", "-"):
             terms = {signal: self.step(sign, self.formulas.zero, own) for signal, own in self.signed().items()}
         else:
-            terms = self.atom()
+            start, terms = self.position, self.atom()
             if self.take("^"):
-                base, exponent = self.constant(terms, "A power of"), self.constant(self.signed(), "An exponent with")
-                terms = {"": self.step("^", base, exponent)}
+                exponent = self.signed()
+                power = self.step("^", self.whole(terms, "A power of"), self.whole(exponent, "An exponent with"))
+                terms = self.as_terms(power, self.spelled(start), terms, exponent)
         self.depth -= 1
         return terms
 
     def atom(self) -> Terms:
         if self.take("("):
             return self.bracketed()
-        kind, text = self.ahead.pop()
+        start, (kind, text) = self.position, self.ahead.pop()
         if kind == "number":
             if math.isinf(float(text)):
                 raise self.line.mistake(f"The number {text} is too large. Use larger units.")
@@ -154,20 +221,33 @@ class _Reader:
             raise self.line.mistake(
                 f"There is no function {text!r}; for a product, write {text} * (...). {choices(text, FUNCTIONS)}"
             )
-        return {"": self.step(text, self.constant(self.bracketed(), f"{text}() of"))}
+        argument = self.bracketed()
+        return self.as_terms(self.step(text, self.whole(argument, f"{text}() of")), self.spelled(start), argument)
 
     def bracketed(self) -> Terms:
         terms = self.sum()
         self.expect(Token("sign", ")"))
         return terms
 
-    def constant(self, terms: Terms, use: str) -> int:
-        if signal := _signal_in(terms):
+    def measured(self, signal: str, use: str, named: bool = False) -> int:
+        """The formula of a signal that a record gives. `use` is what is done to it, and may have `named` it."""
+        if (formula := self.known.formula(signal)) is None:
             raise self.line.mistake(
-                f"{use} {signal!r} is not linear. Linearise it about the operating point, or work the term out "
-                "from the readings and give it as another input."
+                f"{use if named else f'{use} {signal!r}'} is not linear, and {signal!r} is not measured. Write the "
+                "name of an output in its place, which then means the reading; or linearise the term."
             )
-        return terms[""]
+        return formula
+
+    def whole(self, terms: Terms, use: str) -> int:
+        """One formula for a sum of constants and measured signals."""
+        parts = [self.step("*", own, self.measured(signal, use)) if signal else own for signal, own in terms.items()]
+        return reduce(partial(self.step, "+"), parts)
+
+    def as_terms(self, formula: int, name: str, *operands: Terms) -> Terms:
+        """A constant; or if its operands hold signals, a new signal of this name."""
+        if any(map(_signal_in, operands)):
+            return {self.known.add(name, formula, self.line): self.formulas.one}
+        return {"": formula}
 
     def step(self, name: str, first: int, second: int | None = None) -> int:
         if len(self.formulas) > MOST_STEPS:

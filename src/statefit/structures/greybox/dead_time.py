@@ -1,7 +1,7 @@
 """Each input's dead time, in whole samples, by the BIC of the equations themselves.
 
-The guesses are those of the free state-space form. From each, and from the present dead times, the equations are
-fitted again at shorter and longer ones for as long as their likelihood rises.
+The guesses are those of the free state-space form, and the lags at which an input explains the errors. From the best
+of them, the equations are fitted again at shorter and longer dead times for as long as their likelihood rises.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from statefit.starts.onset import onset
 from statefit.structures.greybox.guesses import exchanged
 from statefit.structures.greybox.multistart import first_fit
 from statefit.structures.greybox.problem import GROWTH, GreyBoxProblem, LocalOptimum
-from statefit.structures.greybox.samples import Recording, readings_of
+from statefit.structures.greybox.recording import Recording
+from statefit.structures.greybox.samples import readings_of
 from statefit.structures.statespace.starting.delay import LONGEST
 
 PARAMETERS = 2  # that a dead time counts for: that there is one, and its length
@@ -41,7 +42,7 @@ def likeliest_delay(
     data, used = recording.data, fit.objective.samples.rows
     longest = min(LONGEST, max(span.stop - span.start for span in data.spans) // _SPAN)
     first, stop = max(int(used[used >= 0].min()) - int(recording.delay.max()), 0), int(used.max()) + 1
-    guesses = [np.minimum(each, longest) for each in guess()] if _leaves_room(fit, longest) else []
+    guesses = [np.minimum(each, longest) for each in _guesses(fit, recording.delay, longest, guess)]
     count = max(stop - first, (_SPAN + 1) * int(np.max([recording.delay, *guesses])))
     while True:
         first = max(min(first, len(data) - count), 0)
@@ -53,22 +54,20 @@ def likeliest_delay(
         recording, guesses, count = replace(recording, delay=delay), [], count * GROWTH
 
 
-def _leaves_room(fit: LocalOptimum, longest: int) -> bool:
-    """Whether an input may act much later than the fit has it: its past explains some of the errors, at any lag; or it
-    moves too seldom for that to show."""
-    samples, p = fit.objective.samples, len(fit.objective.equations.inputs)
+def _guesses(fit: LocalOptimum, delay: Array, longest: int, guess: Callable[[], list[Array]]) -> list[Array]:
+    """Dead times to try beside `delay`. There are none if the errors of its fit show that no input acts later."""
+    samples, p = fit.objective.samples, len(delay)
     stamped = np.flatnonzero(samples.rows >= 0)
-    u = samples.signals[stamped, :p]
-    if any(map(moves_seldom, u.T)):
-        return True
+    u, edges = samples.signals[stamped, :p], np.unique(stamped.searchsorted(samples.edges))
+    if np.diff(edges).min() < _SHORTEST:
+        return guess()
     z = np.column_stack([u - u.mean(axis=0), np.nan_to_num(fit.errors.e[stamped])])
-    record = Record(
-        z / np.where(np.ptp(z, axis=0), z.std(axis=0), 1.0), p, np.unique(stamped.searchsorted(samples.edges))
-    )
-    longest, floor = min(longest, len(record) // _SPAN), np.full(record.outputs, 1e-6)
-    if np.diff(record.edges).min() < _SHORTEST or longest < 1:
-        return True
-    return any(onset(record, np.zeros(p, int), j, longest, floor, least=1) for j in range(p))
+    errors = Record(z / np.where(np.ptp(z, axis=0), z.std(axis=0), 1.0), p, edges)
+    reach, floor = max(min(longest, len(errors) // _SPAN), 1), np.full(errors.outputs, 1e-6)
+    lags = np.array([onset(errors, np.zeros(p, int), j, reach, floor, least=1) for j in range(p)])
+    if lags.any():
+        return [*guess(), delay + np.maximum(lags - 1, 0)]
+    return guess() if any(map(moves_seldom, u.T)) else []  # one move is too few for the errors to show anything
 
 
 class _DelayTrials:
@@ -77,7 +76,7 @@ class _DelayTrials:
     def __init__(
         self, problem: GreyBoxProblem, recording: Recording, rows: slice, longest: int, refit: bool = True
     ) -> None:
-        self.refit = refit
+        self.refit, self.acting = refit, problem.equations.acting
         self.problem, self.recording, self.rows, self.longest = problem, recording, rows, longest
         self.readings = readings_of(recording.data.y[rows])
         self.margin = PARAMETERS * penalty(self.readings.mean())
@@ -102,7 +101,7 @@ class _DelayTrials:
 
     def decided(self, delay: Array) -> bool:
         """Whether a sample more or less, of any input, fits plainly worse."""
-        others = (_with(delay, j, lag + step) for j, lag in enumerate(delay) for step in (-1, 1))
+        others = (_with(delay, j, delay[j] + step) for j in self.acting for step in (-1, 1))
         least = self.deviances[tuple(delay)] + self.margin
         return all(
             self._near(other, delay) > least for other in others if 0 <= other.min() <= other.max() <= self.longest
@@ -134,7 +133,7 @@ class _DelayTrials:
         before = np.empty(0)
         while not np.array_equal(delay, before):
             before = delay
-            for j in range(len(delay)):
+            for j in self.acting:
                 step = max(delay[j] // 8, 1)
                 while step:
                     least = self.deviances[tuple(delay)] - _GAIN

@@ -21,19 +21,23 @@ from statefit.model.model import Model
 from statefit.model.physical.equations import Equations, Scope, Text
 from statefit.sources.memory import Memory
 from statefit.sources.source import Source
+from statefit.starts.onset import first_order_delays
 from statefit.structures.candidate import Candidate
-from statefit.structures.greybox import verdict
+from statefit.structures.greybox import terms, verdict
 from statefit.structures.greybox.constants import Constants, Parameter, checked_start
 from statefit.structures.greybox.dead_time import PARAMETERS as DELAY_PARAMETERS
 from statefit.structures.greybox.fitting import GreyBoxFit, fitted
 from statefit.structures.greybox.problem import GreyBoxProblem
-from statefit.structures.greybox.samples import Recording, readings_of
+from statefit.structures.greybox.recording import Recording
+from statefit.structures.greybox.samples import readings_of
 from statefit.structures.statespace.fitting import dead_time
+from statefit.structures.statespace.starting.delay import LONGEST
 from statefit.transforms.channels import prepare
 from statefit.transforms.restore import scored
 
 _HOLDS = ("step", "linear")
 _SPIKE_PARAMETERS = 3  # that a spike counts for in the BIC: one for its size, and two for its place among the rows
+_SCANNED = 8000  # rows for a guess of the dead times
 _MOST_OUTPUTS = 40  # the rows for their errors' covariance grow with the square of this
 
 
@@ -43,6 +47,7 @@ class GreyBox:
 
     equations: text, one equation a line. `x' = ...` makes a state, and `name = ...` gives the output of that name,
         or a definition for other lines. Other names are the data's inputs or keys of `start`. It is never run as code.
+        Functions and products of inputs and of outputs' readings, such as sign(speed), become further inputs.
     start: for each constant a guess, whose sign is kept, or a `Parameter`.
     disturbed: the states that white noise drives. By default they are chosen.
     hold: "step" holds each input until the next sample; "linear" joins the samples by straight lines.
@@ -63,7 +68,7 @@ class GreyBox:
         if self.hold not in _HOLDS:
             raise ValueError(f"There is no hold {self.hold!r}. {choices(self.hold, _HOLDS)}")
         start = checked_start({} if self.start is None else self.start)
-        states = Scope(Text(self.equations), list(start), None).rates
+        states = Scope(Text(self.equations), list(start), None, None).rates
         object.__setattr__(self, "start", dict(self.start or {}))
         if self.disturbed is not None:
             given = tuple(self.disturbed) if isinstance(self.disturbed, list | tuple | set) else (self.disturbed,)
@@ -83,7 +88,10 @@ class GreyBox:
         _check(equations, options)
         equations.check(constants.guess, constants.changes(constants.guess))
         screened, faults, notes = _screened(data)
-        recording = Recording(screened, source.delay, self.hold == "linear", source.before)
+        notes += terms.checked(equations, constants, screened)
+        trusted = _trusted(source, screened) if equations.fed_back else screened.y
+        settings = source.delay, self.hold == "linear", source.before
+        recording = Recording(screened, *settings, equations, constants.guess, trusted, np.zeros(len(data.outputs)))
         simulate = options.focus == "simulation"
         noisy = equations.states if self.disturbed is None else self.disturbed
         disturbed = np.flatnonzero(np.isin(equations.states, () if simulate else noisy))
@@ -107,8 +115,8 @@ class GreyBox:
         physics = found.misfit.widened(physics) if found.misfit else physics
         focus = "simulation" if simulate else "prediction"
         info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
-        names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}
-        arguments: dict[str, Any] = physics.realised(data.dt) | names | {"delay": delay}
+        names = {"dt": data.dt, "outputs": data.outputs, "inputs": equations.inputs, "units": data.units}
+        arguments: dict[str, Any] = physics.realised(data.dt) | names | {"delay": equations.delays(delay)}
         model = Model(**arguments, info=scored(info, lambda: Model(**arguments), data))
         parameters = found.problem.unknowns + int(np.count_nonzero(physics.process)) + DELAY_PARAMETERS * found_delays
         score = _score(found, parameters, readings_of(data.y))
@@ -116,19 +124,35 @@ class GreyBox:
 
 
 def _delay_guesses(source: Memory, options: Options) -> list[Array]:
-    """The free form's dead times; none if the record is too short for that form."""
+    """The dead times of the free form, and those of first-order lags; none if the record is too short for them."""
     try:
-        delay = dead_time(source, replace(options, order=None))
+        evidence, free = source.excerpt(), dead_time(source, replace(options, order=None))
     except DataError:
         return []
-    return [] if delay is None else [delay]
+    if free is None or evidence.study.filled is None:
+        return []
+    record, lagging = evidence.study.filled.excerpt(_SCANNED), np.zeros_like(free)
+    lagging[evidence.channels.live_inputs] = first_order_delays(record, min(LONGEST, len(record) // 3))
+    return [free, lagging]
+
+
+def _trusted(source: Memory, data: Data) -> Array:
+    """The readings without the spikes that show under a high-order ARX model.
+
+    One that got into a term would kick the state, and the equations' own filter would take it for a real event.
+    """
+    try:
+        outliers = source.excerpt().account.outliers
+    except DataError:
+        return data.y
+    return np.where(np.isnan(source.data.without(outliers).stamped().y), np.nan, data.y)
 
 
 def _score(found: GreyBoxFit, parameters: int, readings: Array) -> float:
     """The BIC of a fit to a record with so many `readings` of each output, all of which count."""
     fit, sound = found.information.fit, found.problem.without(found.set_aside)
     deviance = fit.cost + sound.omitted(readings, fit.errors.log_variance)
-    return bic(deviance, parameters + _SPIKE_PARAMETERS * int(found.set_aside.sum()), readings.mean())
+    return bic(deviance, parameters + _SPIKE_PARAMETERS * len(found.spikes[0]), readings.mean())
 
 
 def _check(equations: Equations, options: Options) -> None:

@@ -15,11 +15,12 @@ from statefit.structures.greybox.information import Information
 from statefit.structures.greybox.misfit import Misfit, misfit
 from statefit.structures.greybox.multistart import SAME, MultiStart, equals, first_fit
 from statefit.structures.greybox.problem import GROWTH, GreyBoxProblem, LocalOptimum
-from statefit.structures.greybox.samples import Recording
+from statefit.structures.greybox.recording import Recording
 from statefit.structures.greybox.spikes import spikes
 from statefit.structures.greybox.unknowns import Unknowns
 
 _EXCERPT = 1500  # rows on which the starts race
+_SAME_TERMS = 1e-3  # the share of a term's variance by which it may still change, with no further fit
 _DELAY_ROUNDS = 3  # of choosing the dead times and searching anew
 _NEAR, _RIVALS = 12.0, 3  # so many optima, within this chi-squared of the best on the excerpt, go on to more rows
 _ROUNDS = 6  # of finding spikes and fitting without them; each finds those about ten times smaller
@@ -46,8 +47,14 @@ class GreyBoxFit:
 
     @property
     def spikes(self) -> tuple[Array, Array]:
-        """The row of the data, and the output, of each reading that was set aside."""
-        return _in_data(self.problem, self.set_aside)
+        """The row of the data, and the output, of each reading that was set aside.
+
+        A long burst that was kept out of a term leaves an outage, whose rows the fit never saw. It counts too.
+        """
+        used, wild = self.problem.samples.rows, np.isnan(self.recording.trusted) & ~np.isnan(self.recording.data.y)
+        wild[used[used >= 0]] = self.set_aside[used >= 0]
+        rows, outputs = np.nonzero(wild)
+        return rows, outputs
 
 
 def fitted(
@@ -61,7 +68,28 @@ def fitted(
 
     choose_noise: whether states lose a noise that they do not need. correlated: as for `Information`.
     guess_delays: gives dead times to try; None if they are known.
+
+    Terms that take readings depend on the spikes and the noise that a fit finds, so it is repeated until they settle.
     """
+    found = _fitted(problem, recording, choose_noise, correlated, guess_delays)
+    for _ in range(_ROUNDS if problem.equations.fed_back else 0):
+        optimum = found.information.fit.plant
+        recording = replace(found.recording.distrusting(*found.spikes), noise=np.sqrt(optimum.sensor))
+        samples, used = recording.samples(), found.problem.samples.signals
+        same = used.shape == samples.signals.shape
+        if same and (np.square(samples.signals - used).mean(axis=0) <= _SAME_TERMS * used.var(axis=0)).all():
+            break
+        found = _fitted(replace(problem, samples=samples), recording, choose_noise, correlated, guess_delays)
+    return found
+
+
+def _fitted(
+    problem: GreyBoxProblem,
+    recording: Recording,
+    choose_noise: bool,
+    correlated: bool,
+    guess_delays: Callable[[], list[Array]] | None,
+) -> GreyBoxFit:
     part = problem.excerpt(_EXCERPT)
     aside, fit, search = _searched(part, first_fit(part))
     for _ in range(_DELAY_ROUNDS if guess_delays else 0):

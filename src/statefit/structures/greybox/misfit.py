@@ -51,13 +51,15 @@ def misfit(problem: GreyBoxProblem, fit: LocalOptimum, coloured: bool) -> Misfit
     if fit.cost < (samples.y == samples.y).sum(axis=0) @ np.log(_EXACT * fit.objective.floor):
         return None  # what is left of an exact fit is rounding
     rows = np.flatnonzero(samples.rows >= 0)[-_ROWS:]
-    e, u = fit.errors.e[rows], samples.signals[rows, : len(equations.inputs)]
+    # A term's mean over a step holds the next reading, and so would seem to foretell that reading's error.
+    tested = np.setdiff1d(np.arange(len(equations.inputs)), equations.fed_back)
+    e, u = fit.errors.e[rows], samples.signals[rows][:, tested]
     lags, breaks = max(min(_LAGS, len(e) // 4), 1), np.flatnonzero(np.diff(samples.experiments[rows])) + 1
     tests = correlations(e, u, breaks.tolist(), lags, lags)
     if (tests.input_p * tests.input_p.size < _LEVEL).any():
         i, j = np.unravel_index(tests.input_p.argmin(), tests.input_p.shape)
         size = float(abs(tests.cross_correlation[tests.cross_lags > 0, i, j]).max())
-        return Misfit(equations.outputs[i], equations.inputs[j], size, _simulating(problem, fit))
+        return Misfit(equations.outputs[i], equations.inputs[tested[j]], size, _simulating(problem, fit))
     if coloured:
         return None
     successive = np.array([pattern(own[:, None]) for own in e.T])

@@ -9,11 +9,9 @@ import numpy as np
 
 from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.data.data import Data
+from statefit.model.physical.measured import OUTAGE, RHYTHM
 from statefit.model.uneven.timeline import timeline
 from statefit.numerics.kalman import last_known
-
-_OUTAGE = 10  # rows without an input, past which the state is better taken as unknown again
-_RHYTHM = 3  # but a gap within this many of the input's usual spacings is no outage
 
 
 @dataclass(frozen=True)
@@ -65,39 +63,6 @@ class Samples:
     def without(self, readings: Array) -> Samples:
         """With the readings of a mask missing."""
         return replace(self, y=np.where(readings, np.nan, self.y))
-
-
-@dataclass(frozen=True)
-class Recording:
-    """The user's record with all that turns it into `Samples`. The last three are as for `samples_of`."""
-
-    data: Data
-    delay: Array
-    linear: bool
-    before: Array | None
-
-    def samples(self) -> Samples:
-        return samples_of(self.data, self.delay, self.linear, self.before)
-
-    def samples_in(self, rows: slice) -> Samples:
-        """Those of some rows of the data alone, with the inputs from before them that still act."""
-        data, first = self.data, rows.start
-        if first:  # one more row than needed, so that no start in mid-experiment is taken for one at rest
-            times = np.arange(first) * (data.dt or 1.0) if data.times is None else data.times[:first]
-            begun = max(row for row in (0, *data.breaks) if row < first)
-            earliest = times[-1] - self.delay.max() * (data.dt or 1.0)
-            first = max(begun + int(np.searchsorted(times[begun:], earliest)) - 1, begun)
-        if (first, rows.stop) == (0, len(data)) and not rows.start:
-            return self.samples()
-        samples = replace(self, data=data[first : rows.stop].replace(dt=data.dt)).samples()
-        samples = replace(samples, rows=np.where(samples.rows < 0, -1, samples.rows + first))
-        return samples.part(np.maximum.accumulate(samples.rows) >= rows.start) if rows.start else samples
-
-    def without(self, rows: Array, outputs: Array) -> Recording:
-        """With these readings missing."""
-        y = self.data.y.copy()
-        y[rows, outputs] = np.nan
-        return replace(self, data=self.data.replace(y=y)) if len(rows) else self
 
 
 def readings_of(y: Array) -> Array:
@@ -157,5 +122,5 @@ def _bridged(data: Data) -> tuple[Array, Array, Array]:
             if np.mean(moves == 0) > 0.5:  # it moves in steps, and one of them fell in the gap
                 input_std[gaps, j] = abs(right - left) / 2
         for start, stop in runs(missing[:, j]):
-            lost[start:stop] |= stop - start > max(_OUTAGE, _RHYTHM * spacing)
+            lost[start:stop] |= stop - start > max(OUTAGE, RHYTHM * spacing)
     return u, input_std, lost

@@ -75,7 +75,7 @@ def _answers_to_moves(problem: GreyBoxProblem, found: Array, misses: Array, pred
     If the suspects gather there, those that are smaller than the plant's own answer are no fault of the sensor.
     """
     samples, (rows, outputs) = problem.samples, np.nonzero(found)
-    u = samples.signals[:, : len(problem.equations.inputs)]
+    u = samples.signals[:, : len(problem.equations.logged)]
     moves = np.square(np.diff(u, axis=0, prepend=u[:1]))
     after = np.convolve((moves > _SUDDEN**2 * moves.mean(axis=0)).any(axis=1), np.ones(_AFTER))[: len(u)] > 0
     answers = np.zeros(found.shape, bool)

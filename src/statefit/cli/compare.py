@@ -81,8 +81,8 @@ def compare(
     from statefit.model.scores.compare import fair_horizon, spike_limit
 
     model = sf.load(model_file)
-    units = [model.units.get(name, "") for name in (*model.outputs, *model.inputs)]
-    data, logs = reading.read(files, outputs or model.outputs, inputs or model.inputs, units)
+    units = [model.units.get(name, "") for name in (*model.outputs, *model.logged_inputs)]
+    data, logs = reading.read(files, outputs or model.outputs, inputs or model.logged_inputs, units)
     with progress("Comparing"):
         horizon = fair_horizon(model, len(data)) if horizon is None else horizon or None
         score = sf.compare(model, data, horizon, reject=spike_limit(model))

@@ -37,10 +37,10 @@ def simulate(
     from statefit.basics.tables import labelled
 
     model = sf.load(model_file)
-    if not model.inputs:
+    if not model.logged_inputs:
         raise ValueError(f"{model_file} has no inputs to simulate. Predict with statefit compare --horizon.")
     read, (log,) = replace(reading, pace=model.dt or 0.0).read(
-        [file], (), inputs or model.inputs, units=[model.units.get(name, "") for name in model.inputs]
+        [file], (), inputs or model.logged_inputs, units=[model.units.get(name, "") for name in model.logged_inputs]
     )
     read = read.stamped()
     blank = np.zeros((len(read), len(model.outputs)))

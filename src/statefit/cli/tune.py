@@ -134,8 +134,8 @@ def tune(
         model = sf.load(files[0])
         pair = {"output": _channel(outputs, model.outputs), "input": _channel(inputs, model.inputs)}
         if files[1:]:
-            units = [model.units.get(name, "") for name in (*model.outputs, *model.inputs)]
-            data, logs = reading.read(files[1:], model.outputs, model.inputs, units)
+            units = [model.units.get(name, "") for name in (*model.outputs, *model.logged_inputs)]
+            data, logs = reading.read(files[1:], model.outputs, model.logged_inputs, units)
     elif outputs and inputs:
         data, logs = reading.read(files, outputs, inputs)
         with progress("Fitting"):

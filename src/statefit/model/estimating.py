@@ -11,17 +11,20 @@ import numpy as np
 from statefit.basics.arrays import Array, frozen
 from statefit.control.methods import Controlling
 from statefit.data.data import Data
-from statefit.model.filters import covariances, filtering, forecasting, prediction
+from statefit.model.filters import covariances, fed_back, filtering, forecasting, prediction
 from statefit.model.filters.filtering import Estimates
 from statefit.model.filters.forecasting import Forecast
 from statefit.model.filters.setup import Field
 from statefit.model.filters.tracking import Tracker
+from statefit.model.physical.naming import Naming
 
 
-class Estimating(Controlling):
+class Estimating(Controlling, Naming):
     """Prediction and Kalman estimates."""
 
     def simulate(self, u: Any, x0: Any = None) -> Array:
+        if isinstance(u := self._as_record(u), Data) and fed_back.feeds_back(self):
+            return fed_back.simulate(self, self._matched(u, own_rows=True)._inputs_held(), x0)
         if isinstance(u, Data) and (u := self._matched(u, own_rows=True)).times is not None:
             return prediction.simulate_stamped(self, u, x0)
         return super().simulate(u._inputs_held() if isinstance(u, Data) else u, x0)

@@ -6,11 +6,12 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.data import Data
-from statefit.model.filters.setup import Field, acting_inputs
+from statefit.model.filters.setup import Field, acting_inputs, error_size
+from statefit.model.physical.measured import without_lone_spikes
 from statefit.model.system import System
 from statefit.model.uneven.flow import Flow
 from statefit.model.uneven.timeline import timeline
-from statefit.numerics.kalman import Signals, guessed
+from statefit.numerics.kalman import Filter, Plant, Signals, guessed
 
 
 class Course:
@@ -24,6 +25,8 @@ class Course:
         self.steps: Array | None = None
         self.stamps: Array | slice = slice(None)
         self.rows = data.spans
+        if (physics := system.parts.physics) and physics.equations.fed_back:
+            data = physics.anew(data, data.y, system.delay, over_steps=not physics.linear)
         if flow is None:
             self.y, self.u, self.spans = field.signal(data.y), field.signal(acting_inputs(system, data)), data.spans
             self._lags = np.repeat(system.taps.lags, 1 + field.complex)
@@ -31,6 +34,22 @@ class Course:
             self._line = line = timeline(data, flow.usual, flow.sources, flow.dead_times, flow.linear)
             self.y, self.u = line.placed(data.y), np.hstack([line.u, line.slopes])
             self.spans, self.steps, self.stamps = line.spans, line.steps, line.stamps
+
+    @classmethod
+    def gated(cls, system: System, data: Data, field: Field, flow: Flow | None, plant: Plant, gate: float) -> Course:
+        """The same for a filter that sets spikes aside: they are also kept out of the terms that take readings."""
+        course = cls(system, data, field, flow)
+        if gate == np.inf or not ((physics := system.parts.physics) and physics.equations.fed_back):
+            return course
+        # A spike in a term throws the filter off, so the first suspects are found without it.
+        readings, trusted = course.y, without_lone_spikes(data, gate * error_size(system))
+        signals = cls(system, physics.anew(data, trusted, system.delay), field, flow).guessed()
+        signals.y[:] = readings
+        for span in course.spans:
+            Filter(plant, plant.diffuse, signals.doubt.shape[1], gate).skip(signals.rows(span))
+        course = cls(system, physics.anew(data, signals.y[course.stamps], system.delay), field, flow)
+        course.y = readings
+        return course
 
     def lags(self, span: slice) -> Array:
         """For each tap, how many of an experiment's first moments get an input from before it."""

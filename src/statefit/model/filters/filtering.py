@@ -116,7 +116,7 @@ class Estimates:
     def __init__(self, setting: Setting, data: Data, kind: str, first: int = 0) -> None:
         self._setting, self._data, self._kind, self._first = setting, data, kind, first
         plant, field = setting.plant, setting.field
-        course, flow = Course(setting.system, data, field, setting.flow), setting.flow
+        course, flow = Course.gated(setting.system, data, field, setting.flow, plant, setting.gate), setting.flow
         origin = setting.system.u0[(flow or setting.system.taps).sources]
         origin = np.pad(field.signal(origin), (0, len(plant.unknown) - len(origin) * (1 + field.complex)))
         u = np.concatenate([held(course.u[span] - origin) for span in course.spans])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from statefit.basics.arrays import Array, as_signal
 from statefit.basics.errors import DataError, FitWarning, whole_number
 from statefit.data.data import Data
 from statefit.data.record import Record
-from statefit.model.filters import strides
+from statefit.model.filters import fed_back, strides
 from statefit.model.filters.filtering import Estimates, Setting, held
 from statefit.model.filters.setup import Field, error_size, spread
 from statefit.model.records import planned
@@ -64,23 +65,30 @@ def forecast(
     system: System, noise: tuple[Array, Array], data: Data, future: Any, x0: Any, P0: Any, reject: Any
 ) -> Forecast:
     """Estimates for the rows after the last experiment. `future` is their inputs, or just their number."""
+    physics = system.parts.physics
+    terms = len(physics.equations.terms) if physics else 0
+    logged = replace(system.parts, inputs=system.inputs[: len(system.inputs) - terms])
     data, started = system._matched(data), x0 is not None or P0 is not None
     past = data[data.spans[-1]] if started else _across_pauses(system, data)
     if (fitted := bool(system.info.samples)) and reject != np.inf:
         past, reject = _without_faults(system, past), (spike_limit(system) or _GROSS) if reject is None else reject
-    future = system._matched(future, own_rows=True).u if isinstance(future, Data) else planned(future, system.parts)
+    future = system._matched(future, own_rows=True).u if isinstance(future, Data) else planned(future, logged)
     if np.ndim(future) == 0:
         last = held(past.u - system.u0)[-1:].sum(axis=0) + system.u0
         future = np.tile(last, (whole_number("The number of samples to forecast", future), 1))
     u = as_signal(future, "u")
+    if terms and u.shape[1] == len(logged.inputs):
+        u = np.pad(u, [(0, 0), (0, terms)])
     if u.shape[1] != len(system.inputs):
-        raise DataError(f"The future inputs have shape {u.shape}; the model takes (time, {len(system.inputs)}).")
+        raise DataError(f"The future inputs have shape {u.shape}; the model takes (time, {len(logged.inputs)}).")
     blank = np.full((len(u), len(system.outputs)), np.nan)
     times = past.times
     if times is not None:
         times = np.append(times, times[-1:].sum() + np.arange(1, len(u) + 1) * (system.dt or 1.0))
     whole = past.replace(y=np.vstack([past.y, blank]), u=np.vstack([past.u, u]), times=times)
     setting = Setting(system, noise, Field(system, whole), x0, P0, reject, flow_for(system, whole))
+    if terms:
+        whole = fed_back.with_coming_terms(system, setting, whole)
     result = Forecast(system, setting, whole, len(past))
     if fitted and len(data) and (result.output_std > _VAGUE * (spread(data.y) + error_size(system))).any():
         warnings.warn(

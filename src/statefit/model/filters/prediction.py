@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array, runs
 from statefit.basics.errors import DataError, whole_number
 from statefit.data.data import Data
 from statefit.model.checks import checked_matrix
+from statefit.model.filters import fed_back
 from statefit.model.filters.closest import closest
 from statefit.model.filters.course import Course
 from statefit.model.filters.covariances import separate
@@ -47,7 +48,10 @@ def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Ar
         for span, lead in _past_the_dead_time(_pieces(system, data, course), course, plant.order):
             signals = whole.rows(span)
             start = _settle_start(plant, signals, lead, horizon)
-            if isinstance(course.stamps, slice):
+            if fed_back.feeds_back(system):
+                stamps = np.intersect1d(np.arange(len(output))[course.stamps], np.arange(span.start, span.stop))
+                output[stamps] = fed_back.ahead(system, plant, signals, start, stamps - span.start, horizon)
+            elif isinstance(course.stamps, slice):
                 output[span] = _ahead(plant, signals, start, min(horizon, len(signals.y)) - 1)
             elif len(stamps := course.stamps[slice(*np.searchsorted(course.stamps, [span.start, span.stop]))]):
                 output[stamps] = ahead(plant, signals, start, stamps - span.start, horizon)
@@ -78,6 +82,8 @@ def free_run(system: System, data: Data) -> Array:
     The unknowns are each experiment's first state and the inputs that are missing or came before it. The
     smoother of a system with no process noise solves that least squares problem without overflow.
     """
+    if fed_back.feeds_back(system):
+        return _fed_back_run(system, data)
     system = system.without_disturbance()
     field, size, flow = Field(system, data), _own_size(data), flow_for(system, data)
     if flow:
@@ -102,6 +108,18 @@ def free_run(system: System, data: Data) -> Array:
     return field.restored(output[course.stamps])
 
 
+def _fed_back_run(system: System, data: Data) -> Array:
+    """The free run of equations that take their own outputs, from the state that the first readings give."""
+    system = system.without_disturbance()
+    field, flow = Field(system, data), flow_for(system, data)
+    plant, course = _predictor(system, data, field, flow), Course(system, data, field, flow)
+    whole, output = course.guessed(), np.empty_like(course.y)
+    for span, lead in _past_the_dead_time(course.spans, course, plant.order):
+        signals = whole.rows(span)
+        output[span] = fed_back.run(system, plant, signals, _settle_start(plant, signals, lead, 1).mean)[0]
+    return output[course.stamps]
+
+
 def _run_away(plant: Plant, signals: Signals, start: Array) -> Array:
     """A plain simulation, held at a huge value where it overflows."""
     n, m = plant.order, len(plant.noise) - plant.order
@@ -120,7 +138,8 @@ def spikes(system: System, data: Data, reject: float) -> Array:
     if not error_size(system).any():
         raise ValueError("The model says nothing about its noise, so it cannot tell spikes. Leave out reject.")
     field, flow = Field(system, data), flow_for(system, data)
-    plant, course = _predictor(system, data, field, flow), Course(system, data, field, flow)
+    plant = _predictor(system, data, field, flow)
+    course = Course.gated(system, data, field, flow, plant, gate(reject))
     whole = course.guessed()
     for span in _pieces(system, data, course):
         Filter(plant, plant.diffuse, whole.doubt.shape[1], gate(reject)).skip(whole.rows(span))

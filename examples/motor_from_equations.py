@@ -1,13 +1,21 @@
-"""A DC motor's constants from a log with uneven stamps: what its speed alone cannot tell, and what the current adds."""
+"""A motor's constants: three from a log of volts and speed, and five once the current is logged too."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 from scipy.linalg import expm
 
 import statefit as sf
 
-# The motor that we pretend not to know, logged by a computer that is busy with other things.
+# The three constants of a drive's feedforward: volts = ks sign(speed) + kv speed + ka acceleration.
+log = sf.read(Path(__file__).parent / "logs" / "motor.csv", outputs="speed", inputs="volts")
+text = "speed' = (volts - ks * sign(speed) - kv * speed) / ka"
+model = sf.fit(log, structure=sf.GreyBox(text, {"ks": 1, "kv": 0.2, "ka": 0.1}))
+print(model.parameters, sf.compare(model, log), "", sep="\n")
+assert np.allclose([each.value for each in model.parameters.values()], [0.6, 0.12, 0.03], rtol=0.02)
+
+# Another motor, whose winding is slow enough to matter, logged by a computer that is busy with other things.
 R, L, K, J, b = 1.2, 0.02, 0.05, 2e-4, 1e-4
 rates = np.array([[-R / L, -K / L, 1 / L], [K / J, -b / J, 0], [0, 0, 0]])
 rng = np.random.default_rng(0)

@@ -60,6 +60,18 @@ def room():
     write("room.csv", {"time (s)": 600 * np.arange(1000), "outside": outside, "power": power, "inside": inside})
 
 
+def motor():
+    """volts = 0.6 sign(speed) + 0.12 speed + 0.03 acceleration, with 0.1 rad/s of noise."""
+    rng, speed = np.random.default_rng(0), np.zeros(20 * 1200)
+    volts = (rng.uniform(2, 9, 12) * (-1) ** np.arange(12)).round(2).repeat(100)
+    for k, push in enumerate(volts.repeat(20)[:-1]):
+        speed[k + 1] = speed[k] + (push - 0.6 * np.sign(speed[k]) - 0.12 * speed[k]) / 0.12 * -np.expm1(-0.002)
+    write(
+        "motor.csv",
+        {"time (s)": np.arange(1200) / 100, "volts": volts, "speed": speed[::20] + rng.normal(0, 0.1, 1200)},
+    )
+
+
 def demand():
     """Six weeks by the hour: a rise of 0.01 an hour, 8 over the day and 3 over the week, and noise of 1."""
     hours = np.arange(1008)
@@ -75,4 +87,5 @@ if __name__ == "__main__":
     plan()
     floors()
     room()
+    motor()
     demand()

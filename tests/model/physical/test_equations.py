@@ -95,6 +95,7 @@ def test_any_text_gives_equations_or_a_value_error(pieces):
         ("x' = a / x", "Dividing by 'x' is not linear"),
         ("x' = a * x^2", "power of 'x' is not linear"),
         ("x' = a * sin(x)", r"sin\(\) of 'x' is not linear"),
+        ("x' = sqrt(a * u) - x", r"'a' stands inside sqrt\(a \* u\)"),
         ("x' = -a * x + uu", "'uu' is no state, input or constant. Did you mean 'u'"),
         ("x' = -aa * x", "'aa' is no state"),
         ("x' = __import__('os').getcwd() * x", "no function '__import__'"),

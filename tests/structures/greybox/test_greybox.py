@@ -223,7 +223,7 @@ def test_too_little_and_too_much_are_refused(rng):
         (lambda: sf.GreyBox("x' = -a * x", [1]), "start must"),
         (lambda: sf.GreyBox("x' = 0", disturbed=["z"]), "'z', which is no state"),
         (lambda: sf.GreyBox("x' = 0", hold="foh"), "no hold 'foh'"),
-        (lambda: sf.GreyBox("x' = x * x"), "not linear"),
+        (lambda: sf.GreyBox("x' = x x"), "operator is missing"),
         (lambda: sf.Parameter(1, low=2), "between low and high"),
         (lambda: sf.Parameter(1, prior=-1), "prior is"),
         (lambda: sf.Parameter(np.nan), "finite"),

@@ -16,6 +16,13 @@ from benchmarks.timing import best
 
 GAINS = [[4.05, 1.77, 5.88], [5.39, 5.72, 6.9], [4.38, 4.42, 7.2]]
 LAGS, DEAD_TIMES = [[50, 60, 50], [50, 60, 40], [33, 44, 19]], [[27, 28, 27], [18, 14, 15], [20, 22, 0]]
+PATHS = {  # and the samples in which each settles
+    "one lag": (sf.Transfer([2], [1, 40], False, 7.5), 130),
+    "mostly dead time": (sf.Transfer([2], [1, 3], False, 20.5), 30),
+    "two lags": (sf.Transfer([0.7], [1, 80, 700], False, 4.7), 230),
+    "inverse response": (sf.Transfer([1, -25], [1, 40, 300], False, 2.5), 120),
+    "resonant": (sf.Transfer([1], [1, 2, 100], False, 3.5), 300),
+}
 LIMITS = {
     "inputs": {"limits": (-0.5, 0.5)},
     "inputs and moves": {"limits": (-0.5, 0.5), "rate": 0.05},
@@ -113,6 +120,39 @@ def predictive_control(model):
             print(f"  {peer.__name__:<8}  {spread(np.array(theirs[1:]))} ({ratio:.0f}x); inputs within {max(gaps):.0e}")
 
 
+def step_error(model, u, count):
+    """The Cramér-Rao bound on the rms error of one path's step response, by differences of simulations."""
+    (transfer,), steps = model.transfers[0], np.ones((count, 1))
+
+    def slopes(signal):
+        nudged = (transfer.moved(transfer.parameters + 1e-5 * unit) for unit in np.eye(len(transfer.parameters)))
+        return np.hstack([sf.process_model([[each]]).simulate(signal) - model.simulate(signal) for each in nudged])
+
+    effects, wanted = slopes(u), slopes(steps)
+    effects -= effects.mean(axis=0)
+    return np.sqrt(np.trace(wanted @ np.linalg.solve(effects.T @ effects, wanted.T)) / count)
+
+
+def planning(column):
+    rng = np.random.default_rng(0)
+    u = rng.choice([-1.0, 1.0], (40, 3)).repeat(15, axis=0)
+    fitted = sf.fit(column.simulate(u) + rng.normal(0, 0.3, (600, 3)), u, dt=4.0, structure=sf.Process())
+    for name, model in {"built by hand": column, "fitted": fitted}.items():
+        took = best(lambda model=model: sf.plan(model, 2000, limits=(-1, 1), output_limits=(-2, 2)), 1)
+        print(f"plan for 3 x 3 and 2,000 rows, {name}: {took:.2f} s")
+    print("A planned test's step error, over the median of random binary tests of the best clock in hindsight")
+    for name, (transfer, count) in PATHS.items():
+        model, ratios = sf.process_model([[transfer]]), []
+        for rows in 400, 2000:
+            clocks = np.unique(np.geomspace(2, rows / 8, 12).astype(int))
+            tests = [[rng.choice([-1.0, 1.0], rows // k + 1).repeat(k)[:rows] for _ in range(15)] for k in clocks]
+            random = min(np.median([step_error(model, u, count) for u in each if np.ptp(u)]) for each in tests)
+            ratios.append(
+                f"{rows} rows {step_error(model, sf.plan(model, rows, limits=(-1, 1)).u, count) / random:.2f}"
+            )
+        print(f"  {name:<18}{', '.join(ratios)}")
+
+
 def main():
     column = first_order(GAINS, LAGS, DEAD_TIMES, dt=4.0)
     predictive_control(column)
@@ -121,6 +161,7 @@ def main():
         shape = np.shape(dead_times)
         late = first_order(np.eye(len(dead_times)) + 0.5, np.full(shape, 100), dead_times)
         print(f"lqg, {name} with 800 samples of dead time: {1e3 * best(lambda m=late: m.lqg(disturbance=0.01)):.0f} ms")
+    planning(column)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ from . import systems as systems
 from . import theory as theory
 from .basics.errors import DataError as DataError
 from .basics.errors import FitWarning as FitWarning
+from .control.plan import plan as plan
 from .data.data import Data as Data
 from .fitting.front import fit as fit
 from .fitting.stabilisation import stabilisation as stabilisation

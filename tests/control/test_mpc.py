@@ -56,6 +56,12 @@ def test_any_plant_settles_as_near_as_its_limits_allow(seed, outputs, inputs):
     assert abs(u).max() <= 1
 
 
+def test_an_integrator_brakes_in_time_under_a_rate_limit_alone():
+    model = sf.process_model([[PLANTS["integrating"](1)]])
+    y, _ = held(model, model.mpc(setpoint=5, rate=0.01), 500)
+    assert y.max() < 5.5 and y[-1] == pytest.approx(5, abs=1e-3)
+
+
 def test_other_units_change_nothing():
     rows, columns = np.array([1e5, 1, 1e-4]), np.array([1e-3, 1e4, 1])
 

@@ -19,6 +19,7 @@ from statefit.cli.compare import compare
 from statefit.cli.demo import demo
 from statefit.cli.fit import fit
 from statefit.cli.inspect import inspect
+from statefit.cli.plan import plan
 from statefit.cli.simulate import simulate
 from statefit.cli.terminal import printable, say
 from statefit.cli.tune import tune
@@ -92,5 +93,5 @@ def main() -> None:
     _defer("f2py", "testing", "polynomial")
 
 
-for _command in (fit, tune, inspect, compare, simulate, demo):
+for _command in (fit, tune, plan, inspect, compare, simulate, demo):
     main.add_command(_command)

@@ -7,17 +7,32 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.basics.document import PathLike
+from statefit.control import interaction
 from statefit.control.arguments import NO_LIMITS
 from statefit.control.multivariable.lqg import Controller, plant_gain
 from statefit.control.multivariable.lqr import feedback
-from statefit.control.multivariable.mpc import MPC
 from statefit.control.multivariable.roles import input_roles
 from statefit.control.pid import PID, given_pid, tuned_pid
+from statefit.control.predictive.mpc import MPC
 from statefit.model.system import System
 
 
 class Controlling(System):
-    """PID settings and controllers."""
+    """The interaction of loops, PID settings and controllers."""
+
+    def rga(self, hertz: float = 0.0) -> Array:
+        """The relative gain array, (outputs, inputs): a pair's gain with other loops open, over that with them closed.
+
+        Pair outputs with inputs whose entry is near 1, and never with one below 0. An output that integrates counts by
+        its ramps. At a frequency above 0 the array is complex. If it is not square, it is from the pseudo-inverse, and
+        depends on the units of the side with more channels.
+        """
+        return interaction.rga(self, hertz)
+
+    def save_steps(self, path: PathLike, count: int) -> None:
+        """Write `step(count)` as CSV, with a row for each time from 0 and a column for each pair."""
+        interaction.save_steps(self, path, count)
 
     def pid(
         self,

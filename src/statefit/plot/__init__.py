@@ -8,7 +8,7 @@ from statefit.plot.evidence import order, residuals, stabilisation
 from statefit.plot.frequency import bode, spectrum
 from statefit.plot.loops import loop_step, margins
 from statefit.plot.records import compare, record
-from statefit.plot.responses import poles, step
+from statefit.plot.responses import poles, step, step_matrix
 
 __all__ = [
     "bode",
@@ -22,4 +22,5 @@ __all__ = [
     "spectrum",
     "stabilisation",
     "step",
+    "step_matrix",
 ]

@@ -17,6 +17,7 @@ from statefit.numerics.threads import one_thread
 from statefit.report import sections
 from statefit.report.constants import constants
 from statefit.report.loading import loading
+from statefit.report.matrix import matrix
 from statefit.report.pages import write_page
 from statefit.report.plant import plant
 
@@ -25,6 +26,7 @@ SECTIONS = (
     constants,
     plant,
     sections.record,
+    matrix,
     sections.responses,
     sections.spectrum,
     sections.poles,

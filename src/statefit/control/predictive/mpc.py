@@ -10,14 +10,14 @@ import numpy as np
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import whole_number
 from statefit.control.arguments import checked_limits, per_channel
-from statefit.control.multivariable.defaults import LONGEST_HORIZON, WEAK_DIRECTIONS, Defaults, defaults
 from statefit.control.multivariable.lqr import riccati
 from statefit.control.multivariable.observer import Observer
-from statefit.control.multivariable.prediction import knots
-from statefit.control.multivariable.program import Limits, Program
 from statefit.control.multivariable.roles import input_roles
 from statefit.control.multivariable.running import Running
 from statefit.control.multivariable.targets import Targets
+from statefit.control.predictive.defaults import LONGEST_HORIZON, WEAK_DIRECTIONS, Defaults, defaults
+from statefit.control.predictive.prediction import knots
+from statefit.control.predictive.program import Limits, Program
 from statefit.model.system import System
 from statefit.numerics.threads import one_thread
 
@@ -151,5 +151,11 @@ def _regulator(observer: Observer, settings: Defaults) -> tuple[Array, Array]:
     strongest = (settings.weights * settings.output_scales**2).max()
     weights = np.maximum(settings.weights / strongest, 1e-6 / settings.output_scales**2)
     R = np.diag(settings.input_weights * WEAK_DIRECTIONS**2 * scales**2 / strongest)
-    P, gain = riccati(observer.A[:n, :n], B * scales, C.T * weights @ C, R)
+    try:
+        P, gain = riccati(observer.A[:n, :n], B * scales, C.T * weights @ C, R)
+    except ValueError:
+        raise ValueError(
+            "The model has an integrator or an unstable pole that the inputs which may be moved do not reach, or that "
+            "no output shows. Let the controller move an input that acts on it, or leave its output out of the model."
+        ) from None
     return strongest * P, scales[:, None] * gain

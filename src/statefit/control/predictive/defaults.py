@@ -23,6 +23,7 @@ _RUNNING_ON = 2.0  # how much slower a pair is taken if it integrates, as its lo
 _OBSERVER = 2.0  # the time in which a disturbance is learnt, in response times
 WEAK_DIRECTIONS = 4.0  # the time in which inputs reach their target if the outputs hardly show it, in response times
 _GROWTH = 100.0  # the most that an unstable plant may grow over the horizon, so that rounding errors stay small
+_BRAKING = 30  # how much longer the horizon is where nothing bounds the time that an integrator needs to stop
 _MATTERS = 0.05  # the least scaled effect of a pair whose settling time sets the horizon
 
 
@@ -77,6 +78,8 @@ def defaults(
     matters = share >= _MATTERS * share.max(axis=1, keepdims=True)
     crossing = np.where(np.isfinite(spans), spans, 0) / rate  # the time that an input needs from limit to limit
     horizon = max(settling[matters].max(), 2 * crossing.max())
+    if (found.runs_on[:, moved] & np.isfinite(rate) & np.isinf(spans)).any():
+        horizon *= _BRAKING  # an input with no limits may get so far that it needs long to come back at its rate
     horizon = min(horizon, max(np.log(_GROWTH) / max(found.growth, 1e-300), 3), LONGEST_HORIZON)
 
     # Only the ratios of the noises count, so where the model has none, any will do.

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.control.multivariable.defaults import Defaults
 from statefit.control.multivariable.observer import Observer
-from statefit.control.multivariable.prediction import Prediction
 from statefit.control.multivariable.targets import Steady
+from statefit.control.predictive.defaults import Defaults
+from statefit.control.predictive.prediction import Prediction
 from statefit.numerics.kalman import root_of
 
 _COSTED, _CHECKED = 600, 20  # evenly spaced times at which outputs have a cost, and limits; those near knots do too

@@ -7,7 +7,6 @@ apart later, and run straight between them. So a long horizon costs no more than
 from __future__ import annotations
 
 import numpy as np
-from scipy.optimize import brentq
 
 from statefit.basics.arrays import Array
 from statefit.control.multivariable.observer import Observer
@@ -20,6 +19,8 @@ def knots(moves: int, horizon: int) -> Array:
         return np.arange(horizon + 1)
     if moves == 1:
         return np.array([0, horizon])
+    from scipy.optimize import brentq
+
     powers = np.arange(moves)
     factor = brentq(lambda factor: (factor**powers).sum() - horizon, 1, horizon ** (1 / (moves - 1)))
     return np.append(0, np.floor(np.cumsum(factor**powers) + 0.5)).astype(int)

@@ -1,0 +1,1 @@
+"""Model predictive control, on the observer and the steady targets of `multivariable`."""

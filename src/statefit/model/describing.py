@@ -10,6 +10,7 @@ import numpy as np
 from statefit.basics import tables
 from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike
+from statefit.model.continuous.continuous import Continuous
 from statefit.model.conversions import continuous, forms, reduction
 from statefit.model.conversions.exports import Export
 from statefit.model.files.matlab import save_mat
@@ -118,7 +119,7 @@ class Describing(System):
         export = Export(whole.A, whole.B, whole.C, whole.D, self.dt or True, self.outputs, self.inputs)
         return export.with_noise(self.K, self.innovation_covariance) if noise or not self.inputs else export
 
-    def to_continuous(self) -> continuous.Continuous:
+    def to_continuous(self) -> Continuous:
         """The continuous-time system that gives this model when its inputs are held between samples."""
         return continuous.to_continuous(self)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from statefit.basics.document import PathLike
 from statefit.data.data import sample_time
+from statefit.model.continuous.continuous import Continuous
+from statefit.model.continuous.saved import holds_continuous, load_continuous
 from statefit.model.describing import Describing
 from statefit.model.estimating import Estimating
 from statefit.model.files.matlab import load_mat
@@ -31,6 +33,11 @@ def process_model(transfers: Transfers, *, dt: float | None = None, ramp: Any = 
     return Model(**realised(transfers, sample_time(dt), ramp), dt=dt, **keywords)
 
 
-def load(path: PathLike) -> Model:
-    """The model that `Model.save` wrote. A .mat file, ours or MATLAB's, gives one without error bars."""
-    return (load_mat if Path(path).suffix.lower() == ".mat" else load_json)(Model, path)
+def load(path: PathLike) -> Any:
+    """The model that `save` wrote: a `Model`, or one in continuous time.
+
+    A .mat file, ours or MATLAB's, gives a `Model` without error bars.
+    """
+    if Path(path).suffix.lower() == ".mat":
+        return load_mat(Model, path)
+    return load_continuous(Continuous, path) if holds_continuous(path) else load_json(Model, path)

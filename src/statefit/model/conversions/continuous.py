@@ -2,130 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from math import comb, perm
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.linalg as sla
 
 from statefit.basics.arrays import Array, frozen
-from statefit.basics.document import PathLike
-from statefit.basics.errors import whole_number
-from statefit.basics.tables import as_text, number
-from statefit.model.conversions.exports import Export
-from statefit.model.disturbance import Disturbance
-from statefit.model.files.matlab import save_mat
-from statefit.model.process.realisation import unsampled
+from statefit.data.info import Info, Lazy
+from statefit.model.continuous.continuous import Continuous
+from statefit.model.continuous.equations import stacked
+from statefit.model.continuous.sampling import unheld
+from statefit.model.process.realisation import IMAGINARY, continuous, layout, unsampled
+from statefit.model.responses.uncertainty import uncertainty_of
 from statefit.model.system import System
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Continuous:
-    """dx/dt = A x + B (u(t - delay) - u0) + drift + K e, y = y0 + C x + D (u(t - delay) - u0) + e.
-
-    Dead time is not in the matrices. `delay` is each input's, in seconds. Where an input's pairs differ in it, that
-    is the longest, and B and D have a column for each of `taps`: (input, seconds).
-
-    The noise e is held over each `noise_dt` seconds, as the input was, and has covariance `innovation_covariance`.
-    `disturbance` is the model's own, still in discrete time.
-    """
-
-    A: Array
-    B: Array
-    C: Array
-    D: Array
-    K: Array
-    drift: Array
-    innovation_covariance: Array
-    noise_dt: float
-    taps: tuple[tuple[int, float], ...]
-    disturbance: Disturbance | None
-    u0: Array
-    y0: Array
-    outputs: tuple[str, ...]
-    inputs: tuple[str, ...]
-    units: Mapping[str, str]
-
-    @property
-    def order(self) -> int:
-        return len(self.A)
-
-    @property
-    def delay(self) -> Array:
-        return (self._lateness[:, None] * self._routes).max(axis=0, initial=0.0)
-
-    @property
-    def _lateness(self) -> Array:
-        return np.array([seconds for _, seconds in self.taps])
-
-    @property
-    def _routes(self) -> Array:
-        """The matrix that takes the inputs to the taps."""
-        return np.eye(len(self.inputs))[[source for source, _ in self.taps]]
-
-    @property
-    def poles(self) -> Array:
-        """In radians per second, slowest first."""
-        return np.sort_complex(np.linalg.eigvals(self.A))[::-1]
-
-    def frequency_response(self, hertz: Any) -> Array:
-        """(frequency, outputs, inputs), with the exact dead time."""
-        s = 2j * np.pi * np.reshape(hertz, (-1, 1, 1))
-        resolved = np.linalg.solve(s * np.eye(self.order) - self.A, self.B[None])
-        return (self.C @ resolved + self.D) * np.exp(-s * self._lateness) @ self._routes
-
-    def to_control(self, *, noise: bool = False, pade: int = 6) -> Any:
-        """As `Model.to_control`. python-control has no dead time, so each becomes `pade` more states."""
-        return self._export(noise, pade).to_control()
-
-    def to_scipy(self, *, noise: bool = False, pade: int = 6) -> Any:
-        """As `Model.to_scipy`. SciPy has no dead time, so each becomes `pade` more states."""
-        return self._export(noise, pade).to_scipy()
-
-    def save(self, path: PathLike) -> None:
-        """Write a .mat file for MATLAB's `ss(A, B, C, D, 'InputDelay', InputDelay) * InputMap`."""
-        if Path(path).suffix.lower() != ".mat":
-            raise ValueError(f"A continuous model is saved as .mat, not as {path}. For JSON, save the Model.")
-        noise = {"NoiseVariance": self.innovation_covariance, "NoiseTs": self.noise_dt}
-        save_mat(self, path, Ts=0.0, InputDelay=self._lateness, InputMap=self._routes, **noise)
-
-    def _export(self, noise: bool, pade: int) -> Export:
-        lags = [_pade(delay, whole_number("pade", pade)) for delay in self._lateness]
-        a, b, c, d = (sla.block_diag(np.zeros((0, 0)), *(lag[i] for lag in lags)) for i in range(4))
-        A = np.block([[self.A, self.B @ c], [np.zeros((len(a), self.order)), a]])
-        B, C = np.vstack([self.B @ d, b]), np.hstack([self.C, self.D @ c])
-        export = Export(A, B @ self._routes, C, self.D @ d @ self._routes, 0, self.outputs, self.inputs)
-        if self.inputs and not noise:
-            return export
-        K = np.pad(self.K, [(0, len(a)), (0, 0)])
-        if given := self.disturbance:
-            rate, hold = _unheld(given.A, self.noise_dt, "Export it without noise, or from the discrete model.")
-            A, C = Disturbance(rate, given.C, given.K).beside(A, C)
-            export = export._replace(A=A, B=np.pad(export.B, [(0, len(rate)), (0, 0)]), C=C)
-            K = np.vstack([K, hold @ given.K])
-        return export.with_noise(K, self.innovation_covariance)
-
-    def __repr__(self) -> str:
-        poles = ", ".join(number(pole if pole.imag else pole.real, 4) for pole in self.poles)
-        rows = [["poles [rad/s]", poles]]
-        if self.delay.any():
-            rows.append(["dead time [s]", ", ".join(map(number, self._lateness))])
-        return f"Continuous-time model of order {self.order}\n{as_text(rows)}"
-
-
-def _pade(delay: float, order: int) -> tuple[Array, Array, Array, Array]:
-    """The all-pass Padé approximant of exp(-s delay), as balanced A, B, C, D."""
-    if delay == 0:
-        return np.zeros((0, 0)), np.zeros((0, 1)), np.zeros((1, 0)), np.eye(1)
-    powers, sign = np.arange(order, -1, -1), (-1.0) ** order
-    below = np.array([comb(order, k) / perm(2 * order, k) for k in powers])
-    A, (scale, _) = sla.matrix_balance(sla.companion(below), permute=False, separate=True)
-    C = (below * ((-1.0) ** powers - sign))[None, 1:] / below[0] * scale
-    return A / delay, np.eye(order, 1) / scale[0] / delay, C, np.array([[sign]])
 
 
 def to_continuous(system: System) -> Continuous:
@@ -143,7 +32,7 @@ def to_continuous(system: System) -> Continuous:
         hold = np.linalg.inv(sla.expm(dt * np.block([[A, np.eye(n)], [np.zeros((n, 2 * n))]]))[:n, n:])
     else:
         remedy = f"Remove it with model.reduce({n - 1}), or fit again with a lower order or with delay=."
-        A, hold = _unheld(parts.A, dt, remedy)
+        A, hold = unheld(parts.A, dt, remedy)
         B, D, taps = hold @ parts.B, parts.D, zip(*system.taps[:2], strict=True)
     return Continuous(
         A=frozen(A),
@@ -161,33 +50,61 @@ def to_continuous(system: System) -> Continuous:
         outputs=parts.outputs,
         inputs=parts.inputs,
         units=parts.units,
+        info=Info(parts.info.method),
+        spread=Lazy(lambda: _spread(system)) if parts.uncertainty and not system.is_complex else None,
     )
 
 
-def _unheld(sampled: Array, dt: float, remedy: str) -> tuple[Array, Array]:
-    """A in continuous time, and the matrix that converts whatever is held over a sample, in any units.
+def _spread(system: System) -> Any:
+    """The model's uncertainty as changes of the continuous matrices. Doubt about its form is left behind."""
+    from scipy.sparse import csr_array
 
-    They are the top blocks of log([[A, I], [0, I]]) / dt, which needs no inverse of A - I.
-    """
-    n, (A, (scale, _)) = len(sampled), sla.matrix_balance(sampled, permute=False, separate=True)
-    _check_poles(A, remedy)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # logm warns of errors of 1e-13, and the poles were checked above
-        log = sla.logm(np.block([[A, np.eye(n)], [np.zeros((n, n)), np.eye(n)]])) if n else A
-    log = (log if np.iscomplexobj(A) else log.real) / dt
-    return log[:n, :n] * scale[:, None] / scale, log[:n, n:] * scale[:, None] / scale
-
-
-def _check_poles(balanced: Array, remedy: str) -> None:
-    poles = np.linalg.eigvals(balanced)
-    negative = poles[abs(poles.imag) < -1e-5 * poles.real]
-    if np.linalg.matrix_rank(balanced) < len(balanced):
-        found = "at 0"
-    elif negative.size and not np.iscomplexobj(balanced):
-        found = f"on the negative real axis, at {negative.real.min():.4g}"
+    parts, dt = system.parts, system.dt or 1.0
+    if parts.transfers:
+        changes = _transfer_changes(system, dt)
+    elif parts.physics:
+        slopes = parts.physics.equations.matrix(parts.physics.values, parts.physics.root.T)[:, :-1, 1:]
+        changes = np.pad(np.moveaxis(slopes, -1, 0), [(0, 0), (0, 1), (0, 0)])
     else:
-        return
-    raise ValueError(
-        f"The model has a pole {found}, which no continuous-time system of this order gives when sampled. "
-        f"Such a pole stands for noise, dead time, or something faster than the sampling. {remedy}"
-    )
+        changes = _matrix_changes(system, dt)
+    return csr_array(changes.reshape(len(changes), changes.shape[1] * changes.shape[2]))
+
+
+def _transfer_changes(system: System, dt: float) -> Array:
+    """Each output's paths have directions of their own, as in the sampled model."""
+    parts, n = system.parts, system.order
+    assert parts.transfers
+    ramp = parts.C @ parts.drift / dt
+    taps = unsampled(parts.transfers, dt, ramp)["taps"]
+    placed = layout([[each and each.stretched(1 / dt) for each in row] for row in parts.transfers], ramp)[0]
+    by_output: dict[int, Array] = {}
+    for transfer, i, j, states in placed:
+        if (spread := transfer.spread) is None:
+            continue
+        changes = by_output.setdefault(i, np.zeros((len(spread), n + len(parts.C) + 1, n + len(taps))))
+        nudged = transfer.parameters + 1j * IMAGINARY * np.eye(len(transfer.parameters))
+        slopes = np.array([continuous(transfer, parameters).imag for parameters in nudged]) / IMAGINARY
+        slopes[:, :-1] /= dt
+        column = n + taps.index((j, transfer.dead_time))
+        changes[np.ix_(np.arange(len(spread)), np.append(states, n + i), np.append(states, column))] += np.tensordot(
+            spread, slopes, 1
+        )
+        changes[:, -1, column] += spread[:, -1] * dt
+    return np.concatenate([np.zeros((0, n + len(parts.C) + 1, n + len(taps))), *by_output.values()])
+
+
+def _matrix_changes(system: System, dt: float) -> Array:
+    """The derivative of log(M) along E is the integral of W E W, with W = (I + t (M - I))^-1, over t from 0 to 1."""
+    from scipy.integrate import quad_vec
+
+    parts, n, known = system.parts, system.order, uncertainty_of(system)
+    dA, dB, dC, dD, _ = known.chart.tangent(known.steps)
+    top, size = np.concatenate([dA, dB], axis=2), n + parts.B.shape[1]
+    moved = np.pad(np.hstack([parts.A - np.eye(n), parts.B]), [(0, size - n), (0, 0)])
+
+    def integrand(t: float) -> Array:
+        W = np.linalg.inv(np.eye(size) + t * moved)
+        return W[:n, :n] @ top @ W
+
+    top = quad_vec(integrand, 0, 1, epsabs=0, epsrel=1e-7, limit=50)[0] / dt if top.any() else top
+    return stacked(top[..., :n], top[..., n:], dC, dD, np.zeros((len(top), size - n)))

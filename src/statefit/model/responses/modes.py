@@ -17,7 +17,7 @@ SLOW = 0.1  # hertz, below which a period is easier to read than a frequency
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """One oscillation, whose continuous-time pole is s = log(pole) / dt.
+    """One oscillation. Its pole in continuous time is s = log(pole) / dt, or `pole` itself if the model is continuous.
 
     frequency: the natural frequency |s| / 2 pi, in hertz, or in cycles per sample where `dt` is unknown.
     damping: the ratio -Re(s) / |s|; negative if the oscillation grows.
@@ -37,9 +37,9 @@ class Mode:
 class Modes(list[Mode]):
     """A list of modes that prints as a table. A value after ± is one standard error."""
 
-    def __init__(self, modes: list[Mode], system: System) -> None:
+    def __init__(self, modes: list[Mode], outputs: tuple[str, ...], dt: float | None) -> None:
         super().__init__(sorted(modes, key=lambda mode: mode.frequency))
-        self.outputs, self.unit, self.dt = system.outputs, frequency_unit(system), system.dt
+        self.outputs, self.unit, self.dt = outputs, "Hz" if dt else "cycles/sample", dt
 
     def rows(self) -> list[list[str]]:
         """The table as text cells, header first."""
@@ -51,10 +51,16 @@ class Modes(list[Mode]):
                 measured(mode.frequency, mode.frequency_std),
                 *[period(mode.frequency, mode.frequency_std, self.dt)] * slow,
                 measured(100 * mode.damping, 100 * mode.damping_std),
-                self.outputs[abs(mode.shape).argmax()],
+                self.outputs[np.nanargmax(abs(mode.shape))],
             ]
             for place, mode in enumerate(self, 1)
         ]
+
+    def shape_rows(self) -> list[list[str]]:
+        """The shapes as text cells, header first: each entry's size, negative where it moves against the largest."""
+        header = ["shape at", *(f"mode {place}" for place in range(1, len(self) + 1))]
+        sizes = [np.copysign(abs(mode.shape), mode.shape.real) for mode in self]
+        return [header] + [[name, *(f"{size[i]: .3f}" for size in sizes)] for i, name in enumerate(self.outputs)]
 
     def __repr__(self) -> str:
         return as_text(self.rows()) if self else "No modes: nothing oscillates."
@@ -70,9 +76,14 @@ def period(frequency: float, std: float, dt: float | None) -> str:
 
 def frequency_errors(pole: complex, changes: Array, dt: float | None) -> tuple[float, float]:
     """Standard errors of `frequency_and_damping`, from the pole's change along each direction of the uncertainty."""
-    frequency, damping = frequency_and_damping(pole, dt)
+    return natural_errors(np.log(complex(pole)) / (dt or 1.0), changes / (pole * (dt or 1.0)))
+
+
+def natural_errors(s: complex, changes: Array) -> tuple[float, float]:
+    """Standard errors of `natural`, from the change of s along each direction of the uncertainty."""
+    frequency, damping = natural(s)
     # The relative change of s: its real part stretches the frequency, its imaginary part turns s.
-    relative = changes / (pole * np.log(pole))
+    relative = changes / s
     stretch, turn = float(np.linalg.norm(relative.real)), float(np.linalg.norm(relative.imag))
     return abs(frequency) * stretch, _unrounded(max(1 - damping**2, 0) ** 0.5 * turn)
 
@@ -87,8 +98,12 @@ def frequency_unit(system: System) -> str:
 
 
 def frequency_and_damping(pole: complex, dt: float | None) -> tuple[float, float]:
-    """Natural frequency and damping ratio. Below the real axis the frequency is negative."""
-    s = np.log(complex(pole)) / (dt or 1.0)
+    """Natural frequency and damping ratio of a sampled model's pole."""
+    return natural(np.log(complex(pole)) / (dt or 1.0))
+
+
+def natural(s: complex) -> tuple[float, float]:
+    """Natural frequency and damping ratio of a pole in continuous time. Below the real axis the first is negative."""
     return float(np.copysign(abs(s), s.imag) / (2 * np.pi)), _unrounded(-s.real / abs(s))
 
 
@@ -103,7 +118,7 @@ def modes(system: System) -> Modes:
     """The modes by rising frequency. Real poles, which do not oscillate, are left out."""
     chosen = np.flatnonzero(oscillating(system))
     if not chosen.size:
-        return Modes([], system)
+        return Modes([], system.outputs, system.dt)
     left, right = eigenvectors(system)
     shapes = system.parts.C @ right
     changes = pole_changes(system) if system.parts.uncertainty else np.full((1, system.order), np.nan)
@@ -121,4 +136,4 @@ def modes(system: System) -> Modes:
                 shape_std = np.linalg.norm(change - change[:, [peak]] * shape, axis=0)
         frequency_std, damping_std = frequency_errors(pole, changes[:, i], system.dt)
         found.append(Mode(frequency, damping, shape, frequency_std, damping_std, shape_std, pole))
-    return Modes(found, system)
+    return Modes(found, system.outputs, system.dt)

@@ -1,0 +1,1 @@
+"""A model in continuous time: its responses, error bars, sampling and file."""

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
+from scipy.signal import lfilter
 
 import statefit as sf
+from statefit.fitting.setups import merged, setups_of
 
 FREQUENCY, DAMPING = np.array([2, 7, 7.3]), np.array([0.02, 0.01, 0.01])
 
@@ -62,3 +64,37 @@ def test_a_measured_structure_has_modes_at_its_spectral_peaks(public_data):
 def test_the_columns_of_a_file_can_be_named(example_logs):
     found = sf.stabilisation(example_logs / "floors.csv", outputs=["first", "roof"], orders=20)
     assert [mode.frequency for mode in found.modes] == pytest.approx([2.45, 6.87, 9.93], rel=0.01)
+
+
+def ringing(push, cycles, damping):
+    pole = np.exp((1j - damping) * 2 * np.pi * cycles)
+    answer = lfilter([1], [1, -2 * pole.real, abs(pole) ** 2], push)
+    return answer * (1 - abs(pole)) ** 0.5 * pole.imag
+
+
+@pytest.mark.parametrize("wavering, strength", [(0.0, 1), (0.015, 1), (0.0, 0)])
+def test_a_machine_s_harmonics_are_listed_apart_but_modes_in_whole_ratios_are_not(rng, wavering, strength):
+    speed = lfilter([1], [1, -0.995], rng.standard_normal(12_000))
+    angle = 2 * np.pi * np.cumsum(0.075 * (1 + wavering * speed / speed.std()))
+    push = strength * (np.sin(angle) + np.sin(2 * angle))
+    parts = [ringing(rng.standard_normal(12_000) + push, cycles, 0.01) for cycles in (0.1, 0.2)]
+    y = np.column_stack(parts) @ [[1, 0.6], [0.7, -1]] + rng.normal(0, 0.02, (12_000, 2))
+    result = sf.stabilisation(y, orders=24)
+    assert [mode.frequency for mode in result.modes] == pytest.approx([0.1, 0.2], rel=0.01)
+    assert [tone.frequency for tone in result.harmonics] == pytest.approx([0.075, 0.15] * strength, rel=0.01)
+    assert ("Harmonics" in str(result)) == bool(strength)
+
+
+def test_a_mode_that_one_setup_barely_shows_still_gets_its_whole_shape(rng):
+    shapes, runs = np.array([[1, 0.3, 0.6, 0.8], [1, -0.5, -0.9, 0.4]]), []
+    for absent, forces in (3, [1, 1]), (1, [5, 1]):
+        parts = [
+            size * ringing(rng.standard_normal(4000), c, 0.02) for size, c in zip(forces, (0.05, 0.17), strict=True)
+        ]
+        y = np.column_stack(parts) @ shapes + rng.normal(0, 0.05, (4000, 4))
+        y[:, absent] = np.nan
+        runs.append(sf.Data(y))
+    result = sf.stabilisation(runs, orders=16)
+    assert_allclose([mode.shape for mode in result.modes], shapes, atol=0.03)
+    lone = merged(setups_of(sf.Data.join(runs)), [result.setups[0].modes, []], np.ones(4))
+    assert_allclose([mode.shape for mode in lone], shapes, atol=0.1)

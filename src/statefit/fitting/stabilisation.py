@@ -10,10 +10,12 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
-from statefit.basics.tables import as_html, as_text, counted
-from statefit.data.data import sample_time
+from statefit.basics.tables import as_html, as_text, counted, number
+from statefit.data.data import Data, sample_time
 from statefit.data.given import as_data
+from statefit.fitting.harmonics import Bands, Peak, sorted_out
 from statefit.fitting.orders import Orders
+from statefit.fitting.setups import Setup, merged, setups_of, widened
 from statefit.model.filters.setup import spread
 from statefit.model.model import Model
 from statefit.model.responses.modes import Mode, Modes
@@ -33,13 +35,16 @@ class Stabilisation:
     """The physical modes, and the points of the diagram that they were picked from.
 
     modes: the physical modes, with standard errors from the spread between stretches of the record, and orders.
+    harmonics: a machine's tones, listed like modes. Their damping is the width that the speed's wavering gives them.
     order, frequency, damping: one entry for every mode of every model.
     stable: whether the order before has the same mode. physical: whether it is one of `modes`.
     hertz, power: the mean spectrum of the outputs, each scaled to unit variance.
-    models: the model of each order.
+    models: the model of each order; with several setups, the first one's.
+    setups: each setup's own diagram, where there are several.
     """
 
     modes: Modes
+    harmonics: Modes
     order: Array
     frequency: Array
     damping: Array
@@ -48,15 +53,21 @@ class Stabilisation:
     hertz: Array
     power: Array
     models: dict[int, Model]
+    setups: tuple[Stabilisation, ...] = ()
 
     def _title(self) -> str:
         return f"{counted(len(self.modes), 'physical mode')} in orders {min(self.models)} to {max(self.models)}"
 
+    def _tones(self) -> str:
+        listed = ", ".join(number(tone.frequency, 4) for tone in self.harmonics)
+        return f"Harmonics of a machine, not modes: {listed} {self.modes.unit}"
+
     def __repr__(self) -> str:
-        return self._title() + f"\n{as_text(self.modes.rows())}" * bool(self.modes)
+        lines = [self._title(), self.modes and as_text(self.modes.rows()), self.harmonics and self._tones()]
+        return "\n".join(map(str, filter(None, lines)))
 
     def _repr_html_(self) -> str:
-        return as_html(self.modes.rows(), self._title(), header=True)
+        return as_html(self.modes.rows() + [[self._tones()]] * bool(self.harmonics), self._title(), header=True)
 
 
 @one_thread()
@@ -75,16 +86,46 @@ def stabilisation(
     Models of all the `orders` come from one factorisation. A number stands for the even orders up to it; the
     default is 60, or less for a short record. A mode is physical if it stands out from the noise, appears by
     the order that the data calls for, keeps its pole and shape as the order rises, does not grow, and has
-    at most `max_damping`. Beyond that there is no peak, and a pole may as well describe the excitation.
+    at most `max_damping`. Beyond that there is no peak, and a pole may as well describe the excitation. A peak whose
+    amplitude is too steady for a mode goes to `.harmonics`.
+
+    Experiments that have different sensors are setups: each is analysed alone, and the sensors that they share put
+    their shapes to one scale. Give each only its own outputs, by name, or NaN for those that it lacks.
     """
-    data = as_data(y, u, sample_time(dt), outputs, inputs).even()
+    data = as_data(widened(y), u, sample_time(dt), outputs, inputs).even()
+    setups = setups_of(data)
     if orders is None:
-        orders = int(np.clip(len(data) // (25 * (len(data.inputs) + 1)), 8, 60))
+        orders = int(np.clip(min(len(each.data) // (25 * (len(each.data.inputs) + 1)) for each in setups), 8, 60))
     if not isinstance(orders, Iterable):
         orders = range(2, whole_number("orders", orders) + 1, 2)
     orders = sorted({whole_number("An order", order) for order in orders})
     if len(orders) < 4:
         raise ValueError("Telling which modes stay put takes at least 4 orders, such as orders=range(2, 41, 2).")
+    diagrams = [_diagram(each.data, orders, max_damping) for each in setups]
+    return diagrams[0] if len(setups) == 1 else _together(data, setups, diagrams)
+
+
+def _together(data: Data, setups: list[Setup], diagrams: list[Stabilisation]) -> Stabilisation:
+    """The setups' diagrams laid over each other, with each mode once."""
+    first, scale = diagrams[0], _sizes(data)
+    modes, harmonics = (
+        Modes(merged(setups, [getattr(each, name) for each in diagrams], scale), data.outputs, data.dt)
+        for name in ("modes", "harmonics")
+    )
+    names = ("order", "frequency", "damping", "stable", "physical")
+    points = {name: np.concatenate([getattr(each, name) for each in diagrams]) for name in names}
+    power = np.mean([np.interp(first.hertz, each.hertz, each.power) for each in diagrams], axis=0)
+    return Stabilisation(
+        modes, harmonics, **points, hertz=first.hertz, power=power, models=first.models, setups=tuple(diagrams)
+    )
+
+
+def _sizes(data: Data) -> Array:
+    return np.where((size := spread(data.y)) > 0, size, 1.0)
+
+
+def _diagram(data: Data, orders: list[int], max_damping: float) -> Stabilisation:
+    """That of one setup."""
     family = Orders(data, orders)
     models = family.models
     cycles, power = spectra(data.y)
@@ -94,7 +135,7 @@ def stabilisation(
     points = [mode for row in found for mode, _ in row]
     evidence = np.array([ratio for row in found for _, ratio in row])
     level = np.arange(len(orders)).repeat([len(row) for row in found])
-    scale = np.where((size := spread(data.y)) > 0, size, 1.0)
+    scale = _sizes(data)
     distance = _distances(points, scale)
 
     columns = _columns(distance, level, evidence > _EVIDENCE, len(orders))
@@ -105,12 +146,15 @@ def stabilisation(
     resolved = [column[level[column] >= min(needed, level[column[-3]])] for column in columns]
     typical = _typical([[(orders[level[i]], points[i]) for i in column] for column in resolved], family)
     physical, chosen = np.zeros(len(points), bool), []
-    for column, mode in zip(columns, typical, strict=True):
-        if -2 * mode.damping_std < mode.damping <= max_damping:
+    structural, tones = _sorted_out(data, typical, scale)
+    harmonics = [replace(typical[place], frequency=tone / (data.dt or 1.0)) for tone, place in tones.items()]
+    for column, mode, is_mode in zip(columns, typical, structural, strict=True):
+        if is_mode and -2 * mode.damping_std < mode.damping <= max_damping:
             physical[column] = True
             chosen.append(mode)
     return Stabilisation(
-        Modes(chosen, models[orders[-1]]),
+        Modes(chosen, data.outputs, data.dt),
+        Modes(harmonics, data.outputs, data.dt),
         np.array(orders)[level],
         np.array([mode.frequency for mode in points]),
         np.array([mode.damping for mode in points]),
@@ -120,6 +164,14 @@ def stabilisation(
         (power / scale**2).mean(axis=1),
         models,
     )
+
+
+def _sorted_out(data: Data, modes: list[Mode], scale: Array) -> tuple[list[bool], dict[float, int]]:
+    """Which of these belong to the structure, and the harmonics among them: see `sorted_out`."""
+    outputs = Bands([data.y[span] / scale for span in data.spans])
+    inputs = [Bands([data.u[span, [j]] for span in data.spans]) for j in range(len(data.inputs))]
+    peaks = [Peak(float(np.angle(mode.pole)) / (2 * np.pi), mode.damping, mode.shape / scale) for mode in modes]
+    return sorted_out(peaks, outputs, inputs)
 
 
 def _distances(points: list[Mode], scale: Array) -> Array:

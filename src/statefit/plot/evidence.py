@@ -16,7 +16,7 @@ from statefit.data.data import Data
 from statefit.model.model import Model
 from statefit.model.scores.residuals import Validation, validate
 from statefit.plot import canvas
-from statefit.plot.canvas import BAND, BLUE, GREEN, GREY, ORANGE, Channels, heading, panels, text
+from statefit.plot.canvas import BAND, BLUE, GREEN, GREY, INK, ORANGE, Channels, heading, panels, text
 from statefit.plot.ticks import Plain, logarithmic
 
 if TYPE_CHECKING:
@@ -116,7 +116,9 @@ def stabilisation(result: Stabilisation, *, figure: Figure | None = None) -> Fig
     figure, grid = panels(figure, 1, 1, 9, 4.3)
     axes, entries = grid[0, 0], []
     frequencies = [mode.frequency for mode in result.modes]
-    highest = min(1.3 * max(frequencies, default=np.inf), result.hertz[-1])
+    highest = min(
+        1.3 * max((each.frequency for each in [*result.modes, *result.harmonics]), default=np.inf), result.hertz[-1]
+    )
     level = np.log(result.power[result.hertz <= highest] + 1e-300)
     height = 0.95 * (level - level.min()) / (np.ptp(level) or 1)
     axes.fill_between(result.hertz[: len(level)], height, color=GREY, transform=axes.get_xaxis_transform(), **BAND)
@@ -128,6 +130,9 @@ def stabilisation(result: Stabilisation, *, figure: Figure | None = None) -> Fig
     for name, (mask, marker, colour) in kinds.items():
         points = axes.plot(result.frequency[mask], result.order[mask], marker, color=colour, markersize=4)
         entries.append((points[0], name))
+    for tone in result.harmonics:
+        line = axes.axvline(tone.frequency, color=INK, linestyle=":", linewidth=1)
+        entries += [(line, "harmonic")] * (tone is result.harmonics[0])
     top, roomy = axes.secondary_xaxis("top"), np.diff(frequencies, prepend=-np.inf) > highest / 70
     labels = [number(frequency) if room else "" for frequency, room in zip(frequencies, roomy, strict=True)]
     top.set_xticks(frequencies, labels, rotation=90, fontsize=8)
@@ -135,5 +140,5 @@ def stabilisation(result: Stabilisation, *, figure: Figure | None = None) -> Fig
     axes.set(xlim=(0, highest), ylim=(0, 1.03 * max(result.models)), ylabel="order")
     axes.set_xlabel(f"frequency [{result.modes.unit}]")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    canvas.legend(figure, entries)
+    canvas.legend(figure, entries, 4)
     return figure

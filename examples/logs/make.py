@@ -80,6 +80,16 @@ def demand():
     write("demand.csv", {"time": pd.date_range("2024-01-01", periods=1008, freq="h"), "load (kW)": load})
 
 
+def sweep():
+    """A drive: a gain of 3, a lag of 0.2 s, a mode at 40 Hz with 3% of damping, and 4 ms of dead time."""
+    hertz = np.geomspace(0.1, 200, 150).round(3)
+    s, shaft = 2j * np.pi * hertz, 2 * np.pi * 40
+    gains = 3 * np.exp(-0.004 * s) / (1 + 0.2 * s) / ((s / shaft) ** 2 + 0.06 * s / shaft + 1)
+    gains *= 1 + 0.01 * np.random.default_rng(0).standard_normal((150, 2)) @ [1, 1j]
+    columns = {"gain (dB)": 20 * np.log10(abs(gains)), "phase (deg)": np.angle(gains, deg=True)}
+    write("sweep.csv", {"frequency (Hz)": hertz, **columns}, decimals=3)
+
+
 if __name__ == "__main__":
     bump()
     tank("tank.csv", "2024-03-08 09:00", 1000, seed=1)
@@ -89,3 +99,4 @@ if __name__ == "__main__":
     room()
     motor()
     demand()
+    sweep()

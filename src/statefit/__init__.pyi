@@ -8,6 +8,9 @@ from .data.data import Data as Data
 from .fitting.front import fit as fit
 from .fitting.stabilisation import stabilisation as stabilisation
 from .fitting.validation import validate as validate
+from .frequency.files.read import read_response as read_response
+from .frequency.front import fit_response as fit_response
+from .frequency.response import FrequencyResponse as FrequencyResponse
 from .io.read import read as read
 from .methods.em import EM as EM
 from .methods.full_state import FullState as FullState
@@ -29,6 +32,7 @@ from .model.scores.spectra import spectra as spectra
 from .numerics.realisation import ho_kalman as ho_kalman
 from .report import write_report as write_report
 from .report import write_tuning as write_tuning
+from .report.response import write_response_report as write_response_report
 from .selection.statespace import StateSpace as StateSpace
 from .sources.stream import Summary as Summary
 from .structures.cycles.cycles import Cycles as Cycles

@@ -6,6 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from plants import lagging
+from scipy.signal import tf2ss
 from uncertain import random_model, uncertain
 
 import statefit as sf
@@ -111,3 +112,12 @@ def test_a_choice_among_forms_shows_the_candidates():
     assert axes.collections[0].get_offsets()[:, 0].tolist() == [0, 7.5]
     with pytest.raises(ValueError, match="follows from the equations, cycles"):
         sf.plot.order(sf.Model(0.5, 1, 1))
+
+
+def test_the_bode_plot_keeps_a_notch_and_a_resonance_in_view(rng):
+    notch, peak = (np.exp((1j - 0.002) * 2 * np.pi * cycles) for cycles in (0.11, 0.2))
+    servo = sf.Model(*tf2ss(np.poly([notch, notch.conj()]).real, np.poly([1, 1, peak, peak.conj()]).real), dt=1.0)
+    data = sf.systems.simulate(servo, rng.standard_normal(4000), sensor=1e-3)
+    axes = sf.plot.bode(servo, data=data).axes[0]
+    deepest, drawn = abs(servo.frequency_response(0.11)).item(), axes.lines[0].get_xydata()
+    assert axes.get_ylim()[0] < drawn[drawn[:, 0] < 0.15, 1].min() < 1.1 * deepest

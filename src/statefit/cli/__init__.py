@@ -19,7 +19,9 @@ from statefit.cli.compare import compare
 from statefit.cli.demo import demo
 from statefit.cli.fit import fit
 from statefit.cli.inspect import inspect
+from statefit.cli.modes import modes
 from statefit.cli.plan import plan
+from statefit.cli.response import response
 from statefit.cli.simulate import simulate
 from statefit.cli.terminal import printable, say
 from statefit.cli.tune import tune
@@ -82,6 +84,8 @@ def main() -> None:
       statefit inspect log.csv
       statefit fit log.csv --outputs level --inputs valve --out tank.json --report tank.html
       statefit tune bump.csv --outputs temperature --inputs heater --report tune.html
+      statefit response sweep.csv --report sweep.html
+      statefit modes floors.csv --outputs first,second,roof
       statefit compare tank.json monday.csv
       statefit simulate tank.json plan.csv --out levels.csv
 
@@ -93,5 +97,5 @@ def main() -> None:
     _defer("f2py", "testing", "polynomial")
 
 
-for _command in (fit, tune, plan, inspect, compare, simulate, demo):
+for _command in (fit, tune, plan, response, modes, inspect, compare, simulate, demo):
     main.add_command(_command)

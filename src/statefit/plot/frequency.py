@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +16,10 @@ from matplotlib.ticker import MaxNLocator
 from statefit.basics.arrays import Array, runs
 from statefit.basics.tables import labelled
 from statefit.data.data import Data
+from statefit.frequency.front import as_response
+from statefit.frequency.response import FrequencyResponse
+from statefit.model.continuous.continuous import Continuous
+from statefit.model.continuous.responses import bode as continuous_bode
 from statefit.model.model import Model
 from statefit.model.responses.modes import frequency_unit
 from statefit.model.responses.steady import integrators
@@ -22,11 +28,13 @@ from statefit.model.scores.spectra import Spectra, spectra
 from statefit.numerics.kalman import root_of
 from statefit.plot import canvas
 from statefit.plot.canvas import BAND, COLOURS, GREY, INK, ORANGE, Channels, heading, panels, text
+from statefit.plot.measured import dots, draw_lines, matched
 from statefit.plot.responses import pairs, rates_of
 from statefit.plot.ticks import logarithmic
 
 _DOTS = 70  # across a panel; more would merge into a line
-_DEPTH = 1e-5  # of the gain axis below the peak, where a record is drawn: no sensor sees deeper
+_DEPTH = 1e-5  # of the gain axis below the peak, for a roll-off beyond the record's evidence: no sensor sees deeper
+_SHARP = 0.1  # the damping below which a peak needs frequencies of its own
 
 
 def spectra_for(model: Model, data: Data) -> Spectra:
@@ -57,10 +65,35 @@ def _frequencies(model: Model, hertz: Array | None, found: Spectra | None) -> Ar
     lowest = min(max(slowest / 10, 1 / (model.info.samples or np.inf)), 0.005)
     if found:
         lowest = min(lowest, 0.8 * max(found.hertz[0] * dt, lowest / 3))
-    sharp = rates[(rates.imag > 0) & (abs(rates.real) < 0.05 * rates.imag)]
-    peaks = sharp.imag + np.outer([-3, -1, 0.01, 1, 3], abs(sharp.real).clip(1e-6))
-    grid = np.union1d(np.geomspace(lowest, 0.5, 250), np.append(peaks, np.linspace(0.05, 0.5, 50)))
+    grid = np.union1d(np.geomspace(lowest, 0.5, 250), np.append(_on_peaks(rates), np.linspace(0.05, 0.5, 50)))
     return grid[(lowest <= grid) & (grid < 0.499)] / dt
+
+
+def _continuous_frequencies(plant: Continuous, hertz: Array | None, response: FrequencyResponse | None) -> Array:
+    """Over the measured lines, or else a decade beyond the poles, with more points on each peak."""
+    if hertz is not None:
+        return np.asarray(hertz, float)
+    rates = plant.poles / (2 * np.pi)
+    corners = abs(rates[rates != 0]) if rates.any() else np.ones(1)
+    low, high = response.frequency[[0, -1]] if response else plant.band or (corners.min() / 10, corners.max() * 10)
+    grid = np.union1d(np.geomspace(low, high, 300), np.append(_on_peaks(rates), np.linspace(low, high, 200)))
+    return grid[(low <= grid) & (grid <= high)]
+
+
+def _on_peaks(rates: Array) -> Array:
+    """Frequencies across each of these poles or zeros that is lightly damped."""
+    sharp = rates[(rates.imag > 0) & (abs(rates.real) < _SHARP * rates.imag)]
+    return (sharp.imag + np.outer([-3, -1, 0.01, 1, 3], np.maximum(abs(sharp.real), 1e-6 * sharp.imag))).ravel()
+
+
+def _with_notches(hertz: Array, gains: Callable[[Array], Array]) -> Array:
+    """The frequencies, and more that close in on the bottom of each dip in `gains`."""
+    for _ in range(3):
+        size = abs(gains(hertz)).reshape(len(hertz), -1)
+        below = (size[1:-1] < np.minimum(size[:-2], size[2:])) & (size[1:-1] < 0.9 * np.maximum(size[:-2], size[2:]))
+        dips = np.flatnonzero(below.any(axis=1))
+        hertz = np.union1d(hertz, np.linspace(hertz[dips], hertz[dips + 2], 10))
+    return hertz
 
 
 def _thinned(found: Spectra, hertz: Array) -> Array:
@@ -70,10 +103,10 @@ def _thinned(found: Spectra, hertz: Array) -> Array:
 
 
 def bode(
-    model: Model,
+    model: Model | Continuous,
     hertz: Array | None = None,
     *,
-    data: Data | Spectra | None = None,
+    data: Any = None,
     outputs: Channels = None,
     inputs: Channels = None,
     figure: Figure | None = None,
@@ -81,13 +114,23 @@ def bode(
     """Gain and phase against frequency: a column for each input, and a colour for each output.
 
     With `data`, or its `spectra`, the record's own response is drawn as dots where it stands clear of the noise,
-    its coherence gets a third row, and the frequencies that the input did not excite are shaded.
+    its coherence gets a third row, and the frequencies that the input did not excite are shaded. For a model in
+    continuous time, `data` is a measured response in any form that `fit_response` takes.
     """
-    rows, columns = pairs(model, outputs, inputs)
-    found = _found(model, data)
-    hertz, part = _frequencies(model, hertz, found), channels(model, rows, columns)
-    gain, phase, gain_std, phase_std = part.bode(hertz)
-    shares = [1, 1, 0.5] if found else [1, 1]
+    rows, columns = pairs(cast(Model, model), outputs, inputs)
+    found, response, chosen = None, None, hertz is None
+    if isinstance(model, Continuous):
+        response, unit = None if data is None else matched(model, as_response(data)), "Hz"
+        hertz, cells = _continuous_frequencies(model, hertz, response), (slice(None), np.array(rows)[:, None], columns)
+        hertz = _with_notches(hertz, lambda at: model.frequency_response(at)[cells]) if chosen else hertz
+        curves = continuous_bode(model, hertz, [(i, j) for i in rows for j in columns])
+        gain, phase, gain_std, phase_std = (curve[cells] for curve in curves)
+    else:
+        found, part, unit = _found(model, data), channels(model, rows, columns), frequency_unit(model)
+        hertz = _frequencies(model, hertz, found)
+        hertz = _with_notches(hertz, part.frequency_response) if chosen else hertz
+        gain, phase, gain_std, phase_std = part.bode(hertz)
+    shares = [1, 1, 0.5] if found or (response and response.coherence is not None) else [1, 1]
     height = 1.4 + 0.15 * min(len(rows), 4)
     figure, grid = panels(figure, len(shares), len(columns), 4.4, height, sharex=True, height_ratios=shares)
     for j, column in enumerate(grid.T):
@@ -97,13 +140,15 @@ def bode(
             logarithmic(top, "y")
         top.set(ylabel="gain", xlim=(hertz.min(), hertz.max()) if np.ptp(hertz) else None)
         bottom.set_ylabel("phase [°]")
-        column[-1].set_xlabel(f"frequency [{frequency_unit(model)}]")
+        column[-1].set_xlabel(f"frequency [{unit}]")
         lines = []
         for i in range(len(rows)):
             lines += top.plot(hertz, size[:, i], color=COLOURS[i % len(COLOURS)], linewidth=1.3)
             bottom.plot(hertz, phase[:, i, j], color=lines[i].get_color(), linewidth=1.3)
         if found:
             _evidence(column, found, rows, columns[j], hertz, phase[:, :, j])
+        if response:
+            draw_lines(column, response, rows, columns[j], hertz, phase[:, :, j])
         top.set_ylim(top.get_ylim())  # a band that reaches zero must not stretch the scale
         for i, line in enumerate(lines):
             reach, turn = Z95 * gain_std[:, i, j], np.minimum(Z95 * phase_std[:, i, j], 180)
@@ -117,8 +162,10 @@ def bode(
         heading(top, f"{text(model.inputs[columns[j]])} → {target}")
     names = [text(labelled(model.outputs[i], model.units)) for i in rows] if len(rows) > 1 else ["model"]
     entries: list[tuple[object, str]] = list(zip(lines, names, strict=True))
+    if found or response:
+        dot = Line2D([], [], color=INK if len(rows) > 1 else ORANGE, marker=".", linestyle="")
+        entries.append((dot, "record" if found else "measured"))
     if found:
-        entries.append((Line2D([], [], color=INK if len(rows) > 1 else ORANGE, marker=".", linestyle=""), "record"))
         entries += [(Patch(color=GREY, **BAND), "not excited")] * (not found.excited[:, columns].all())
     if len(entries) > 1:
         canvas.legend(figure, entries, 2 if max(map(len, names)) > 11 else 3)
@@ -132,11 +179,7 @@ def _evidence(column: Array, found: Spectra, rows: list[int], j: int, hertz: Arr
     for k, i in enumerate(rows):
         colour, clear = ORANGE if alone else COLOURS[k % len(COLOURS)], shown[found.measured[shown, i, j]]
         at, response = found.hertz[clear], found.response[clear, i, j]
-        # A record gives the phase only up to whole turns, so each dot takes the turn nearest to the model.
-        own = np.interp(at, np.sort(hertz), phase[np.argsort(hertz), k])
-        turned = own + (np.angle(response, deg=True) - own + 180) % 360 - 180
-        for axes, values in ((top, abs(response)), (bottom, turned)):
-            axes.plot(at, values, ".", color=colour, markersize=7 if alone else 5.5, markeredgewidth=0, zorder=1.8)
+        dots(top, bottom, at, response, hertz, phase[:, k], color=colour, markersize=7 if alone else 5.5)
         third.plot(found.hertz[shown], found.coherence[shown, i, j], color=colour, linewidth=0.9)
     third.set(ylim=(0, 1.05), yticks=[0, 1], ylabel="coherence")
     edges = np.r_[hertz.min(), np.sqrt(found.hertz[shown][1:] * found.hertz[shown][:-1]), hertz.max()]
@@ -147,12 +190,17 @@ def _evidence(column: Array, found: Spectra, rows: list[int], j: int, hertz: Arr
 
 
 def _focus(top: Axes, bottom: Axes, found: Spectra, j: int, hertz: Array, size: Array, phase: Array) -> None:
-    """Scale the axes to where there is evidence: further up, dead time turns the phase without end."""
-    if (clear := found.measured[:, :, j].any(axis=1)).any() and (size > 0).any():
-        near = hertz <= max(2 * np.quantile(found.hertz[clear], 0.9), hertz.min())
-        low, high = phase[near].min(), phase[near].max()
-        bottom.set_ylim(low - 20, high + 20)
-        top.set_ylim(bottom=max(top.get_ylim()[0], _DEPTH * np.nanmin(np.fmax.reduce(size))))
+    """Scale the axes to the evidence and to every resonance and notch: further up, dead time turns the phase without
+    end, and the gain may fall without end."""
+    if not ((clear := found.measured[:, :, j].any(axis=1)).any() and (size > 0).any()):
+        return
+    ranked = size[np.argsort(hertz)]
+    turns = (np.diff(ranked[:-1], axis=0) * np.diff(ranked[1:], axis=0) < 0).any(axis=1)
+    reach = max(2 * np.quantile(found.hertz[clear], 0.9), 1.3 * np.sort(hertz)[1:-1][turns].max(initial=0))
+    near = hertz <= max(reach, hertz.min())
+    bottom.set_ylim(phase[near].min() - 20, phase[near].max() + 20)
+    floor = np.fmin(_DEPTH * np.nanmin(np.fmax.reduce(size)), np.fmin.reduce(size[near], axis=None) / 2)
+    top.set_ylim(bottom=max(top.get_ylim()[0], floor))
 
 
 def spectrum(

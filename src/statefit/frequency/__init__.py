@@ -1,0 +1,1 @@
+"""Measured frequency responses: reading them, and fitting a model in continuous time."""

@@ -1,0 +1,1 @@
+"""The search for the order, the dead time and the simplest form."""

@@ -11,17 +11,18 @@ from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
 from statefit.frequency.noise import neighbours
 from statefit.frequency.objective import Fit
-from statefit.frequency.search.starts import added_poles, scanned
+from statefit.frequency.search.starts import added_poles, scanned, strongest_peak
 from statefit.frequency.search.trials import Trials
 
 _GROWTH = 0.5  # the share by which the order rises at a time
+_NEARLY = 0.6  # a matched filter sees about this share of a gain; noise alone seldom gives as much of the penalty
 _PATIENCE = 2  # rises that may fail in a row
 
 
-def grown(trials: Trials, best: Fit, patience: int = _PATIENCE) -> Fit:
+def grown(trials: Trials, best: Fit) -> Fit:
     """The best fit found by raising the order from that of `best`."""
     fit, failures, target = best, 0, best.plant.order
-    while failures < patience and target < trials.most:
+    while failures < _PATIENCE and target < trials.most:
         target = min(max(target + 4, int((1 + _GROWTH) * target / 2) * 2), trials.most)
         fit = risen(trials, fit, target)
         lean = pruned(trials, fit)
@@ -29,7 +30,16 @@ def grown(trials: Trials, best: Fit, patience: int = _PATIENCE) -> Fit:
         failures = 0 if gain > trials.per_parameter and lean.plant.order > best.plant.order else failures + 1
         best = lean if gain > 0 else best
         fit = lean
+        if lean.plant.order < target and not trials.cheap(lean) and not _more_to_find(trials, lean):
+            break
     return best
+
+
+def _more_to_find(trials: Trials, fit: Fit) -> bool:
+    """Whether the errors have a peak that comes near to paying for a pair of poles."""
+    gain, pole = strongest_peak(trials.lines.s, fit.residual * fit.weights)
+    larger = fit.plant.with_poles(np.append(fit.plant.poles, pole.imag * (1j - 1)))
+    return bool(gain > _NEARLY * (trials.penalty(larger) - trials.penalty(fit.plant)))
 
 
 def risen(trials: Trials, fit: Fit, order: int) -> Fit:
@@ -37,7 +47,9 @@ def risen(trials: Trials, fit: Fit, order: int) -> Fit:
     lines, form = trials.lines, fit.plant
     sizes = np.log1p(fit.noise.sizes(fit.squares) / 8).sum(axis=0)
     misfit = np.minimum(sizes, np.maximum(*neighbours(sizes))) ** 2
-    form = form.with_poles(np.append(form.poles, added_poles(lines.s, misfit, order - form.order)))
+    peak = [strongest_peak(lines.s, fit.residual * fit.weights)[1]] if form.size and order - form.order >= 4 else []
+    added = np.append(added_poles(lines.s, misfit, order - form.order - 2 * len(peak)), peak)
+    form = form.with_poles(np.append(form.poles, added))
     form = scanned(lines, fit.weights, form, trials.longest_delay)
     return trials.fitted(trials.relocated(form, fit, 3), fit, 3)
 

@@ -18,7 +18,7 @@ from statefit.frequency.search.trials import Trials
 Move = Callable[[Trials, Fit], Iterator[Form]]
 _STEPS = 8
 _LIGHT = 0.2  # the most damping of a structure's mode
-_CHEAP = 3000  # terms times lines times channels, below which every trial is refined to its end
+_HOPELESS = 100  # times its penalty: a loss that the other poles of a large model do not make up for
 _SMALL = 12  # the order up to which one pole more or less changes the others, so that they are placed anew
 
 
@@ -30,7 +30,7 @@ def simplified(trials: Trials, fit: Fit, moves: tuple[Move, ...]) -> Fit:
         for form in moves[turn % len(moves)](trials, fit):
             if form.order > trials.most or trials.order not in (None, form.order):
                 continue
-            if fit.terms.size * len(fit.residual) < _CHEAP:
+            if trials.cheap(fit):
                 # A small model may have a long, curved way to go, on which each step promises little.
                 found = trials.fitted(scanned(trials.lines, fit.weights, form, trials.longest_delay), fit, _STEPS)
             else:
@@ -47,8 +47,11 @@ def fewer_poles(trials: Trials, fit: Fit) -> Iterator[Form]:
     form = fit.plant
     if not len(form.poles) or form.order < 2:
         return
-    weakest = np.argsort(Losses(fit).of_each())
-    if (lean := form.without(weakest[0])).order:
+    weakest = np.argsort(losses := Losses(fit).of_each())
+    lean = form.without(weakest[0])
+    if form.order > _SMALL and losses.min() > _HOPELESS * (trials.penalty(form) - trials.penalty(lean)):
+        return
+    if lean.order:
         yield lean
     if form.order > _SMALL or form.participation is not None:
         return
@@ -198,10 +201,10 @@ MOVES = (
     fewer_needles,
     integrating,
     fewer_integrators,
+    rank_one,
     steeper,
     later,
     prompt,
     more_poles,
-    rank_one,
     real_modes,
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.fft import fft, ifft, next_fast_len
 
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
@@ -26,6 +27,25 @@ def added_poles(s: Array, misfit: Array, count: int) -> Array:
     if count % 2:
         poles[0] = -middle[0]
     return poles
+
+
+def strongest_peak(s: Array, errors: Array) -> tuple[float, complex]:
+    """What one more pair of poles would take off the squares of these whitened errors, at most, and that pole.
+
+    It is a matched filter, for peaks from one line to a quarter of the lines wide. It takes the lines as evenly
+    spaced across a peak, and the other poles as held.
+    """
+    count = len(s)
+    size = next_fast_len(2 * count)
+    transform, offsets = fft(errors, size), np.fft.fftfreq(size, 1 / size)
+    best, pole = 0.0, -1 + 1j
+    for width in 3.0 ** np.arange(1 + int(np.log(max(count / 4, 1)) / np.log(3))):
+        peak = 1 / (width + 1j * offsets)
+        overlap = ifft(transform * fft(peak / np.linalg.norm(peak)).conj())[:, :count]
+        gains = (np.square(overlap.real) + np.square(overlap.imag)).sum(axis=0)
+        if gains[line := int(gains.argmax())] > best:
+            best, pole = float(gains[line]), s[line] - width * np.gradient(s.imag)[line]
+    return best, pole
 
 
 def relocated(lines: Lines, weights: Array, form: Form, freedom: Freedom) -> Form:

@@ -15,6 +15,7 @@ from statefit.likelihood.criteria import penalty
 from statefit.likelihood.refine import refine
 
 _NEEDLE = 2  # further parameters that a pole is charged if it can fit one line alone, and so was picked among them all
+_CHEAP = 3000  # terms times lines times channels
 _FURTHER = 3.0  # the penalty of a coefficient in a further channel: it was not searched for, as its pole was
 
 
@@ -53,6 +54,10 @@ class Trials:
         gaps = lines[above] - lines[above - 1]
         among = (poles.imag > 0.8 * lines[0]) & (poles.imag < lines[-1] + gaps)
         return np.flatnonzero(among & (4 * abs(poles.real) < gaps))
+
+    def cheap(self, fit: Fit) -> bool:
+        """Whether trials of about this size cost so little that none need be spared."""
+        return len(fit.terms) * self.lines.values.size < _CHEAP
 
     def score(self, fit: Fit) -> float:
         return fit.cost + self.penalty(fit.plant)

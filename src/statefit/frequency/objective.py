@@ -12,13 +12,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
 from statefit.frequency.noise import Noise
-from statefit.numerics.linalg import solve_upper, tall_triangle, triangle
+from statefit.numerics.linalg import cholesky, solve_upper, tall_triangle, triangle
 
 _HELD = 1e6  # the weight of a constraint over that of the data
+_TALL = 10  # rows for each column, from which the normal equations pay
+_CONDITIONED = 1e-5  # one over the greatest condition number that they are trusted with
 _ROUNDING = 1e-15
 
 
@@ -77,11 +80,25 @@ class Fit:
         return self.plant.unpacked(self.coefficients)
 
 
-def weighted(weights: Array, *blocks: Array) -> Array:
+def _weighted(weights: Array, *blocks: Array) -> Array:
     """Complex rows over the lines as the real columns of a weighted least-squares problem."""
     rows = np.concatenate(blocks).view(float)
     rows *= weights.repeat(2)
     return rows.T
+
+
+def compressed(weights: Array, terms: Array, *others: Array) -> Array:
+    """The triangle of these weighted rows over the lines, for projecting the `terms` out of the `others`.
+
+    For many lines it comes from the normal equations, in a third of the time, if the terms are well conditioned.
+    The others need not be: an error of 1e-7 of their size only changes a step that is checked anyway.
+    """
+    columns, count = _weighted(weights, terms, *others), len(terms)
+    if count and len(columns) >= _TALL * columns.shape[1] and np.isfinite(gram := columns.T @ columns).all():
+        R = cholesky(gram, 1e-15)
+        if lapack.dtrcon(R[:count, :count] / np.sqrt(gram.diagonal()[:count] + 1e-300))[0] > _CONDITIONED:
+            return R
+    return triangle(columns)
 
 
 def spread_over_inputs(form: Form, columns: Array, place: int) -> Array:
@@ -103,7 +120,7 @@ class ResponseErrors:
         terms, values = plant.terms(self.lines.s), self.lines.undelayed(plant.delays)
         rules = plant.constraints[0]
         triangles = [
-            constrained(tall_triangle(weighted(w, terms, y[None])), rules, len(terms))
+            constrained(tall_triangle(_weighted(w, terms, y[None])), rules, len(terms))
             for w, y in zip(weights, values, strict=True)
         ]
         inputs = self.lines.inputs
@@ -140,7 +157,7 @@ class ResponseErrors:
         late = -s * (self.lines.undelayed(form.delays) - fit.residual)
         blocks = []
         for k, residues in enumerate(fit.residues):
-            R = tall_triangle(weighted(fit.weights[k], fit.terms, slopes, late[k, None], fit.residual[k, None]))
+            R = compressed(fit.weights[k], fit.terms, slopes, late[k, None], fit.residual[k, None])
             R = constrained(R, rules, count)
             linear, mine = R[:, :count], lanes == k % len(form.delays)
             moving = [form.times(R[:, count : count + size], residues), R[:, -2:-1] * mine]

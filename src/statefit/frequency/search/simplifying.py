@@ -17,6 +17,7 @@ from statefit.frequency.search.trials import Trials
 
 Move = Callable[[Trials, Fit], Iterator[Form]]
 _STEPS = 8
+_WIDE = 0.1  # the lowest line over the highest, below which the band can show an integrator
 _LIGHT = 0.2  # the most damping of a structure's mode
 _HOPELESS = 100  # times its penalty: a loss that the other poles of a large model do not make up for
 _SMALL = 12  # the order up to which one pole more or less changes the others, so that they are placed anew
@@ -79,10 +80,17 @@ def steeper(trials: Trials, fit: Fit) -> Iterator[Form]:
 
 
 def integrating(trials: Trials, fit: Fit) -> Iterator[Form]:
-    """With the slowest pole at exactly 0, if it lies below the lowest line."""
+    """With the slowest pole at exactly 0, if it lies below the lowest line and the gain rises towards it.
+
+    Else it only stands for whatever lies below the band, and the model is better left stable.
+    """
     form = fit.plant
     distances = np.where(form.poles == 0, np.inf, abs(form.poles))
-    if distances.min(initial=np.inf) >= abs(trials.lines.s[0]):
+    if not distances.min(initial=np.inf) < (lowest := abs(trials.lines.s[0])) < _WIDE:
+        return
+    slow = np.append((abs(form.poles) < lowest)[form.owners], form.powers > 0)
+    parts = fit.coefficients * fit.terms[:, 0]
+    if not (abs(parts[:, ~slow].sum(axis=1)) < abs(parts.sum(axis=1)) / 2).any():
         return
     slowest = int(distances.argmin())
     if form.participation is not None and not form.poles[slowest].imag:
@@ -101,9 +109,11 @@ def fewer_integrators(trials: Trials, fit: Fit) -> Iterator[Form]:
 
 
 def prompt(trials: Trials, fit: Fit) -> Iterator[Form]:
-    """Without an input's dead time, or with a lag in its place."""
+    """Without any dead time; or without one input's, or with a lag in its place."""
     form = fit.plant
-    for lane in np.flatnonzero(form.delayed & (form.delays > 0)):
+    if len(lanes := np.flatnonzero(form.delayed & (form.delays > 0))) > 1:
+        yield replace(form, delays=form.delays * ~form.delayed, delayed=form.delayed & False)
+    for lane in lanes:
         others = np.arange(len(form.delays)) != lane
         lean = replace(form, delays=form.delays * others, delayed=form.delayed & others)
         yield lean
@@ -188,12 +198,13 @@ def _beyond(poles: Array) -> complex:
 
 
 def more_poles(trials: Trials, fit: Fit) -> Iterator[Form]:
-    """With one more real pole, wherever vector fitting takes it; or with one more real mode, above the band."""
+    """With one more real pole, wherever vector fitting takes it; or with one more real mode, outside the band."""
     form = fit.plant
     if form.order < _SMALL and form.participation is None:
         yield trials.relocated(form.with_poles(np.append(form.poles, -1.0)), fit, 3)
     if form.real_modes is not None and form.participation is None:
-        yield replace(form.with_poles(np.append(form.poles, _beyond(form.poles))), roll_off=1)
+        for pole in _beyond(form.poles), (1j - 0.01) * abs(trials.lines.s[0]) / 2:
+            yield replace(form.with_poles(np.append(form.poles, pole)), roll_off=1)
 
 
 MOVES = (

@@ -66,6 +66,7 @@ def test_units_and_the_lines_order_change_nothing(time, gain, direction):
 @pytest.mark.parametrize(
     "curve, poles, delay",
     [
+        (lambda s: 2 + 0 * s, [], 0),
         (lambda s: 2 / (s + 30), [-30], 0),
         (lambda s: np.exp(-0.02 * s) / s, [0], 0.02),
         (lambda s: (s + 10) / s**2 / (s + 200), [0, 0, -200], 0),
@@ -120,6 +121,18 @@ def test_a_structure_gives_each_mode_once_with_its_shape(rng, outputs, inputs, p
         < np.sqrt(np.mean(abs((plant.frequency_response(hertz) - truth) / plant.frequency_response_std(hertz)) ** 2))
         < 2
     )
+
+
+def test_hum_in_every_channel_is_no_mode(rng):
+    hertz, truth, _ = structure(rng, 8, 1)
+    values = noisy(truth, rng, 0, 0.02)
+    values[[66, 90, -1]] += rng.normal(size=(8, 1))
+    assert [mode.frequency for mode in fit(values, hertz).modes()] == pytest.approx([20, 45, 80], rel=0.01)
+
+
+def test_a_narrow_band_gets_no_integrator(rng):
+    hertz = np.linspace(100, 160, 60)
+    assert fit(noisy(1 / (2j * np.pi * hertz), rng), hertz).poles.real.max() < 0
 
 
 def test_each_input_has_its_dead_time_and_an_integrator_comes_once(rng):

@@ -143,6 +143,6 @@ def correlation_length(fit: Fit) -> float:
     """How many lines count as one: 1 plus twice the sum of the errors' correlations, up to the first that is 0."""
     errors, count = fit.residual * fit.weights, fit.residual.shape[1]
     covariances = np.fft.ifft(np.square(abs(np.fft.fft(errors, 2 * count))).sum(axis=0)).real[:count]
-    correlations = covariances[1:] / (covariances[0] + 1e-300)
+    correlations = covariances[1:] / max(covariances[0], errors.size)  # the rounding of an exact response is less
     clear = np.append(correlations > 2 / np.sqrt(2 * errors.size), False)
     return float(1 + 2 * correlations[: clear.argmin()].sum())

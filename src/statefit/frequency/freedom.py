@@ -12,7 +12,7 @@ from statefit.frequency.objective import Fit
 from statefit.numerics.bounds import boxed
 
 FAR = 100.0  # times the highest line: a pole beyond this is a constant or a slope, as it is here
-_LEAST_DAMPING = 1e-7  # of a pole's distance from 0, or of the lowest line
+_LEAST_DAMPING = 1e-10  # of a pole's distance from 0, or of the lowest line
 
 
 @dataclass(frozen=True)

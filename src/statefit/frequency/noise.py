@@ -14,10 +14,12 @@ from statefit.basics.arrays import Array
 from statefit.likelihood.criteria import penalty
 
 _TAILS = np.array([2.0, 3, 5, 8, 14, 30, 1000])  # the degrees of freedom to choose from; the last is as a Gaussian
-_EXACT = 1e-18  # a relative variance that counts as none, so that computed responses do not chase their rounding
+_EXACT = 1e-15  # a relative variance that counts as none, so that computed responses do not chase their rounding
 _ISOLATED = 9.0  # a spoilt line's squared error over its neighbours'; a resonance between two lines gives less
 _MARGIN = 2.5  # between the share of the readings that the parameters use up and that which they could exploit
+_MANY = 100  # lines
 _NEAR = 1.3  # the ratio of frequencies within which two lines are neighbours
+_AGAIN = 3.0  # the cost of a line that is spoilt in a further channel too: no more than a pole's residue there
 _DORMANT = 1e-3  # the share of the variance at which an unused shape is kept, so that it can come back
 
 
@@ -60,13 +62,14 @@ class Noise:
 
     @property
     def _charge(self) -> float:
-        """The cost of a spoilt line: that of the two parameters which would fit it."""
-        return 2 * penalty(2 * self.known.shape[1]) + 4
+        """The cost of a spoilt line: a little more than that of the two parameters which would fit it."""
+        return 2 * penalty(2 * self.known.size) + 4
 
     @cached_property
     def _constant(self) -> float:
-        parameters = np.count_nonzero(self.spoilt) + (self.tails < _TAILS[-1]) / 2
-        return 2 * np.log(self.variance[self.known]).sum() + self._charge * parameters
+        lines = np.count_nonzero(self.spoilt.any(axis=0))
+        charges = self._charge * (lines + (self.tails < _TAILS[-1]) / 2) + _AGAIN * (self.spoilt.sum() - lines)
+        return 2 * np.log(self.variance[self.known]).sum() + charges
 
     def sizes(self, squares: Array) -> Array:
         """Squared errors as chi-squared with two degrees of freedom; 0 for lines that are not used."""
@@ -129,7 +132,9 @@ def roughness(s: Array, values: Array) -> Array:
 def first_noise(s: Array, values: Array, known: Array, stated: Array | None) -> Noise:
     """The noise that the lines' roughness shows. `stated` is a variance that came with them, up to a factor."""
     power = level(values)
-    shapes = np.stack([power, np.ones_like(power), *([] if stated is None else [stated])], axis=1)
+    # Relative errors often grow towards an end of the band, but it takes many lines to tell.
+    ends = [power * (s.imag[0] / s.imag) ** 2, power * s.imag**2] * (len(s) >= _MANY)
+    shapes = np.stack([power, np.ones_like(power), *ends, *([] if stated is None else [stated])], axis=1)
     rough = roughness(s, values)
     amounts = np.median(rough[:, None] / (shapes + 1e-300), axis=2) / shapes.shape[1] + _EXACT**2
     # An end line that lies far from the next may as well show a pole beyond it.

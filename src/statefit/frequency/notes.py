@@ -47,13 +47,15 @@ def _notes(outcome: Outcome, response: FrequencyResponse, percent: Array) -> Ite
             "stable one, check the sign of the phase and that input and output are not swapped, or give stable=True."
         )
         yield Note("unstable", message, misleading=outcome.chose_unstable)
-    if percent.min() < _POOR:
+    length = correlation_length(fit)
+    # One sensor of many may well be mostly noise.
+    if (percent.min() if length > _ALIKE else np.median(percent)) < _POOR:
         message = (
             f"The model explains only {percent.min():.0f}% of {response.outputs[percent.argmin()]!r}. The rest is "
             "noise, or no stable, causal model of this order gives it. Check the sign of the phase, or give a band=."
         )
         yield Note("poor-fit", message, misleading=True)
-    if (length := correlation_length(fit)) > _ALIKE:
+    if length > _ALIKE:
         remedy = (
             "Fit a narrower band=" if outcome.at_limit else "The plant may not be linear, or the lines were smoothed"
         )

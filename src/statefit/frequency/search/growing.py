@@ -51,7 +51,7 @@ def risen(trials: Trials, fit: Fit, order: int) -> Fit:
     added = np.append(added_poles(lines.s, misfit, order - form.order - 2 * len(peak)), peak)
     form = form.with_poles(np.append(form.poles, added))
     form = scanned(lines, fit.weights, form, trials.longest_delay)
-    return trials.fitted(trials.relocated(form, fit, 3), fit, 3)
+    return trials.fitted(trials.relocated(form, fit, 3), fit, 5)
 
 
 def with_order(trials: Trials, fit: Fit, order: int) -> Fit:

@@ -48,8 +48,8 @@ def search(lines: Lines, noise: Noise, blank: Form, order: int | None, stable: b
     fit = grown(trials, empty)
     if stable is None and (found := _unstable(trials, fit, empty)):
         trials, fit = found
-    at_limit = fit.plant.order > 0.9 * trials.most
     fit = simplified(trials, fit, MOVES)
+    at_limit = fit.plant.order > 0.9 * trials.most
     if order is not None:
         fit = _of_order(replace(trials, order=order), fit)
     fit = replace(trials, scores={}).fitted(fit.plant, _with_peaks(fit), 10)
@@ -85,7 +85,9 @@ def _unstable(trials: Trials, stable: Fit, empty: Fit) -> tuple[Trials, Fit] | N
     if not form.unstable or not gain(free.fitted(form, stable, 2)) > 0.5:
         return None
     fit = grown(free, empty)
-    return (free, fit) if gain(fit) > 1 else None
+    # A pole far above the band shows only as a slope, which says nothing of its side.
+    seen = (abs(fit.plant.poles[fit.plant.poles.real > 0]) < 2).any()
+    return (free, fit) if seen and gain(fit) > 1 else None
 
 
 def _of_order(trials: Trials, fit: Fit) -> Fit:

@@ -46,14 +46,13 @@ def simplified(trials: Trials, fit: Fit, moves: tuple[Move, ...]) -> Fit:
 def fewer_poles(trials: Trials, fit: Fit) -> Iterator[Form]:
     """Without the weakest pole, or with one real pole in place of the weakest pair."""
     form = fit.plant
-    if not len(form.poles) or form.order < 2:
+    if not len(form.poles):
         return
     weakest = np.argsort(losses := Losses(fit).of_each())
     lean = form.without(weakest[0])
     if form.order > _SMALL and losses.min() > _HOPELESS * (trials.penalty(form) - trials.penalty(lean)):
         return
-    if lean.order:
-        yield lean
+    yield lean
     if form.order > _SMALL or form.participation is not None:
         return
     if lean.order:
@@ -90,7 +89,7 @@ def integrating(trials: Trials, fit: Fit) -> Iterator[Form]:
         return
     slow = np.append((abs(form.poles) < lowest)[form.owners], form.powers > 0)
     parts = fit.coefficients * fit.terms[:, 0]
-    if not (abs(parts[:, ~slow].sum(axis=1)) < abs(parts.sum(axis=1)) / 2).any():
+    if not (abs(parts[:, ~slow].sum(axis=1)) < 0.8 * abs(parts.sum(axis=1))).any():
         return
     slowest = int(distances.argmin())
     if form.participation is not None and not form.poles[slowest].imag:

@@ -133,7 +133,7 @@ def first_noise(s: Array, values: Array, known: Array, stated: Array | None) -> 
     """The noise that the lines' roughness shows. `stated` is a variance that came with them, up to a factor."""
     power = level(values)
     # Relative errors often grow towards an end of the band, but it takes many lines to tell.
-    ends = [power * (s.imag[0] / s.imag) ** 2, power * s.imag**2] * (len(s) >= _MANY)
+    ends = [power * s.imag[0] / s.imag, power * s.imag**2] * (len(s) >= _MANY)
     shapes = np.stack([power, np.ones_like(power), *ends, *([] if stated is None else [stated])], axis=1)
     rough = roughness(s, values)
     amounts = np.median(rough[:, None] / (shapes + 1e-300), axis=2) / shapes.shape[1] + _EXACT**2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -113,7 +113,9 @@ def _spread(fit: Fit, lines: Lines, scales: Scales) -> Any:
     from scipy import sparse
 
     form, first = fit.plant, fit.own.shape[1]
-    triangles = [R[:-1, :-1] for R in ResponseErrors(lines, fit.noise, fit.weights).triangles(fit)]
+    triangles = [
+        R[:-1, :-1] for R in ResponseErrors(lines, fit.noise, fit.weights).triangles(replace(fit, precise=True))
+    ]
     R = triangle(np.vstack([each[first:, first:] for each in triangles]))
     at_zero = np.eye(len(R))[np.flatnonzero(form.poles == 0)]
     shared = sandwich(R, R, 1e-9 * np.linalg.norm(R, axis=0) + 1e-100, at_zero) if len(R) else R

@@ -102,6 +102,8 @@ class Form:
 
         The slopes act on packed(residues * change of the poles).
         """
+        if self.roll_off < 2 and self.real_modes is None:
+            return np.zeros((0, self.size + len(self.powers))), np.zeros((0, self.size))
         p, weight = self.poles, np.where(self.poles.imag != 0, 2.0, 1.0)
         # The coefficient of 1 / s^(j + 1) for large s is the sum of r p^j.
         j = np.arange(max(self.roll_off - 1, 0))[:, None]

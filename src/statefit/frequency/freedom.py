@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Steps:
     form: Form
     freedom: Freedom
 
-    @property
+    @cached_property
     def metric(self) -> Array:
         """A unit step takes a pole as far as the nearest line is from it, or turns the highest line by a radian."""
         form, s = self.form, self.freedom.s

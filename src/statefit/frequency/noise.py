@@ -83,14 +83,18 @@ class Noise:
         """What to multiply each error by, for a step of least squares that lowers `cost`."""
         return np.sqrt((self.tails + 2) / (self.tails + self.sizes(squares)) * 2 * self.used / self.variance)
 
+    def screened(self, squares: Array) -> Noise:
+        """The noise with those lines set aside that cost less so, and that stand far above both neighbours."""
+        sizes = 2 * squares / self.variance * self.known
+        costly = (self.tails + 2) * np.log1p(sizes / self.tails) > self._charge
+        return replace(self, spoilt=self.judged & costly & (sizes > _ISOLATED * np.maximum(*neighbours(sizes))))
+
     def fitted(self, squares: Array, share: float, rounds: int = 2) -> Noise:
         """The noise after some rounds of expectation-maximisation on these squared errors.
 
         share: of the readings, that the model's parameters have used up.
         """
-        sizes = 2 * squares / self.variance * self.known
-        costly = (self.tails + 2) * np.log1p(sizes / self.tails) > self._charge
-        noise = replace(self, spoilt=self.judged & costly & (sizes > _ISOLATED * np.maximum(*neighbours(sizes))))
+        noise = self.screened(squares)
         for _ in range(rounds):
             noise = noise._rescaled(squares)
         return replace(

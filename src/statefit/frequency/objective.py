@@ -20,8 +20,8 @@ from statefit.frequency.noise import Noise
 from statefit.numerics.linalg import cholesky, solve_upper, tall_triangle, triangle
 
 _HELD = 1e6  # the weight of a constraint over that of the data
-_TALL = 10  # rows for each column, from which the normal equations pay
-_CONDITIONED = 1e-5  # one over the greatest condition number that they are trusted with
+_RIDGE = 1e-14  # of each column's squared length: just above the rounding of the normal equations
+_HARMLESS = 1.0  # the most that the ridge may add to the cost, in chi-squared
 _ROUNDING = 1e-15
 
 
@@ -51,6 +51,7 @@ class Fit:
 
     own: each group's coefficients, and `roots` the triangle of their normal equations.
     coefficients: each channel's. residual: (channel, line), with the dead time taken out.
+    precise: whether the normal equations would not do for it.
     """
 
     plant: Form
@@ -60,6 +61,7 @@ class Fit:
     coefficients: Array
     residual: Array
     noise: Noise
+    precise: bool
 
     @cached_property
     def squares(self) -> Array:
@@ -80,25 +82,16 @@ class Fit:
         return self.plant.unpacked(self.coefficients)
 
 
-def _weighted(weights: Array, *blocks: Array) -> Array:
-    """Complex rows over the lines as the real columns of a weighted least-squares problem."""
+def compressed(precise: bool, weights: Array, *blocks: Array) -> Array:
+    """The triangle of these complex rows over the lines, taken as the real columns of a weighted least squares.
+
+    Unless it must be `precise`, it comes from the normal equations with a slight ridge, in a third of QR's time.
+    """
     rows = np.concatenate(blocks).view(float)
     rows *= weights.repeat(2)
-    return rows.T
-
-
-def compressed(weights: Array, terms: Array, *others: Array) -> Array:
-    """The triangle of these weighted rows over the lines, for projecting the `terms` out of the `others`.
-
-    For many lines it comes from the normal equations, in a third of the time, if the terms are well conditioned.
-    The others need not be: an error of 1e-7 of their size only changes a step that is checked anyway.
-    """
-    columns, count = _weighted(weights, terms, *others), len(terms)
-    if count and len(columns) >= _TALL * columns.shape[1] and np.isfinite(gram := columns.T @ columns).all():
-        R = cholesky(gram, 1e-15)
-        if lapack.dtrcon(R[:count, :count] / np.sqrt(gram.diagonal()[:count] + 1e-300))[0] > _CONDITIONED:
-            return R
-    return triangle(columns)
+    if not precise and np.isfinite((gram := rows @ rows.T).trace()):
+        return cholesky(gram, _RIDGE)
+    return triangle(rows.T)
 
 
 def spread_over_inputs(form: Form, columns: Array, place: int) -> Array:
@@ -110,17 +103,36 @@ def spread_over_inputs(form: Form, columns: Array, place: int) -> Array:
 
 
 class ResponseErrors:
-    """The `Objective`. `start` gives the noise and the weights for the first point."""
+    """The `Objective`. The first point is fitted with this `noise` and these `weights`."""
 
     def __init__(self, lines: Lines, noise: Noise, weights: Array) -> None:
         self.lines, self.noise, self.weights = lines, noise, weights
 
     def errors(self, plant: Form, like: Fit | None = None) -> Fit:
-        noise, weights = (like.noise, like.weights) if like else (self.noise, self.weights)
-        terms, values = plant.terms(self.lines.s), self.lines.undelayed(plant.delays)
-        rules = plant.constraints[0]
+        terms = plant.terms(self.lines.s)
+        if like:
+            return self._best(plant, terms, like.noise, like.weights, like.precise)
+        fit = self._best(plant, terms, self.noise, self.weights, precise=False)
+        # A new form may leave a spoilt line bare that the last one had fitted, and that line has pulled at this fit.
+        noise = self.noise.screened(fit.squares)
+        if (noise.spoilt & ~self.noise.spoilt).any():
+            return self._best(plant, terms, noise, self.weights * noise.used, fit.precise)
+        return fit
+
+    def _best(self, plant: Form, terms: Array, noise: Noise, weights: Array, precise: bool) -> Fit:
+        """The best coefficients, by the normal equations if they will do."""
+        if not precise:
+            fit = self._solved(plant, terms, noise, weights, precise=False)
+            lengths = np.square(weights) @ (np.square(terms.real) + np.square(terms.imag)).T
+            # Only terms that all but cancel each other, as in a steep roll-off, feel the ridge.
+            if _RIDGE * (lengths * np.square(fit.coefficients)).sum(axis=1).max() < _HARMLESS:
+                return fit
+        return self._solved(plant, terms, noise, weights, precise=True)
+
+    def _solved(self, plant: Form, terms: Array, noise: Noise, weights: Array, precise: bool) -> Fit:
+        values, rules = self.lines.undelayed(plant.delays), plant.constraints[0]
         triangles = [
-            constrained(tall_triangle(_weighted(w, terms, y[None])), rules, len(terms))
+            constrained(compressed(precise, w, terms, y[None]), rules, len(terms))
             for w, y in zip(weights, values, strict=True)
         ]
         inputs = self.lines.inputs
@@ -138,7 +150,7 @@ class ResponseErrors:
             maps = [spread_over_inputs(plant, np.eye(len(terms)), i) for i in range(inputs)]
             coefficients = np.stack([own @ each.T for each in maps], axis=1).reshape(len(values), -1)
         residual = values - (coefficients @ terms.view(float)).view(complex)
-        return Fit(plant, terms, own, roots, coefficients, residual, noise)
+        return Fit(plant, terms, own, roots, coefficients, residual, noise, precise)
 
     def reweighed(self, errors: Fit) -> Fit:
         share = sum(errors.plant.counts(self.lines.outputs, self.lines.inputs)) / (2 * self.lines.values.size)
@@ -146,7 +158,7 @@ class ResponseErrors:
 
     def linearised(self, errors: Fit, coordinates: object) -> Array:
         first = errors.own.shape[1]
-        return triangle(np.vstack([R[first:, first:] for R in self.triangles(errors)]))
+        return tall_triangle(np.vstack([R[first:, first:] for R in self.triangles(errors)]))
 
     def triangles(self, fit: Fit) -> Iterator[Array]:
         """For each group, the triangle of [J r]. The columns are its coefficients, the poles, the dead times that
@@ -157,7 +169,7 @@ class ResponseErrors:
         late = -s * (self.lines.undelayed(form.delays) - fit.residual)
         blocks = []
         for k, residues in enumerate(fit.residues):
-            R = compressed(fit.weights[k], fit.terms, slopes, late[k, None], fit.residual[k, None])
+            R = compressed(fit.precise, fit.weights[k], fit.terms, slopes, late[k, None], fit.residual[k, None])
             R = constrained(R, rules, count)
             linear, mine = R[:, :count], lanes == k % len(form.delays)
             moving = [form.times(R[:, count : count + size], residues), R[:, -2:-1] * mine]
@@ -188,4 +200,4 @@ def constrained(R: Array, rules: Array, count: int) -> Array:
     lengths = np.linalg.norm(R[:, :count], axis=0) + 1e-300
     heavy = np.zeros((len(rules), len(R)))
     heavy[:, : rules.shape[1]] = rules * (_HELD / abs(rules[:, :count] / lengths).max(axis=1))[:, None]
-    return triangle(np.vstack([heavy, R]))
+    return lapack.dtpqrt(0, min(len(R), 16), R, heavy)[0]

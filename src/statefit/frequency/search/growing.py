@@ -30,7 +30,7 @@ def grown(trials: Trials, best: Fit) -> Fit:
         failures = 0 if gain > trials.per_parameter and lean.plant.order > best.plant.order else failures + 1
         best = lean if gain > 0 else best
         fit = lean
-        if lean.plant.order < target and not trials.cheap(lean) and not _more_to_find(trials, lean):
+        if lean.plant.order < target and (failures or not trials.cheap(lean)) and not _more_to_find(trials, lean):
             break
     return best
 

@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from statefit.frequency.building import correlation_length
 from statefit.frequency.form import Form
 from statefit.frequency.freedom import Freedom
 from statefit.frequency.noise import Noise, level
 from statefit.frequency.objective import Fit, Lines, ResponseErrors
 from statefit.frequency.search.growing import grown, with_order
-from statefit.frequency.search.simplifying import MOVES, rank_one, simplified
+from statefit.frequency.search.simplifying import MOVES, blunted, rank_one, simplified
 from statefit.frequency.search.starts import longest_delay
 from statefit.frequency.search.trials import Trials
 
 MOST_POLES = 100
+_WHITE = 1.5  # a correlation length, in lines, below which the errors hold nothing more for a pole to explain
 _PLAINLY = 0.25  # the score, for each reading, that each unstable pole must gain: a quarter off the errors' variance
 
 
@@ -52,7 +54,8 @@ def search(lines: Lines, noise: Noise, blank: Form, order: int | None, stable: b
     at_limit = fit.plant.order > 0.9 * trials.most
     if order is not None:
         fit = _of_order(replace(trials, order=order), fit)
-    fit = replace(trials, scores={}).fitted(fit.plant, _with_peaks(fit), 10)
+    last = replace(trials, scores={})
+    fit = blunted(last, last.fitted(fit.plant, _with_peaks(fit), 10, tolerance=0.01))
     return Outcome(fit, lines, trials.scores, stable is None and fit.plant.unstable, at_limit and order is None)
 
 
@@ -72,6 +75,8 @@ def _no_model(lines: Lines, noise: Noise, blank: Form) -> Fit:
 
 def _unstable(trials: Trials, stable: Fit, empty: Fit) -> tuple[Trials, Fit] | None:
     """The best fit with its poles let free, if that is plainly better than the `stable` one."""
+    if correlation_length(stable) < _WHITE and not trials.cheap(stable):
+        return None
     free = replace(trials, freedom=Freedom(trials.lines.s, False), scores={})
 
     def gain(fit: Fit) -> float:

@@ -18,8 +18,9 @@ from statefit.frequency.search.trials import Trials
 Move = Callable[[Trials, Fit], Iterator[Form]]
 _STEPS = 8
 _WIDE = 0.1  # the lowest line over the highest, below which the band can show an integrator
+_BLUNTER = 4.0  # the factor between the widths that a needle is tried at
 _LIGHT = 0.2  # the most damping of a structure's mode
-_HOPELESS = 100  # times its penalty: a loss that the other poles of a large model do not make up for
+_HOPELESS = 2  # times its penalty: a loss that the other poles of a large model do not make up for
 _SMALL = 12  # the order up to which one pole more or less changes the others, so that they are placed anew
 
 
@@ -32,14 +33,27 @@ def simplified(trials: Trials, fit: Fit, moves: tuple[Move, ...]) -> Fit:
             if form.order > trials.most or trials.order not in (None, form.order):
                 continue
             if trials.cheap(fit):
-                # A small model may have a long, curved way to go, on which each step promises little.
-                found = trials.fitted(scanned(trials.lines, fit.weights, form, trials.longest_delay), fit, _STEPS)
-            else:
-                found = trials.fitted(form, fit, _STEPS, score)
+                form = scanned(trials.lines, fit.weights, form, trials.longest_delay)
+            found = trials.fitted(form, fit, _STEPS if trials.cheap(fit) else _STEPS // 2, score)
             if trials.score(found) < score - 0.5:
                 fit, failed = found, 0
                 break
         turn += bool(failed)
+    return fit
+
+
+def blunted(trials: Trials, fit: Fit) -> Fit:
+    """The fit with each needle as wide as the lines allow. Its height is not measured, and could be any."""
+    for place in trials.needles(fit.plant):
+        pole, gap = fit.plant.poles[place], trials.gaps(fit.plant)[place]
+        for width in gap / _BLUNTER ** np.arange(1, 4):
+            if abs(pole.real) > min(width / _BLUNTER, gap / _BLUNTER**4):
+                break
+            poles = fit.plant.poles.copy()
+            poles[place] = -1.01 * width + 1j * pole.imag
+            if trials.score(found := trials.fitted(replace(fit.plant, poles=poles), fit, 0)) < trials.score(fit) + 4:
+                fit = found
+                break
     return fit
 
 
@@ -72,7 +86,7 @@ def steeper(trials: Trials, fit: Fit) -> Iterator[Form]:
     form = fit.plant
     if not form.roll_off and form.order:
         yield replace(form, roll_off=1)
-    if form.participation is None and (form.real_modes is None or form.order <= _SMALL):
+    if form.participation is None and form.order <= (2 * _SMALL if form.real_modes is None else _SMALL):
         most = min(form.roll_off + (3 if form.order <= _SMALL else 1), form.order, _SMALL)
         for roll_off in range(max(form.roll_off + 1, 2), most + 1):
             yield replace(form, roll_off=roll_off, real_modes=None)
@@ -177,7 +191,7 @@ def real_modes(trials: Trials, fit: Fit) -> Iterator[Form]:
         real = None if form.participation is None else form.participation.real + 0j
         modal = replace(form, real_modes=int(np.argmin(misses)), roll_off=min(form.roll_off, 1), participation=real)
         yield modal
-        if form.participation is None:
+        if form.participation is None and len(peaks) > 1:
             # Dead time, integrators and damped poles may have stood in for modes outside the band.
             light = (abs(form.poles.real) < _LIGHT * form.poles.imag) & (abs(form.poles) < 2)
             pairs, lowest = form.poles[light], abs(trials.lines.s[0])

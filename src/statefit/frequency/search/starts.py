@@ -48,7 +48,7 @@ def strongest_peak(s: Array, errors: Array) -> tuple[float, complex]:
     return best, pole
 
 
-def relocated(lines: Lines, weights: Array, form: Form, freedom: Freedom) -> Form:
+def relocated(lines: Lines, weights: Array, form: Form, freedom: Freedom, precise: bool) -> Form:
     """The form after one step of relaxed vector fitting (Gustavsen, 2006), with a QR for each channel (Deschrijver
     and others, 2008).
 
@@ -59,7 +59,7 @@ def relocated(lines: Lines, weights: Array, form: Form, freedom: Freedom) -> For
     terms = form.terms(lines.s)
     sigma, first = np.vstack([terms[:size], np.ones(len(lines.s))]), len(terms)
     pairs = zip(weights, lines.undelayed(form.delays), strict=True)
-    R = np.vstack([compressed(w, terms, y * sigma)[first:, first:] for w, y in pairs])
+    R = np.vstack([compressed(precise, w, terms, y * sigma)[first:, first:] for w, y in pairs])
     # The mean of sigma's real part is held at 1, which rules out sigma = 0.
     heavy = np.linalg.norm(weights * lines.values)
     R = triangle(np.vstack([heavy * np.append(sigma.real.mean(axis=1), 1), np.column_stack([R, np.zeros(len(R))])]))
@@ -92,7 +92,7 @@ def scanned(lines: Lines, weights: Array, form: Form, longest: float) -> Form:
     terms, delays = form.terms(lines.s), form.delays.copy()
     for lane in np.flatnonzero(form.delayed):
         own = slice(lane, None, len(delays))
-        roots = [constrained(compressed(w, terms), form.constraints[0], len(terms)) for w in weights[own]]
+        roots = [constrained(compressed(True, w, terms), form.constraints[0], len(terms)) for w in weights[own]]
         tried, spacing = np.linspace(0, longest, _SCANNED), longest / (_SCANNED - 1)
         while True:
             tried = np.append(delays[lane], tried)

@@ -16,6 +16,7 @@ from statefit.likelihood.refine import refine
 
 _NEEDLE = 2  # further parameters that a pole is charged if it can fit one line alone, and so was picked among them all
 _CHEAP = 3000  # terms times lines times channels
+_ROUGH = 0.15  # the gain per parameter, in chi-squared, at which a trial stops
 _FURTHER = 3.0  # the penalty of a coefficient in a further channel: it was not searched for, as its pole was
 
 
@@ -47,11 +48,15 @@ class Trials:
         first += _NEEDLE * len(self.needles(form))
         return first * self.per_parameter + _FURTHER * further + 2 * count * (count + 1) / spare
 
+    def gaps(self, form: Form) -> Array:
+        """The gap between the lines at each pole."""
+        lines = self.lines.s.imag
+        above = np.searchsorted(lines[1:-1], form.poles.imag) + 1
+        return lines[above] - lines[above - 1]
+
     def needles(self, form: Form) -> Array:
         """The places of the poles that are far narrower than the gap between the lines where they lie."""
-        lines, poles = self.lines.s.imag, form.poles
-        above = np.searchsorted(lines, poles.imag).clip(1, len(lines) - 1)
-        gaps = lines[above] - lines[above - 1]
+        lines, poles, gaps = self.lines.s.imag, form.poles, self.gaps(form)
         among = (poles.imag > 0.8 * lines[0]) & (poles.imag < lines[-1] + gaps)
         return np.flatnonzero(among & (4 * abs(poles.real) < gaps))
 
@@ -62,15 +67,15 @@ class Trials:
     def score(self, fit: Fit) -> float:
         return fit.cost + self.penalty(fit.plant)
 
-    def fitted(self, form: Form, like: Fit, steps: int, rival: float = np.inf) -> Fit:
+    def fitted(self, form: Form, like: Fit, steps: int, rival: float = np.inf, tolerance: float = _ROUGH) -> Fit:
         """The form refined, from the noise of `like`. It gives up where it would not reach a `rival` score."""
         objective = ResponseErrors(self.lines, like.noise, like.weights)
-        fit = refine(objective, form, self.freedom, steps, rival=rival - self.penalty(form)).errors
+        fit = refine(objective, form, self.freedom, steps, tolerance, rival=rival - self.penalty(form)).errors
         self.scores[form.order] = min(self.scores.get(form.order, np.inf), self.score(fit))
         return fit
 
     def relocated(self, form: Form, like: Fit, steps: int) -> Form:
         weights = np.sqrt(like.weights * np.sqrt(like.noise.used / like.noise.variance))
         for _ in range(steps):
-            form = relocated(self.lines, weights, form, self.freedom)
+            form = relocated(self.lines, weights, form, self.freedom, like.precise)
         return form

@@ -21,7 +21,7 @@ def written(folder, header, *columns, separator=","):
     "header, columns",
     [
         ("Frequency (Hz),Gain (dB),Phase (deg)", [HERTZ, DB, DEGREES % 360]),
-        ("freq_kHz,mag,phase", [HERTZ / 1e3, abs(GAINS), DEGREES]),
+        ("freqKHz,mag,phase", [HERTZ / 1e3, abs(GAINS), DEGREES]),
         ("w [rad/s],PhaseRad,gain", [2 * np.pi * HERTZ, np.unwrap(np.angle(GAINS)), DB]),
         ("freq/Hz,Re(Z)/Ohm,-Im(Z)/Ohm,|Z|/Ohm,Phase(Z)/deg", [HERTZ, GAINS.real, -GAINS.imag, DB, DB]),
         ("Freq(Hz),Ampl,Time(Sec),Z'(a),Z''(b)", [HERTZ, DB, DB, GAINS.real, GAINS.imag]),

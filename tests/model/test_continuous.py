@@ -50,6 +50,12 @@ def test_sampling_gives_the_step_response_at_the_samples(plant, dt):
     assert model.modes()[0].damping_std == pytest.approx(plant.modes()[0].damping_std, rel=1e-4)
 
 
+def test_plants_drawn_around_a_dead_time_of_nearly_whole_samples_stay_near(plant):
+    model = plant.sampled(plant.delay.item() / 4.0001)
+    gains = [each.gain.item() for each in model.sample(30)]
+    assert np.std(gains) == pytest.approx(model.gain_std.item(), rel=0.4)
+
+
 def test_the_sampled_model_leads_on_to_control(plant):
     with pytest.raises(TypeError, match="sampled"):
         plant.pid()
@@ -74,3 +80,11 @@ def test_a_model_comes_back_from_continuous_time_with_its_error_bars(rng, kind):
     assert_allclose(again.step(20), model.step(20), atol=1e-10)
     assert_allclose(again.step_std(20), model.step_std(20), rtol=1e-4, atol=1e-10)
     assert_allclose(again.innovation_covariance * model.innovation_covariance.any(), model.innovation_covariance)
+
+
+def test_a_physical_model_keeps_its_error_bars(example_logs):
+    room = sf.read(example_logs / "room.csv", outputs="inside", inputs=["outside", "power"])
+    model = sf.fit(room, structure=sf.GreyBox("inside' = ((outside - inside) / R + power) / C", {"R": 0.01, "C": 2e6}))
+    assert model.to_continuous().frequency_response_std(0)[0, 0, 1] == pytest.approx(
+        model.parameters["R"].std, rel=1e-3
+    )

@@ -48,10 +48,13 @@ def hertz_in(text: str) -> float | None:
 def role_of(title: str) -> Role | None:
     """What a column with this title, unit included, holds."""
     # Words may be run together, as in "gain_dB", "PhaseDeg" or "mag1".
-    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|_|\d+", " ", title).lower().strip()
-    if re.search(r"^(f|w|ω|omega)\b(?! ?[(\[](?:re|im))|\bfr[eé]q", words) and not re.search(r"\bresponse\b", words):
+    parted = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|_|\d+", " ", title)
+    words, unit = parted.lower().strip(), hertz_in(title) or hertz_in(parted)
+    # A lone letter with any other unit, as in "F (N)", is something else.
+    letter = re.fullmatch(r"[fwω]", words) or (unit and re.match(r"[fwω]\b", words))
+    if (letter or re.search(r"^omega|\bfr[eé]q", words)) and not re.search(r"\bresponse\b", words):
         angular = re.search(r"^(w|ω)\b|omega|angular", words)
-        return Role("frequency", hertz_in(title) or (0.5 / math.pi if angular else None))
+        return Role("frequency", unit or (0.5 / math.pi if angular else None))
     if _FREQUENCY_UNIT.fullmatch(title.strip("()[] ")):
         return Role("frequency", hertz_in(title))
     kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, words)), None)

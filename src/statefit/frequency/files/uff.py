@@ -40,7 +40,8 @@ def read_uff(path: Path, trace: Any) -> FrequencyResponse:
             coherences.setdefault(pair if kind == _COHERENCE else (pair[0], None), []).append(number)
     if not responses:
         raise DataError(
-            f"{path.name} has no complex frequency response function in a dataset 58. Export those; for time "
+            f"{path.name} has no complex frequency response function in a dataset 58, or is cut short. "
+            "Export those; for time "
             "histories use sf.read or `statefit modes`."
         )
     repeats, place = min(map(len, responses.values())), 0 if trace is None else trace

@@ -18,6 +18,7 @@ from statefit.frequency.search.trials import Trials
 Move = Callable[[Trials, Fit], Iterator[Form]]
 _STEPS = 8
 _WIDE = 0.1  # the lowest line over the highest, below which the band can show an integrator
+_LARGE = 20  # the order past which moves are not worth trying twice
 _BLUNTER = 4.0  # the factor between the widths that a needle is tried at
 _LIGHT = 0.2  # the most damping of a structure's mode
 _HOPELESS = 2  # times its penalty: a loss that the other poles of a large model do not make up for
@@ -25,9 +26,12 @@ _SMALL = 12  # the order up to which one pole more or less changes the others, s
 
 
 def simplified(trials: Trials, fit: Fit, moves: tuple[Move, ...]) -> Fit:
-    """Make each move for as long as it lowers the score, until none does."""
+    """Make each move for as long as it lowers the score, until none does.
+
+    In a large model one move hardly changes the case for another, so each has one turn.
+    """
     failed, turn = 0, 0
-    while failed < len(moves):
+    while failed < len(moves) and (turn < len(moves) or fit.plant.order <= _LARGE):
         score, failed = trials.score(fit), failed + 1
         for form in moves[turn % len(moves)](trials, fit):
             if form.order > trials.most or trials.order not in (None, form.order):
@@ -86,7 +90,7 @@ def steeper(trials: Trials, fit: Fit) -> Iterator[Form]:
     form = fit.plant
     if not form.roll_off and form.order:
         yield replace(form, roll_off=1)
-    if form.participation is None and form.order <= (2 * _SMALL if form.real_modes is None else _SMALL):
+    if form.participation is None and form.order <= (_LARGE if form.real_modes is None else _SMALL):
         most = min(form.roll_off + (3 if form.order <= _SMALL else 1), form.order, _SMALL)
         for roll_off in range(max(form.roll_off + 1, 2), most + 1):
             yield replace(form, roll_off=roll_off, real_modes=None)

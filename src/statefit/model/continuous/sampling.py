@@ -27,32 +27,31 @@ def sampled(plant: Equations, dt: float, input_std: Any, sensor_std: Any) -> dic
     if np.linalg.eigvals(plant.A).real.max(initial=0) * dt > _FASTEST:
         raise ValueError(f"The model is unstable, and grows without bound within dt={dt:g}. Sample more quickly.")
     lags = np.array([lag_of(seconds / dt) for seconds in plant._lateness], int)
-    # An input that is late by a part of a sample acts on the states through two of its past values.
-    split = np.flatnonzero(lags > 0)
     taps = [(source, lag) for (source, _), lag in zip(plant.taps, lags, strict=True)]
-    taps += [(taps[k][0], lags[k] - 1) for k in split]
     centre = stacked(plant.A, plant.B, plant.C, plant.D, plant._lateness)
 
     def held(matrix: Array) -> Array:
         """[[A, B], [C, D]] of the sampled model."""
-        whole = np.pad(matrix[:-1], [(0, 0), (0, len(split))])
-        whole[:n, : n + count] = _flow(matrix[:n], dt)
-        for place, k in enumerate(split):
-            newer = _flow(matrix[:n, [*range(n), n + k]], lags[k] * dt - matrix[-1, n + k])[:, n]
-            whole[:n, n + count + place] = newer
-            whole[:n, n + k] -= newer
+        whole = matrix[:-1].copy()
+        whole[:n] = _flow(matrix[:n], dt)
+        # Rounded up to whole samples, an input comes too late. What it has done by then is added through D.
+        for k in np.flatnonzero(lags > 0):
+            early = _flow(matrix[:n, [*range(n), n + k]], lags[k] * dt - matrix[-1, n + k])
+            whole[:n, n + k] = early[:, :n] @ whole[:n, n + k]
+            whole[n:, n + k] += matrix[n:-1, :n] @ early[:, n]
         return whole
 
     def uncertainty() -> Uncertainty:
         assert plant.spread
-        spread = plant.spread.get().tocsr()
+        spread, read = plant.spread.get().tocsr(), np.eye(n + count)
+        read[:n] = held(np.vstack([centre[:n], np.eye(n, n + count), centre[-1:]]))[n:]  # how C and D become theirs
         steps = np.zeros((spread.shape[0], n + m, n + len(taps) + m))
         for k, step in enumerate(steps):
             change = spread[[k]].toarray().reshape(centre.shape)
             if change[:n].any() or change[-1].any():
                 step[:, :-m] = held(centre + 1j * IMAGINARY * change).imag / IMAGINARY
             else:
-                step[n:, : n + count] = change[n:-1]
+                step[n:, :-m] = change[n:-1] @ read
         return Uncertainty(Chart(np.eye(n), np.zeros((n, m))), steps)
 
     whole, hold = held(centre), _flow(np.hstack([plant.A, np.eye(n)]), dt)[:, n:]

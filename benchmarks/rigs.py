@@ -1,7 +1,7 @@
 """Plants that are not linear, and logs that are not tidy, judged by the loop that their tuning gives on the true plant.
 
-A case depends only on its kind and seed. Time is in samples. The truth is the plant's linearisations over the range that
-the log visits, and the settings must hold on all of them.
+A case depends only on its kind and seed. Time is in samples. The truth is the plant's linearisations over the range
+that the log visits, and the settings must hold on all of them.
 """
 
 from __future__ import annotations

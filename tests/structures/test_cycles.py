@@ -11,9 +11,9 @@ from scipy.stats import multivariate_normal
 
 import statefit as sf
 from statefit.structures.cycles.components import Components
-from statefit.structures.cycles.finding import find_cycles
+from statefit.engine.tones.cycles import find_cycles
 from statefit.structures.cycles.objective import Series, Tones
-from statefit.structures.cycles.regression import Rows
+from statefit.engine.tones.regression import Rows
 
 
 def wave(period, rows, phase=0.0):

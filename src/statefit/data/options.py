@@ -56,6 +56,8 @@ class Options:
     start: Any = None
     initial: str = "auto"
     u_before: Any = None
+    disturbances: bool = True
+    curves: bool = True
 
     @property
     def free_to_choose(self) -> bool:
@@ -74,6 +76,8 @@ class Options:
         delay: Any,
         initial: Any,
         u_before: Any,
+        disturbances: Any,
+        curves: Any,
     ) -> Options:
         order = None if order is None else whole_number("order", order)
         if (start := method.first_model()) is not None:
@@ -94,8 +98,9 @@ class Options:
             raise ValueError("u_before says that the plant was at rest, and initial='free' that it was not. Give one.")
         if not isinstance(feedthrough, bool | np.bool_) and feedthrough != "auto":
             raise ValueError(f"feedthrough must be True, False or 'auto', not {feedthrough!r}.")
-        if not isinstance(stable, bool | np.bool_):
-            raise ValueError(f"stable must be True or False, not {stable!r}.")
+        for name, value in {"stable": stable, "disturbances": disturbances, "curves": curves}.items():
+            if not isinstance(value, bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, not {value!r}.")
         integrators = whole_number("integrators", integrators, 0)
         if integrators > (order or MAX_ORDER):
             raise ValueError(f"{integrators} integrators need an order of at least {integrators}. Raise the order.")
@@ -120,6 +125,8 @@ class Options:
             start,
             "rest" if u_before is not None else initial,
             u_before,
+            bool(disturbances),
+            bool(curves),
         )
 
 

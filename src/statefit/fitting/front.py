@@ -46,6 +46,8 @@ def fit(
     delay: int | Sequence[int] | None = None,
     initial: str = "auto",
     u_before: Any = None,
+    disturbances: bool = True,
+    curves: bool = True,
     outputs: Any = None,
     inputs: Any = None,
 ) -> Model:
@@ -66,13 +68,15 @@ def fit(
     delay: dead time in samples, for all inputs or for each. By default it is found from the data.
     initial: "rest" if each experiment starts in balance with its first inputs, "free" if from an unknown state.
     u_before: the inputs before the first row, at which the plant was at rest: for a log that begins at the step.
+    disturbances: whether to look for trends, tones, jumps, loads and a level of each experiment's own.
+    curves: whether to look for curves around the linear plant, such as a valve's. See `model.curves`.
     outputs, inputs: the columns to take from a file or frame; for arrays, the channels' names.
 
     Raises DataError if the data cannot give a model, and warns with FitWarning if the model may mislead.
     `model.info` says how the model was found.
     """
     method = resolve(method)
-    options = Options.checked(order, method, focus, feedthrough, integrators, stable, delay, initial, u_before)
+    options = Options.checked(order, method, focus, feedthrough, integrators, stable, delay, initial, u_before, disturbances, curves)
     _check(structure, method)
     with fitting():
         record = opened(y, u, sample_time(dt), outputs, inputs)

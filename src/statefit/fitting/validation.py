@@ -48,7 +48,7 @@ def free_form(model: System, data: Data) -> FreeForm | None:
     if (physics := model.parts.physics) is None:
         return None
     grid, method = data.even(), resolve("auto")
-    options = Options.checked(None, method, "prediction", "auto", 0, False, None, "auto", None)
+    options = Options.checked(None, method, "prediction", "auto", 0, False, None, "auto", None, False, False)
     try:
         with fitting():
             free = select(StateSpace().candidates(Memory(grid, options), options))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+NEAR = 16.0  # in chi-squared: a model whose BIC is within this of the best may as well be the right one
 _FEWEST = 8  # readings that are added to the count, so that a parameter of a tiny record still costs more than 2
 
 

@@ -11,15 +11,16 @@ import numpy as np
 
 from statefit.cleaning.control_law import smooth_inputs
 from statefit.data.options import Options
+from statefit.engine.terms.path import MOST_LAGS
 from statefit.selection.held_out import by_simulation
 from statefit.selection.long import carried_on
 from statefit.selection.series import series_field
 from statefit.sources.source import Evidence, Source
 from statefit.structures.candidate import Candidate
-from statefit.structures.process.fitting import ProcessSearch
-from statefit.structures.process.path import MOST_LAGS
+from statefit.structures.process.fitting import likeliest_candidates, promising, simulator_candidates
 from statefit.structures.process.process import Process
 from statefit.structures.process.readings import Readings
+from statefit.structures.process.searching import Searches
 from statefit.structures.statespace.family import FreeForm
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
@@ -55,10 +56,10 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     readings, field = Readings.of(*evidence.whole), []
     # In a plant that plainly settles, an integrator would only be used to follow a drift.
     settles = not (options.integrators or study.feedback) and plainly_stable(study.slowest, study.windows.count)
-    wishes = Process(integrates=False if settles else None).wishes
-    search = ProcessSearch(evidence, readings, wishes(evidence, options), options.order) if process else None
+    wishes = Process(integrates=False if settles else None).constraints
+    search = Searches(evidence, readings, wishes(evidence, options), options.order) if process else None
     if search and by_likelihood:
-        field = _acting(search.candidates(among_others=True))
+        field = _acting(likeliest_candidates(search, among_others=True))
         # No free form predicts better than errors with no pattern allow.
         if field and field[0].fits and field[0].believed and not _may_share_states(field[0]):
             return field
@@ -73,8 +74,8 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
             return field
     simulator, misfits = free.simulator()
     simulators = [simulator]
-    if search and (not search.ample or search.promising(misfits)):
-        simulators += [one for one in _acting(search.simulators()) if by_likelihood or one.simulates]
+    if search and (not search.ample or promising(search, misfits)):
+        simulators += [one for one in _acting(simulator_candidates(search)) if by_likelihood or one.simulates]
     others = [*field[:-1][:1], field[-1]] * by_likelihood
     assert study.record is not None
     return by_simulation(others + simulators, study.record.y, free.at_higher_order())

@@ -14,8 +14,9 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.data import notes as say
 from statefit.data.info import Note
+from statefit.likelihood.criteria import NEAR
 from statefit.numerics.correlation import correlation_time
-from statefit.structures.candidate import CLOSE_ENOUGH, NEAR, Candidate, Runs, extrapolation, spreads
+from statefit.structures.candidate import CLOSE_ENOUGH, Candidate, Runs, extrapolation, spreads
 
 _FOLDS = 3
 _TIE = 0.1  # candidates within this of the best are near ties

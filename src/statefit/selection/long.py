@@ -17,6 +17,7 @@ from statefit.basics.errors import DataError
 from statefit.data import notes as say
 from statefit.data.info import Info, Lazy
 from statefit.data.options import Options
+from statefit.engine.tones.periodogram import turning
 from statefit.model.disturbance import Disturbance
 from statefit.model.model import Model, process_model
 from statefit.model.process.transfer import pairs
@@ -24,7 +25,6 @@ from statefit.selection.selector import select
 from statefit.sources.memory import Memory
 from statefit.sources.source import Evidence, Rest, Source
 from statefit.structures.candidate import Candidate
-from statefit.structures.cycles.building import turning
 from statefit.structures.process.process import Process
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum

@@ -10,9 +10,10 @@ import numpy as np
 from statefit.basics.tables import measured
 from statefit.data import notes as say
 from statefit.data.info import CandidateRow, Lazy, Note
+from statefit.likelihood.criteria import NEAR
 from statefit.model.model import Model
 from statefit.model.process.transfer import pairs
-from statefit.structures.candidate import NEAR, Candidate
+from statefit.structures.candidate import Candidate
 
 _LISTED = 6  # runners-up
 _DISAGREE = 0.15  # of the step response: a doubt this large changes what an engineer would do

@@ -17,6 +17,7 @@ from statefit.data.data import Data
 from statefit.data.info import Lazy
 from statefit.data.options import Options
 from statefit.data.record import Record
+from statefit.engine.tones.regression import Cycle, frequencies, steady_part
 from statefit.likelihood.modal_errors import cost_per_row
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.numerics.linalg import log_det
@@ -35,7 +36,6 @@ from statefit.structures.cycles.fitting import (
 )
 from statefit.structures.cycles.output import fit_output
 from statefit.structures.cycles.readings import Readings
-from statefit.structures.cycles.regression import Cycle, frequencies, steady_part
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
 from statefit.structures.statespace.maximum import parameters

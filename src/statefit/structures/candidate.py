@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -16,7 +14,6 @@ from statefit.model.model import Model
 from statefit.numerics.correlation import correlation_time
 from statefit.sources.source import Source
 
-NEAR = 16.0  # in chi-squared: a candidate that scores within this of the best may as well be the right one
 OUTCLASSED = 1.5  # times the variance of the long regression's errors, which a true model would match
 CLOSE_ENOUGH = 0.03  # of an output's spread: a plant that no model is true of changes by this much between records
 
@@ -78,17 +75,6 @@ def extrapolation(y: Array) -> float:
     y = y[:: len(y) // 30_000 | 1]
     excursions = (~np.isnan(y)).sum() / y.shape[1] / correlation_time(y - np.nanmean(y, axis=0))
     return 0.5 / max(float(excursions), 4)
-
-
-def blind_cost(y: Array, edges: Array, blind: int, variance: float) -> float:
-    """What is charged for the first `blind` rows of each experiment, which answer to inputs from before it.
-
-    They are not free to leave out: each counts as a step from the one before, and as no less than any other error.
-    """
-    heads = [y[start : min(start + blind + 1, stop)] for start, stop in pairwise(edges)]
-    steps = np.concatenate([np.diff(head[~np.isnan(head)]) for head in heads])
-    count = sum(np.count_nonzero(~np.isnan(head[:blind])) for head in heads)
-    return int(count) * math.log(max(steps @ steps / max(len(steps), 1), variance))
 
 
 @runtime_checkable

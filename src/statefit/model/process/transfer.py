@@ -79,6 +79,11 @@ class Transfer:
         scale = float(factor) ** powers
         return self.moved(self.parameters * scale, None if self.spread is None else self.spread * scale)
 
+    def scaled(self, factor: float) -> Transfer:
+        """The same with its gain multiplied by `factor`."""
+        scale = np.where(np.arange(len(self.parameters)) < len(self.numerator), factor, 1.0)
+        return self.moved(self.parameters * scale, None if self.spread is None else self.spread * scale)
+
     def certain(self) -> Transfer:
         """The same, without its spread."""
         return replace(self, spread=None)

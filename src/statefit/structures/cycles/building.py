@@ -10,6 +10,8 @@ import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
 from statefit.data.info import Info, Lazy
+from statefit.engine.tones.periodogram import turning
+from statefit.engine.tones.regression import Cycle
 from statefit.likelihood.refine import sandwich
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.filters.covariances import separate
@@ -18,19 +20,8 @@ from statefit.numerics.linalg import triangle
 from statefit.starts.plant import Estimate
 from statefit.structures.cycles.components import AR, Components
 from statefit.structures.cycles.output import Output, in_bursts
-from statefit.structures.cycles.regression import Cycle
 
 _NUDGE = 1e-6
-
-
-def turning(frequency: Array) -> tuple[Array, Array]:
-    """A for tones of these frequencies, and a mask of the states that it has, of two for each tone.
-
-    A tone at half the rate has one.
-    """
-    angles, kept = 2 * np.pi * frequency, np.column_stack([frequency > 0, frequency < 0.5]).ravel()
-    A = sla.block_diag(np.empty((0, 0)), *([[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]] for a in angles))
-    return A[kept][:, kept], kept
 
 
 def _per_frequency(cycles: list[Cycle], frequency: Array, number: int) -> Array:

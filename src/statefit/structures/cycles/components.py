@@ -13,6 +13,7 @@ import numpy as np
 import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
+from statefit.numerics.autoregression import taps_of
 
 # Places among the parameters. The autoregression's follow, and then one for the change of each cycle.
 SENSOR, LEVEL, SLOPE, PUSH = range(4)
@@ -68,11 +69,8 @@ class Components:
 
     @cached_property
     def taps(self) -> Array:
-        """The autoregression's coefficients, by Levinson's recursion."""
-        taps = np.zeros(0)
-        for partial in np.tanh(self.values[AR][self.free[AR]]):
-            taps = np.append(taps - partial * taps[::-1], partial)
-        return taps
+        """The autoregression's coefficients."""
+        return np.array(taps_of(np.tanh(self.values[AR][self.free[AR]])))
 
     def matrices(self) -> tuple[Array, Array, Array]:
         """A, the output's row and the covariance of the pushes, for the states of the trend and the autoregression."""
@@ -86,8 +84,8 @@ class Components:
     def stationary(self) -> Array:
         """The covariance of the autoregression's states."""
         partials = np.tanh(self.values[AR][self.free[AR]])
-        correlations, taps, left = [1.0], np.zeros(0), 1.0
-        for partial in partials:
-            correlations.append(partial * left + taps @ correlations[:0:-1])
-            taps, left = np.append(taps - partial * taps[::-1], partial), left * (1 - partial**2)
+        correlations, left = [1.0], 1.0
+        for lag, partial in enumerate(partials):
+            correlations.append(partial * left + np.dot(taps_of(partials[:lag]), correlations[:0:-1]))
+            left *= 1 - partial**2
         return sla.toeplitz(correlations)[:-1, :-1] * self.variances[PUSH] / left

@@ -12,14 +12,15 @@ import numpy as np
 
 from statefit.basics.errors import DataError
 from statefit.data.options import Options
+from statefit.engine.tones.regression import Cycle
 from statefit.sources.source import Source
 from statefit.structures.candidate import Candidate
 from statefit.structures.cycles.fitting import MOST_STATES, Decomposed, cycles_in, states_needed
 from statefit.structures.cycles.readings import Readings
-from statefit.structures.cycles.regression import Cycle
 from statefit.structures.process import readings as process
-from statefit.structures.process.fitting import ProcessSearch
+from statefit.structures.process.fitting import likeliest_candidates
 from statefit.structures.process.process import Process
+from statefit.structures.process.searching import Searches
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,8 @@ class Cycles:
             raise DataError("Cycles needs samples in which the outputs move. Pass the record itself to fit.")
         readings = process.Readings.of(*evidence.whole)
         named = tuple(self.named(source.data.dt, len(readings.record)))
-        wishes = [replace(one, cycles=named, other_cycles=self.others) for one in Process().wishes(evidence, options)]
-        if not (field := ProcessSearch(evidence, readings, wishes, None).candidates()):
+        constraints = [replace(one, cycles=named, other_cycles=self.others) for one in Process().constraints(evidence, options)]
+        if not (field := likeliest_candidates(Searches(evidence, readings, constraints, None))):
             raise DataError(
                 f"No model with these cycles can be fitted to {len(readings.record)} samples. Record for longer."
             )

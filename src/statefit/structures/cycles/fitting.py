@@ -10,13 +10,13 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.tables import counted
 from statefit.data.info import DisturbanceRow, Info, Lazy
+from statefit.engine.tones.cycles import find_cycles
+from statefit.engine.tones.regression import Cycle, Rows, has_peak
 from statefit.numerics.linalg import cholesky
 from statefit.structures.candidate import Candidate
 from statefit.structures.cycles.building import of_outputs
-from statefit.structures.cycles.finding import find_cycles
 from statefit.structures.cycles.output import Output, fit_output
 from statefit.structures.cycles.readings import Readings
-from statefit.structures.cycles.regression import Cycle, Rows, has_peak
 from statefit.summary.arx import significant
 from statefit.transforms.wide import Narrowed
 

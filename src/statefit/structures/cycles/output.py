@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.engine.tones.regression import Cycle, Rows, ToneFit, frequencies, steady_part
 from statefit.likelihood.refine import refine
 from statefit.numerics.linalg import triangle
 from statefit.structures.cycles.components import AR, CYCLES, LEVEL, PUSH, SENSOR, SLOPE, Components
 from statefit.structures.cycles.objective import Bounded, Innovations, Parts, Series, Tones
-from statefit.structures.cycles.regression import Cycle, Regression, Rows, frequencies, steady_part
 
 _MOVING = 12  # the strongest tones, from which the cycles' change is learned; the others stand still meanwhile
 _ROWS = 4000  # that the variances are learned from
@@ -68,7 +68,7 @@ def _parameters(point: Components) -> int:
 def fit_output(experiments: list[Array], cycles: list[Cycle], trend: bool | None = None) -> Output:
     """`trend` says whether the level may move; None leaves that to the data."""
     span = max(map(len, experiments))
-    rough = Regression(Rows.of(max(experiments, key=len)), cycles)
+    rough = ToneFit(Rows.of(max(experiments, key=len)), cycles)
     scale, frequency = float(np.sqrt(rough.variance)), frequencies(cycles, span)
     parts = [steady_part(y / scale, frequency) for y in experiments]
     times = np.concatenate([part.times for part in parts])
@@ -123,7 +123,7 @@ def in_bursts(series: Series, amplitudes: Array) -> Series:
     return replace(series, y=series.y[kept], times=series.times[kept], tones=series.tones.only(strongest))
 
 
-def _start(rough: Regression, least: Array, changing: Array, trend: bool) -> Components:
+def _start(rough: ToneFit, least: Array, changing: Array, trend: bool) -> Components:
     """The fullest model with a trend, which takes the slow part of the noise; or the fullest without."""
     free = np.isin(np.arange(len(least)), [*range(AR.start + max(rough.rows.lags, 1)), *(CYCLES + changing)])
     free[[LEVEL, SLOPE]] = trend

@@ -9,12 +9,13 @@ import numpy as np
 
 from statefit.basics.errors import DataError, whole_number
 from statefit.data.options import Options
+from statefit.engine.constraints import Constraints
+from statefit.engine.terms.path import MOST_LAGS
 from statefit.sources.source import Evidence, Source
 from statefit.structures.candidate import Candidate
-from statefit.structures.process.fitting import ProcessSearch
-from statefit.structures.process.path import MOST_LAGS
+from statefit.structures.process.fitting import likeliest_candidates, simulator_candidates
 from statefit.structures.process.readings import Readings
-from statefit.structures.process.search.wishes import Wishes
+from statefit.structures.process.searching import Searches
 
 MOST_PAIRS = 400  # outputs times inputs
 
@@ -64,15 +65,15 @@ class Process:
         if (evidence := source.excerpt()) is None or evidence.whole is None:
             raise DataError("A process model needs samples in which the outputs move. Pass them to fit.")
         readings = Readings.of(*evidence.whole)
-        search = ProcessSearch(evidence, readings, self.wishes(evidence, options), options.order)
-        if not (field := search.simulators()[:1] if options.focus == "simulation" else search.candidates()):
+        search = Searches(evidence, readings, self.constraints(evidence, options), options.order)
+        if not (field := simulator_candidates(search)[:1] if options.focus == "simulation" else likeliest_candidates(search)):
             raise DataError(
                 f"No process model of the form that was asked for can be fitted to {len(readings.record)} samples. "
                 "Record for longer, or ask for fewer lags; order must be the sum of all lags and integrators."
             )
         return field
 
-    def wishes(self, evidence: Evidence, options: Options) -> list[Wishes]:
+    def constraints(self, evidence: Evidence, options: Options) -> list[Constraints]:
         """For each of the record's outputs."""
         data, channels = evidence.data, evidence.channels
         shape, live = (len(data.outputs), len(data.inputs)), channels.live_inputs
@@ -93,13 +94,13 @@ class Process:
         )
         # A dead time or a form that was given belongs to a path, so there must be one.
         insists = dead is not None or (self.lags is not None and np.prod(shape) == 1)
-        wishes: list[Wishes] = []
+        constraints: list[Constraints] = []
         for row in effects[channels.live_outputs][:, live]:
             inputs = tuple(np.flatnonzero(row).tolist())
-            wishes.append(
-                Wishes(
+            constraints.append(
+                Constraints(
                     inputs,
-                    required=inputs if insists and not wishes else (),
+                    required=inputs if insists and not constraints else (),
                     dead={} if dead is None else {j: float(dead[live[j]]) for j in inputs},
                     lags=self.lags,
                     zeros=0 if self.lags == 1 and self.zeros is None else self.zeros,
@@ -107,6 +108,8 @@ class Process:
                     order=options.order if shape[0] == 1 else None,
                     integrators=options.integrators or None,
                     moving={"rest": False, "free": True}.get(options.initial),
+                    events=options.disturbances,
+                    feedback=evidence.study.feedback,
                 )
             )
-        return wishes
+        return constraints

@@ -11,9 +11,9 @@ import numpy as np
 from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.cleaning.imputation import interpolated
 from statefit.data.record import Record
+from statefit.engine.record import Inputs, OutputRecord
+from statefit.engine.starts.scan import block_means, block_size
 from statefit.sources.source import Evidence
-from statefit.structures.process.objective import OutputObjective
-from statefit.structures.process.search.scan import Scan, block_means, block_size
 
 SEARCHED = 4000  # rows: a longer record is searched in block means or in an excerpt, and only polished whole
 _BRIDGED = 10  # rows: the longest gap in an input that a straight line stands in for
@@ -67,15 +67,16 @@ class Readings:
         channels = evidence.channels
         return cls.of(Record(channels.working(record.z), len(channels.live_inputs), record.edges), clock, True)
 
-    def objective(self, output: int) -> OutputObjective:
-        record = self.record
-        return OutputObjective(
-            record.y[:, output], record.u.T, record.edges, self.clock - self.clock[0] if self.uneven else None
-        )
-
     @cached_property
-    def scans(self) -> list[Scan]:
-        return [Scan(j, np.ascontiguousarray(u), self.record.edges) for j, u in enumerate(self.record.u.T)]
+    def inputs(self) -> Inputs:
+        return Inputs(self.record.u.T, self.record.edges, self.clock - self.clock[0] if self.uneven else None)
+
+    def output(self, number: int) -> OutputRecord:
+        return OutputRecord(self.record.y[:, number], self.inputs)
+
+    def time_of(self, row: float) -> float:
+        """The `clock` at a row, which need not be a whole one."""
+        return float(np.interp(row, np.arange(len(self.clock)), self.clock))
 
     def for_search(self, count: int) -> Readings:
         """About `count` rows at most: block means as far as the inputs are slow enough, then an excerpt."""

@@ -8,85 +8,61 @@ from itertools import pairwise
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.likelihood.refine import refine
-from statefit.structures.disturbances.noise import Noise
-from statefit.structures.process.explanation import Explanation
-from statefit.structures.process.found import Found
-from statefit.structures.process.objective import OutputErrors, OutputObjective
-from statefit.structures.process.path import Path
+from statefit.engine.fit import Fit
+from statefit.engine.terms.initial_state import InitialState
+from statefit.engine.terms.path import Path
 
 
 @dataclass(frozen=True)
 class Runs:
-    """credited: whether the tones, steps and trends that were found are taken out, or count among the errors."""
-
-    found: list[Found]
+    fits: list[Fit]
     credited: bool
 
     @property
     def parameters(self) -> int:
-        return self._plain + round(sum(one.plant.rarity(one.objective.span) for one in self.found))
+        return self._plain + round(sum(3 * p.surcharge(fit) for fit in self.fits for p in fit.hypothesis.paths))
 
     @property
     def _plain(self) -> int:
-        return sum(_bare(one.plant).parameters + _starts(one) for one in self.found)
+        return sum(fit.projection.errors(fit.hypothesis.undisturbed()).parameters for fit in self.fits)
 
     @property
     def known(self) -> int:
-        whole = sum(one.plant._replace(noise=Noise()).parameters + _starts(one) for one in self.found)
+        whole = sum(fit.parameters - len(fit.hypothesis.noise.unknowns()) for fit in self.fits)
         return self.credited * (whole - self._plain)
 
     def errors(self) -> Array:
-        return np.column_stack(
-            [self._left(one, one.errors, one.objective.read, one.objective.read) for one in self.found]
-        )
+        return np.column_stack([self._left(fit, fit, fit.record.read, fit.record.read) for fit in self.fits])
 
     def held_out(self, first: float, last: float) -> Array:
-        squares = np.full(len(self.found), np.nan)
-        for i, one in enumerate(self.found):
-            whole = one.objective
-            share = np.arange(len(whole.y)) / len(whole.y)
-            # The first rows always stay, since only they show the start.
-            out = (
-                whole.read
-                & (first <= share)
-                & (share < last)
-                & (whole.positions > one.plant.blind + 3 * one.plant.order * one.plant.moving)
-            )
-            if out.any() and (seen := whole.read & ~out).any():
-                rest = whole.of(np.where(seen, whole.y - one.events, np.nan), whole.u)
-                refitted = refine(rest, _bare(one.plant)._replace(noise=one.plant.noise), one.limits, 5).errors
-                squares[i] = np.nanmean(np.square(self._left(one, refitted, out, seen)))
+        squares = np.full(len(self.fits), np.nan)
+        for i, fit in enumerate(self.fits):
+            record, h = fit.record, fit.hypothesis
+            share = np.arange(len(record)) / len(record)
+            out = record.read & (first <= share) & (share < last)
+            out &= record.positions > h.burn_in + 3 * h.order * bool(h.first(InitialState))
+            if out.any() and (seen := record.read & ~out).any():
+                rest = fit.projection.of(np.where(seen, record.y - fit.effect(h.events), np.nan))
+                refitted = rest.estimate(h.undisturbed().with_noise(h.noise), 5)
+                squares[i] = np.nanmean(np.square(self._left(fit, refitted, out, seen)))
         return squares
 
-    def _left(self, one: Found, errors: OutputErrors, rows: Array, seen: Array) -> Array:
-        """What these paths leave in the mask `rows`, and NaN elsewhere. The level is the mean over the rows `seen`,
-        and the plant's state at the first of the rows in each experiment is fitted."""
-        objective, plant, places = one.objective, errors.plant, errors.rows
-        left = objective.y - sum(
-            objective.part(errors, at) for at in (slice(0, places.own), *places.responses.values())
-        )
-        left, sighted = left - self.credited * one.events, objective.positions >= plant.blind
+    def _left(self, fit: Fit, other: Fit, rows: Array, seen: Array) -> Array:
+        record, h = fit.record, other.hypothesis
+        left = record.y - other.effect([t for t in h.terms if not t.disturbs])
+        left, sighted = left - self.credited * fit.effect(fit.hypothesis.events), record.positions >= h.burn_in
         left, rows = left - left[seen & sighted].mean(), rows & sighted
-        for start, stop in pairwise(objective.edges):
-            if (at := start + np.flatnonzero(rows[start:stop])).size and plant.paths:
-                X = np.vstack([_modes(objective, path, at[-1] + 1 - at[0]) for path in plant.paths])[:, at - at[0]].T
+        for start, stop in pairwise(record.edges):
+            if (at := start + np.flatnonzero(rows[start:stop])).size and h.paths:
+                X = np.vstack([_modes(path, at[-1] + 1 - at[0]) for path in h.paths])[:, at - at[0]].T
                 left[at] -= X @ np.linalg.lstsq(X, left[at], rcond=1e-9)[0]
         return np.where(rows, left, np.nan)
 
 
-def _starts(one: Found) -> int:
-    """The numbers that the experiments after the first add."""
-    return one.errors.rows.own * (len(one.objective.lengths) - 1)
+def _modes(path: Path, count: int) -> Array:
+    from statefit.numerics.kernels.lags import respond
 
-
-def _bare(plant: Explanation) -> Explanation:
-    return plant._replace(noise=Noise(), tones=(), cycles=(), jumps=(), loads=(), trends=False)
-
-
-def _modes(objective: OutputObjective, path: Path, count: int) -> Array:
-    """Rows that span a path's free responses."""
-    modes, lags = np.ones((path.order, count)), path._replace(integrates=False)
+    modes = np.ones((path.order, count))
     if path.times:
-        objective.respond(lags, 0.0, np.zeros(count), np.ones(1), np.array([0, count]), modes[: lags.order])
+        respond(path.denominator, False, 0.0, np.zeros(count), np.ones(1), np.array([0, count]), modes[: len(path.times)])
     return modes

@@ -13,12 +13,14 @@ from statefit.cleaning.control_law import smooth_inputs
 from statefit.cleaning.step_tests import seen_at_rest
 from statefit.data.options import Options
 from statefit.data.record import Record
+from statefit.engine.search.scoring import burn_in_cost
+from statefit.likelihood.criteria import bic
 from statefit.likelihood.refine import refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.numerics.response import simulate
 from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
-from statefit.structures.candidate import Candidate, blind_cost
+from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.fitting import candidate_of, posed
 from statefit.structures.statespace.likeliest import higher_order, most_likely_optimum, simulating, simulation_for
 from statefit.structures.statespace.maximum import affordable, parameters
@@ -123,15 +125,15 @@ class FreeForm:
         if evidence.transforms:
             return 0.0
         delay = evidence.delay[evidence.channels.live_inputs]
-        blind = int(delay.max(initial=0)) * (evidence.before is None)
-        objective = SampleObjective(record.shifted(delay, blind)[0])
+        burn_in = int(delay.max(initial=0)) * (evidence.before is None)
+        objective = SampleObjective(record.shifted(delay, burn_in)[0])
         errors, m = objective.reweighed(objective.errors(plant)), record.outputs
         variances = np.square(errors.plant.root).sum(axis=1)
         unexplained = sum(
-            blind_cost(y, record.edges, blind, variance) for y, variance in zip(record.y.T, variances, strict=True)
+            burn_in_cost(y, record.edges, burn_in, variance) for y, variance in zip(record.y.T, variances, strict=True)
         )
         count = self.likeliest.parameters + errors.starts.size + m * (m - 1) / 2
-        return float(errors.cost + unexplained + count * np.log(max(errors.counts.sum() / m, 8)))
+        return bic(errors.cost + unexplained, count, errors.counts.sum() / m)
 
     @cached_property
     def _higher(self) -> tuple[Plant, bool] | None:

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.engine.tones.periodogram import peaks
+from statefit.engine.tones.regression import Cycle, Rows, ToneFit, least_squares
+from statefit.likelihood.criteria import penalty
 from statefit.numerics.linalg import solve_upper
-from statefit.structures.cycles.regression import Cycle, Regression, Rows, least_squares
 
 REPEATS = 1.8  # that a record must hold: two, less the error of a period that is seen only twice
 MOST_TONES = 64  # of one output: a filter's work grows as the cube of this
@@ -28,7 +30,7 @@ def find_cycles(outputs: list[Rows], named: list[Cycle], search: bool = True) ->
     """For each output, its cycles. Those that several outputs have share one frequency."""
     shared, own = list(named), []
     for rows in outputs:
-        fit = _grown(Regression(rows, shared))
+        fit = _grown(ToneFit(rows, shared))
         for _ in range(_MOST_CYCLES if search else 0):
             if (wider := _with_another(fit, len(outputs))) is None:
                 break
@@ -36,11 +38,11 @@ def find_cycles(outputs: list[Rows], named: list[Cycle], search: bool = True) ->
         shared = fit.cycles
         own.append(fit)
     if len(outputs) > 1 and shared:
-        own = _tuned([_grown(Regression(rows, shared), tune=False) for rows in outputs])
+        own = _tuned([_grown(ToneFit(rows, shared), tune=False) for rows in outputs])
     return [fit.cycles for fit in own]
 
 
-def _tuned(fits: list[Regression]) -> list[Regression]:
+def _tuned(fits: list[ToneFit]) -> list[ToneFit]:
     """With the most likely frequencies, by Gauss-Newton steps that stay on the peak."""
     free = np.array([not cycle.named for cycle in fits[0].cycles], bool)
     if not (free.any() and any(len(fit.frequencies) for fit in fits)):
@@ -55,7 +57,7 @@ def _tuned(fits: list[Regression]) -> list[Regression]:
         if np.square(R @ step).sum() < 0.1:
             break
         for share in 1, 0.3:
-            trial = [Regression(fit.rows, _moved(fit.cycles, share * reach * step.clip(-1, 1))) for fit in fits]
+            trial = [ToneFit(fit.rows, _moved(fit.cycles, share * reach * step.clip(-1, 1))) for fit in fits]
             if better := sum(np.log(a.variance / b.variance) for a, b in zip(trial, fits, strict=True)) < 0:
                 break
         if not better:
@@ -70,17 +72,17 @@ def _moved(cycles: list[Cycle], steps: Array) -> list[Cycle]:
     return [cycle._replace(frequency=cycle.frequency + step) for cycle, step in zip(cycles, steps, strict=True)]
 
 
-def _grown(fit: Regression, tune: bool = True) -> Regression:
+def _grown(fit: ToneFit, tune: bool = True) -> ToneFit:
     """With the harmonics that show. Each that goes in quietens the errors, and fixes the period better."""
     for _ in range(_STEPS):
         fit = _tuned([fit])[0] if tune else fit
         if (cycles := _harmonics(fit)) == fit.cycles:
             break
-        fit = Regression(fit.rows, cycles)
+        fit = ToneFit(fit.rows, cycles)
     return fit
 
 
-def _harmonics(fit: Regression) -> list[Cycle]:
+def _harmonics(fit: ToneFit) -> list[Cycle]:
     """Of each cycle, those that beat chance by the rule of Benjamini and Hochberg (1995); the strongest, if many."""
     span, done, ranked = fit.rows.span, 0, []
     for number, cycle in enumerate(fit.cycles):
@@ -112,27 +114,18 @@ def _harmonics(fit: Regression) -> list[Cycle]:
     ]
 
 
-def _clear(tones: Array, fit: Regression) -> Array:
+def _clear(tones: Array, fit: ToneFit) -> Array:
     """Which of these the record can tell from the tones that it has already."""
     return abs(tones[:, None] - fit.frequencies).min(axis=1, initial=1) * fit.rows.span >= _APART
 
 
-def _peaks(fit: Regression, power: Array, count: int) -> Iterator[float]:
-    """The frequencies of the highest peaks of a periodogram that are not those of tones already found."""
-    power, places = power.copy(), list(fit.place(fit.frequencies))
-    near, slowest = fit.place(np.array([2 * _APART, REPEATS]) / fit.rows.span)
-    power[:slowest] = 0
-    for _ in range(count):
-        for place in places:
-            power[max(place - near, 0) : place + near] = 0
-        places = [int(power.argmax())]
-        if power[places[0]] > 0:
-            yield places[0] / (2 * len(power) - 2)
+def _peaks(fit: ToneFit, power: Array, count: int) -> list[float]:
+    return peaks(power, fit.rows.span, REPEATS, fit.frequencies, count)
 
 
-def _proposals(fit: Regression, price: float) -> Iterator[list[Cycle]]:
+def _proposals(fit: ToneFit, price: float) -> Iterator[list[Cycle]]:
     """Its cycles and one more tone, which may be worth its price."""
-    plain = Regression(fit.rows.plain, fit.cycles)
+    plain = ToneFit(fit.rows.plain, fit.cycles)
     # The lags cancel a strong tone, but the noise beside it too.
     powers = fit.power / fit.level, fit.power, plain.power
     if not len(tones := np.array([tone for power in powers for tone in _peaks(fit, power, _PROPOSED)])):
@@ -143,16 +136,16 @@ def _proposals(fit: Regression, price: float) -> Iterator[list[Cycle]]:
     # Where the noise is slight, they cancel a tone better than one that is a little off does.
     for tone in _peaks(fit, plain.power, 1):
         if plain.gains(np.array([tone]), _COHERENT)[0] > _DOMINANT * len(fit.errors):
-            yield _tuned([Regression(plain.rows, [*fit.cycles, Cycle(tone)])])[0].cycles
+            yield _tuned([ToneFit(plain.rows, [*fit.cycles, Cycle(tone)])])[0].cycles
 
 
-def _with_another(fit: Regression, outputs: int) -> Regression | None:
+def _with_another(fit: ToneFit, outputs: int) -> ToneFit | None:
     """With the strongest tone that it lacks, if that is worth its amplitudes and the search for its frequency."""
     rows = fit.rows
-    price = 2 * np.log(len(rows.y)) + 2 * np.log(rows.span * outputs)
+    price = 2 * penalty(len(rows.y)) + 2 * np.log(rows.span * outputs)
     if len(fit.frequencies) >= min(MOST_TONES, len(rows.y) // 4):
         return None
-    tried = [_tuned([Regression(rows, cycles)])[0] for cycles in _proposals(fit, price)]
+    tried = [_tuned([ToneFit(rows, cycles)])[0] for cycles in _proposals(fit, price)]
     for wider in sorted(tried, key=lambda wider: wider.variance):
         tone, gain = wider.frequencies[-1:], wider.freedom * np.log(fit.variance / wider.variance) + 2
         if (
@@ -167,7 +160,7 @@ def _with_another(fit: Regression, outputs: int) -> Regression | None:
             gain -= (len(grown.frequencies) - len(wider.frequencies)) * price / 3
         if gain > price:
             joined = _joined(wider.cycles[:-1], wider.cycles[-1], rows.span)
-            return Regression(rows, joined) if joined else wider
+            return ToneFit(rows, joined) if joined else wider
     return None
 
 

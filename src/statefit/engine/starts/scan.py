@@ -3,14 +3,15 @@ of shapes is tried at all dead times at once, on block means."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
-from statefit.structures.process.explanation import LONGEST_DEAD
-from statefit.structures.process.path import Path
-from statefit.structures.process.search.rational import rational
+from statefit.engine.starts.rational import rational
+from statefit.engine.terms.path import LONGEST_DEAD, Path
 
 SHAPES = ("lag", "zero", "integrator", "pair", "ring")
 _BLOCKS, _MOST_BLOCKS = 512, 2048  # that are wanted, and that a quick input may raise that to
@@ -83,8 +84,8 @@ class Scan:
     def rational(self, y: Array, order: int) -> Path:
         """The path with so many lags, and one zero fewer, that follows `y` best."""
         path = rational(self.u, self._means(y), self.cuts, order, self.longest)
-        return path._replace(
-            input=self.input, dead=path.dead * self.size, times=tuple(t * self.size for t in path.times)
+        return replace(
+            path, input=self.input, dead=path.dead * self.size, times=tuple(t * self.size for t in path.times)
         )
 
     def _means(self, y: Array) -> Array:
@@ -97,7 +98,7 @@ class Scan:
         """The one with which this path's lags follow `y` best."""
         from statefit.numerics.kernels.lags import respond
 
-        X, shape = np.empty((path.zeros + 1, self.count)), path._replace(times=tuple(t / self.size for t in path.times))
+        X, shape = np.empty((path.zeros + 1, self.count)), replace(path, times=tuple(t / self.size for t in path.times))
         respond(shape.denominator, path.integrates, 0.0, self.u, np.zeros(len(self.cuts) - 1), self.cuts, X)
         X, (spectrum, total) = _steadied(X) if drifting else X, self._target(y, drifting)
         sums = self._totals(X)
@@ -128,7 +129,7 @@ class Scan:
             shape = self._shapes(kind)[0][int(gain[:, lag].argmax())]
             times = tuple(self.size * time for time in shape.times)
             late = self.size * lag + 0.3 if dead is None else dead
-            found.append((float(costs[lag]), shape._replace(input=self.input, dead=late, times=times)))
+            found.append((float(costs[lag]), replace(shape, input=self.input, dead=late, times=times)))
         return found
 
 

@@ -5,10 +5,13 @@ A bank of shapes finds one lag or one pair at a time. Where a lag and a resonanc
 
 from __future__ import annotations
 
+from dataclasses import replace
+from operator import itemgetter
+
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.structures.process.path import Path
+from statefit.engine.terms.path import Path
 
 _DEAD_TIMES = 20  # that are tried, on a geometric grid
 _TURNS = 4
@@ -46,5 +49,5 @@ def rational(u: Array, y: Array, edges: Array, order: int, longest: int) -> Path
     quick = float(np.sqrt(y.var() / (np.square(np.diff(y)).mean() + 1e-300))) + 0.5
     first = Path.of(0, 0.3, quick * np.geomspace(2, 0.5, order), order - 1)
     deads = np.unique(np.geomspace(1, max(longest / 3, 2), _DEAD_TIMES).round()) - 0.7
-    leaders = sorted(improved(first._replace(dead=dead)) for dead in deads.tolist())[:3]
-    return min(settled(path, _TURNS) for _, path in leaders)[1]
+    leaders = sorted((improved(replace(first, dead=dead)) for dead in deads.tolist()), key=itemgetter(0))[:3]
+    return min((settled(path, _TURNS) for _, path in leaders), key=itemgetter(0))[1]

@@ -14,6 +14,8 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 
 from statefit.basics.arrays import Array
+from statefit.engine.tones.periodogram import PADDING, periodogram, place_of
+from statefit.numerics.autoregression import partials_of
 from statefit.numerics.linalg import cholesky, solve_upper
 
 LAGS = 3  # so few that they cannot stand in for a short cycle
@@ -21,7 +23,6 @@ _ROWS = 50_000  # of a longer record, so many are drawn
 _KEPT = 0.2, 0.6  # the share of the readings that must be left with one lag, which does most, and with more
 _STRETCHES = 8
 _LOOK = 256  # points of a long periodogram that give its level to a tenth
-_PADDING = 4  # points of the periodogram to each cycle in the record: a peak then loses 5% at most
 _NEIGHBOURS = 32  # independent points of the periodogram that give the level around a peak
 
 
@@ -100,7 +101,7 @@ def has_peak(y: Array) -> bool:
     return bool((blocks.max(axis=1) > 1.5 * np.log(len(y)) * levels).any())
 
 
-class Regression:
+class ToneFit:
     def __init__(self, rows: Rows, cycles: list[Cycle]) -> None:
         self.rows, self.cycles, self.frequencies = rows, cycles, frequencies(cycles, rows.span)
         self.X = np.hstack([rows.known, waves(rows.times, self.frequencies)])
@@ -156,23 +157,21 @@ class Regression:
     @cached_property
     def power(self) -> Array:
         """The errors' periodogram in chi-squared, from frequency 0 to a half."""
-        spread = np.zeros(2 * next_fast_len(_PADDING * self.rows.span // 2, real=True), np.float32)
-        spread[self.rows.times] = self.errors / np.sqrt(self.variance * len(self.errors) / 2)
-        return np.square(abs(rfft(spread)))
+        return periodogram(self.errors / np.sqrt(self.variance), self.rows.times, self.rows.span)
 
     @cached_property
     def level(self) -> Array:
         """Around each point of that, its size over that of white noise. Peaks do not count, even if they are many."""
-        coarse = self.power[::_PADDING]
+        coarse = self.power[::PADDING]
         count = max(len(coarse) // _NEIGHBOURS, 1)
         blocks = coarse[: len(coarse) // count * count].reshape(count, -1)
         levels = np.partition(blocks, third := blocks.shape[1] // 3, axis=1)[:, third] / (2 * np.log(1.5))
-        centres = (np.arange(count) + 0.5) * blocks.shape[1] * _PADDING
+        centres = (np.arange(count) + 0.5) * blocks.shape[1] * PADDING
         return np.interp(np.arange(len(self.power)), centres, levels) + 1e-30
 
     def place(self, frequency: Array) -> Array:
         """Where frequencies are in the periodogram."""
-        return np.minimum(np.round(2 * frequency * (len(self.power) - 1)).astype(int), len(self.power) - 1)
+        return place_of(frequency, self.power)
 
     def surplus(self, frequency: Array) -> Array:
         """By how much chance beats chi-squared at these frequencies, because the errors have a broad peak there."""
@@ -187,11 +186,7 @@ class Regression:
     @property
     def partials(self) -> Array:
         """The same as partial autocorrelations, kept within the stable ones."""
-        taps, found = self.taps, []
-        while len(taps):
-            found.append(last := float(np.clip(taps[-1], -0.98, 0.98)))
-            taps = (taps[:-1] + last * taps[-2::-1][: len(taps) - 1]) / (1 - last**2)
-        return np.array(found[::-1])
+        return np.array(partials_of(self.taps, 0.98))
 
     def colour(self, frequency: Array) -> Array:
         """The noise's spectrum at these frequencies, over the errors' variance."""

@@ -1,0 +1,4 @@
+import os
+
+OFF = set(os.environ.get("OFF", "").split(","))
+def off(name): return name in OFF

@@ -1,0 +1,82 @@
+"""The last refinements of the hypothesis that has won, and the noise that a filter should expect of it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.engine.constraints import Constraints
+from statefit.engine.fit import Fit
+from statefit.engine.hypothesis import Hypothesis
+from statefit.engine.noise import Arma
+from statefit.engine.projection import Projection
+from statefit.engine.term import States
+from statefit.engine.terms.initial_state import InitialState
+from statefit.engine.terms.level import Level
+from statefit.numerics import tails as student
+
+_MEMORIES = 300  # in a record this many times as long as its noise remembers, the plain likelihood's bias is nothing
+
+
+def restricted(fit: Fit) -> Fit:
+    """Refined by the restricted likelihood.
+
+    Each slow column takes up some slow noise, so the plain likelihood finds the noise too quick, and with it the
+    error bars too narrow.
+    """
+    pole = fit.hypothesis.noise.slowest
+    if pole is None or (1 - abs(pole)) * len(fit.record) > _MEMORIES:
+        return fit
+    return fit.projection.errors(fit.projection.restricted(fit).estimate(fit.hypothesis, 10, tolerance=0.003).hypothesis)
+
+
+def robust(fit: Fit) -> tuple[Fit, float | None]:
+    """Refined with large errors weighed down if they have heavy tails; and then Student's degrees of freedom."""
+    counted, errors, weights = fit.counted, fit.errors, np.ones(len(fit.record))
+    if not student.heavy_tailed(np.square(errors[counted]), 1):
+        return fit, None
+    for _ in range(3):
+        sizes = np.square(errors[counted])
+        tails, scale = student.fitted(sizes, np.ones(len(sizes)))
+        weights[counted] = student.weights(sizes / scale, np.ones(len(sizes)), tails)
+        fit = fit.projection.of(fit.record.y, weights.copy()).estimate(fit.hypothesis, 3)
+        errors = fit.errors / np.sqrt(weights)
+    return fit, tails
+
+
+def final_level(fit: Fit) -> float:
+    """The output for zero inputs, at the end of the record."""
+    level, noise = fit.weights_of(*fit.hypothesis.all(Level)).item(), fit.hypothesis.noise
+    if not noise.wanders:
+        return level
+    last = np.flatnonzero(fit.record.read)[-1]
+    return level + float(fit.residual[last] - fit.errors[last] * (1 - noise.states().K[0]))
+
+
+def lasting_noise(fit: Fit) -> Fit:
+    """A fit of the noise that a filter should expect. Steps will come again, at other times, so the level of an
+    output that had them must be free to wander. Nor can a filter weigh large errors down."""
+    hypothesis, record = fit.hypothesis, fit.record
+    recurring = [term for term in hypothesis.terms if term.recurs]
+    if not recurring and record.weights is None:
+        return fit
+    noise = Arma((), (1.0,), True) if recurring and not hypothesis.noise.wanders else hypothesis.noise
+    alone = Projection(record.with_output(fit.residual + fit.effect(recurring)), Constraints())
+    return alone.estimate(Hypothesis([Level(), InitialState(hypothesis.burn_in)], noise), 12)
+
+
+def with_event_states(states: States, fit: Fit) -> States:
+    """These states of the noise, and after them those that carry the fit's terms on."""
+    for term in reversed(fit.hypothesis.terms):
+        states = term.with_states(states, fit)
+    return states
+
+
+def error_covariance(fits: list[Fit]) -> Array:
+    """That of several outputs' one-step errors, each pair's from the rows that both have."""
+    errors = np.array([fit.errors for fit in fits])
+    sizes, products = np.sqrt([fit.variance for fit in fits]), errors @ errors.T
+    norms = np.sqrt(products.diagonal()) + 1e-300
+    correlation = products / np.outer(norms, norms) * (1 - 1e-9)
+    np.fill_diagonal(correlation, 1.0)
+    return correlation * np.outer(sizes, sizes)

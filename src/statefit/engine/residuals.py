@@ -1,0 +1,98 @@
+"""The test of residuals: is anything left in one-step errors that their own past, or the inputs, could foretell?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.engine.coordinates import Coordinates
+from statefit.engine.fit import Fit
+from statefit.engine.noise import WHITE
+from statefit.engine.projection import ALL
+from statefit.engine.record import OutputRecord
+from statefit.engine.terms.path import Path
+from statefit.numerics.linalg import cholesky
+from statefit.summary.arx import significant
+
+_RECENT = 6  # lags of the errors and of each input that are tried one by one
+_FALSE_ALARM = 1e-4  # the chance that the right model is found to leave a pattern
+_SLIGHT = 0.015  # of the errors' variance: a pattern that explains less, however sure, is too small to matter
+_ROWS = 30_000  # enough to show any pattern that matters
+
+
+class Pattern(NamedTuple):
+    """A score statistic, which is chi-squared with this freedom where the model is right."""
+
+    statistic: float
+    freedom: int
+    readings: int
+
+    @property
+    def significant(self) -> bool:
+        return significant(self.statistic, self.freedom, _FALSE_ALARM)
+
+    @property
+    def share(self) -> float:
+        """The share of the errors' variance that it explains, beyond what chance would."""
+        return (self.statistic - self.freedom) / self.readings
+
+    @property
+    def matters(self) -> bool:
+        return self.significant and self.share > _SLIGHT
+
+
+def pattern(fit: Fit, at_once: bool = False) -> Pattern:
+    """The test of a fit's errors. See `pattern_in`."""
+    if (key := (Pattern, at_once)) not in fit.notebook:
+        coordinates = Coordinates(fit.hypothesis.with_noise(WHITE), fit.record.span, ALL)
+        fitted = np.vstack([fit.basis[:-1], fit.projection.jacobian(fit, coordinates)[0][:-1]])
+        fit.notebook[key] = pattern_in(fit.errors, fit.counted, fit.record, at_once, fitted, fit.whiten)
+    return fit.notebook[key]
+
+
+def pattern_in(
+    errors: Array,
+    counted: Array,
+    record: OutputRecord,
+    at_once: bool,
+    fitted: Array | None = None,
+    whiten: Callable[[Array], Array] | None = None,
+) -> Pattern:
+    """Regress the errors on their own past and on the record's inputs, through short delays and lags of every length.
+
+    counted: a mask of the rows that have an error. The others must be zero.
+    at_once: whether the inputs of the same sample are tried too, which they may not be under feedback.
+    fitted: as rows, the directions in which the model was free to follow the errors.
+    whiten: the filter of the model's noise, which works in place.
+    """
+    every = 1 + len(errors) // _ROWS
+    scales = 3.0 ** np.arange(1, max(np.log(record.span / 4) / np.log(3), 1.5))
+    lags = [Path(0, 0.0, (scale, scale / 2), 1) for scale in scales.tolist()]
+    # Over long times, fitting has itself made the errors cancel.
+    short = [lag for lag in lags if lag.times[0] < record.span / 100]
+    from_rest = np.where(record.positions > 0, errors, 0.0)
+    tried = [rows[:, ::every] * counted[::every] for rows in _remembered(record, from_rest, 1, short)]
+    for u in record.u:
+        for rows in _remembered(record, u, int(not at_once), lags):
+            tried.append((whiten(rows) if whiten else rows)[:, ::every] * counted[::every])
+    M = np.vstack([*([] if fitted is None else [fitted[:, ::every]]), *tried, errors[::every]])
+    gram = M @ M.T
+    R, new = cholesky(gram, 1e-9), slice(-sum(map(len, tried)) - 1, -1)
+    freedom = np.count_nonzero(R.diagonal()[new] ** 2 > 1e-7 * gram.diagonal()[new])
+    readings = int(counted[::every].sum())
+    return Pattern(float(np.square(R[new, -1]).sum() * readings / (gram[-1, -1] + 1e-300)), max(freedom, 1), readings)
+
+
+def _remembered(record: OutputRecord, signal: Array, first: int, lags: list[Path]) -> Iterator[Array]:
+    """A signal's recent values from `first` rows back, then its answers through each of the lags.
+
+    They come a few rows at a time, so that a long record's are never all held.
+    """
+    recent = np.empty((_RECENT, len(signal)))
+    for delay, row in enumerate(recent, first):
+        row[:delay], row[delay:] = signal[0], signal[: len(signal) - delay]
+    yield recent
+    yield from (lag.respond(record, signal) for lag in lags)

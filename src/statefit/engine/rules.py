@@ -1,0 +1,39 @@
+"""Hypotheses that the search may not take, however well they score. Each rule is a function that finds a fault."""
+
+from __future__ import annotations
+
+from statefit.engine._off import off
+from statefit.engine.constraints import Constraints
+from statefit.engine.hypothesis import Hypothesis
+from statefit.engine.record import OutputRecord
+from statefit.engine.terms.initial_state import InitialState
+from statefit.engine.terms.trend import Trend
+
+
+def trend_mimics_integrator(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
+    """A trend beside an integrator, or beside a lag that the record cannot tell from one.
+
+    An integrator that is off balance says the same, and says where the balance is.
+    """
+    slow = any(path.integrates or 2 * sum(path.times) > record.span for path in hypothesis.paths)
+    return slow and hypothesis.first(Trend) is not None and not off("r_trend")
+
+
+def moves_though_seen_at_rest(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
+    """A start in motion in a step test whose output begins level: it could only steal the response to the step."""
+    start = hypothesis.first(InitialState)
+    if start is None or known.moving or not record.begins_level or off("r_rest"):
+        return False
+    # The first input need not balance an integrator.
+    alone = record.experiments == len(known.inputs) == 1
+    off_balance = alone and any(path.integrates and not path.zeros for path in hypothesis.paths)
+    # A level start shows no rest within the dead time, and moves that are repeated leave nothing to steal.
+    hidden = start.late and all(len(rows) > 1 for rows in record.inputs.few_moves.values())
+    return not (off_balance or hidden)
+
+
+RULES = (trend_mimics_integrator, moves_though_seen_at_rest)
+
+
+def allowed(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
+    return not any(rule(hypothesis, record, known) for rule in RULES)

@@ -1,0 +1,1 @@
+"""The stepwise search for the best hypothesis."""

@@ -1,0 +1,212 @@
+"""The most likely hypothesis about one output, for its number of parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from statefit.engine._off import off
+from statefit.engine.fit import Fit
+from statefit.engine.hypothesis import Hypothesis
+from statefit.engine.noise import WHITE
+from statefit.engine.residuals import pattern
+from statefit.engine.search.scoring import Scored, Scorer, best_of
+from statefit.engine.search.stepwise import neighbours, race, stepwise
+from statefit.engine.starts.fresh import coloured, far_moves, scanned, with_freest_start
+from statefit.engine.term import Move, Step, Term
+from statefit.engine.terms.harmonics import Harmonics, with_cycles
+from statefit.engine.terms.initial_state import InitialState
+from statefit.engine.terms.jump import Jump
+from statefit.engine.terms.kinds import DISTURBANCES, OF_THE_PLANT
+from statefit.engine.terms.level import Level
+from statefit.engine.terms.load import Load
+from statefit.engine.terms.path import Path
+from statefit.engine.terms.shared_lag import SharedLag
+from statefit.engine.terms.tone import Tone
+
+_FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each path is a smaller part of the score
+_ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
+_HOPE = 4  # times the gain of its last round: how far behind a walk may be, and yet go on
+_SLIVER = 0.15  # of a sample
+
+
+class Search:
+    """yardstick: a variance of the errors that another structure is known to beat."""
+
+    def __init__(self, scorer: Scorer, yardstick: float = np.inf) -> None:
+        self.scorer, self.yardstick = scorer, yardstick
+        self.record, self.constraints = scorer.record, scorer.constraints
+
+    def likeliest(self) -> Scored:
+        known = self.constraints
+        if known.cycles and (cyclic := self.with_cycles(self.first)).hypothesis.first(Harmonics):
+            return self.finished(cyclic)
+        best = self._before_cycles()
+        if known.events:
+            best = self.with_cycles(best)
+        return best if self.behind(best) > 0 else self.finished(best)
+
+    def _before_cycles(self) -> Scored:
+        best = self.walk(self.first)
+        # Coloured noise that comes early can follow a wrong path's errors, and keep the right one from being found.
+        if self._doubtful(best) and not off("s_rough"):
+            best = best_of(best, self.walk(self.rough, rival=best))
+        flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
+        if self.constraints.events and flexible and self.behind(best) <= 0 and not off("s_events"):
+            events = self._with_events_for_noise(best)
+            if events.score < best.score + math.log(2) * self.record.readings / 2:
+                best = best_of(best, self.walk(events, rival=best))
+        if self._doubtful(best) and not off("s_plain"):  # so can any other disturbance
+            best = best_of(best, self.walk(self.walk(self.rough, disturbed=False), rival=best))
+        return best
+
+    @cached_property
+    def first(self) -> Scored:
+        """A first fit, with coloured noise if that helps."""
+        return self._first(True)
+
+    @cached_property
+    def rough(self) -> Scored:
+        """A first fit of the paths alone."""
+        return self._first(False)
+
+    def _first(self, disturbed: bool) -> Scored:
+        """Each input in turn gets the path that best follows what the others leave."""
+        scorer, inputs = self.scorer, self.constraints.inputs
+        blank = Hypothesis([Level()]).adding(*[InitialState()] * bool(self.constraints.moving))
+        best = empty = scorer.refined(blank, 0)
+        for j in inputs:
+            found = race(scorer, scanned(scorer.fit(best), j, disturbed), 3 if len(inputs) < 2 else 1)
+            best = best_of(*found, best) if len(inputs) > 1 else best_of(*found)
+        if len(inputs) < 2:
+            return best
+        # Inputs that move alike can stand in for each other at a wrong dead time, so all are also started at once.
+        starts = []
+        for lag in np.geomspace(1, self.record.span / 8, 4).tolist():
+            paths = (self.constraints.conformed(Path(j, 0.3, (lag,))) for j in inputs)
+            starts.append(scorer.refined(with_freest_start(blank.adding(*paths), scorer.fit(empty)), 0))
+        together = best_of(*starts)
+        best = best_of(best, scorer.refined(together.hypothesis, 8))
+        if disturbed:
+            best = best_of(best, scorer.refined(coloured(scorer.fit(together)), 8))
+        return scorer.refined(best.hypothesis, 8)
+
+    def kinds(self, disturbed: bool) -> tuple[type[Term], ...]:
+        """The terms that may be added."""
+        return OF_THE_PLANT + (DISTURBANCES if disturbed and self.constraints.events else ())
+
+    def walk(self, start: Scored, disturbed: bool = True, rival: Scored | None = None, far: bool = True) -> Scored:
+        """The stepwise search from a start. It gives up where it cannot catch up with a `rival` or the yardstick."""
+        readings = self.record.readings
+
+        def stop(best: Scored, gain: float) -> bool:
+            piled_up = best.hypothesis.flexibility > 2
+            hope = 0 if not far else 1 if piled_up else _HOPE
+            if disturbed and self.behind(best) > hope * gain:
+                return True
+            if rival and (best.score - rival.score > _HOPE * gain or _same(best, rival)):
+                return True
+            return piled_up and gain < _ELABORATE * readings and not off("x_piled")
+
+        def further(fit: Fit) -> Iterator[Move]:
+            if not fit.hypothesis.paths or not (fit.hypothesis.flexibility > 2 or _is_white(fit)):
+                yield from far_moves(fit, disturbed)
+
+        near = neighbours(self.scorer, self.kinds(disturbed), disturbed)
+        return stepwise(self.scorer, start, near, further if far else None, stop)
+
+    def behind(self, found: Scored) -> float:
+        """The score by which a hypothesis misses the yardstick, although it already has coloured noise."""
+        if found.violations or not found.hypothesis.noise.order or self.yardstick == np.inf:
+            return 0.0
+        fit = self.scorer.fit(found)
+        return fit.count * math.log(fit.variance / self.yardstick)
+
+    def _doubtful(self, best: Scored) -> bool:
+        """Whether a walk from another start is worth its time."""
+        if len(self.constraints.inputs) > _FEW_INPUTS or self.behind(best) > 0:
+            return False
+        fit = self.scorer.fit(best)
+        if not best.violations and _is_plain(fit) and not pattern(fit).significant:
+            return False
+        return best.hypothesis.flexibility < 3 or pattern(fit).share * fit.variance < 0.2 * (fit.variance + self.scorer.floor)
+
+    def _with_events_for_noise(self, best: Scored) -> Scored:
+        """With as many steps, or tones, as pay, in place of coloured noise, which no single one of them beats.
+
+        They are found in what the paths leave, for those would bend to make up for the ones not yet found.
+        """
+        fit, hypothesis = self.scorer.fit(best), best.hypothesis
+        bare = hypothesis.keeping(lambda term: not (term.family or isinstance(term, SharedLag))).with_noise(WHITE)
+        scorer = Scorer(fit.projection.without_inputs(self.record.y - fit.effect(hypothesis.paths)), self.scorer.floor)
+        field = []
+        for kinds in (Jump, Load), (Tone,):
+            found = scorer.refined(bare, 0)
+            while moves := [move for kind in kinds for move in kind.additions(scorer.fit(found), scorer.enough)]:
+                more = best_of(*(scorer.held(move.hypothesis, 3) for move in moves))
+                if not more.score < found.score:
+                    break
+                found = more
+            field.append(found)
+        return self.scorer.refined(best_of(*field).hypothesis, 8)
+
+    def with_cycles(self, best: Scored) -> Scored:
+        """With the cycles that a hypothesis leaves. Twice, since they show better once the paths are right.
+
+        Paths and noise are searched afresh with the cycles taken out: they had bent to follow them.
+        """
+        scorer = self.scorer
+        for _ in range(2):
+            if (start := with_cycles(scorer.fit(best))) is None:
+                break
+            direct = scorer.refined(start, 5)
+            if _HOPE * (best.score - direct.score) <= max(self.behind(direct), 0) and not self.constraints.cycles:
+                break
+            fit, cycles = scorer.fit(direct), direct.hypothesis.all(Harmonics)
+            rest = Search(Scorer(fit.projection.of(self.record.y - fit.effect(cycles)), scorer.floor), self.yardstick)
+            if best.hypothesis.first(Harmonics):
+                fresh = rest.walk(rest.scorer.refined(direct.hypothesis.without(Harmonics), 5))
+            else:
+                fresh = rest._before_cycles()
+            found = scorer.refined(fresh.hypothesis.adding(*cycles), 8)
+            if not found.rank < (best.violations, best.score - scorer.penalty):
+                break
+            best = found
+        return best
+
+    def finished(self, best: Scored) -> Scored:
+        """Refined in full. A dead time that cannot be told from the whole number just below it becomes that, which
+        spares the model a state."""
+        scorer = self.scorer
+        best = scorer.refined(best.hypothesis, 30, tolerance=0.003)
+        rounded = [path for path in best.hypothesis.paths if 0 < path.dead % 1 < _SLIVER and not path.dead_known]
+        if not rounded:
+            return best
+        held = best.hypothesis
+        for path in rounded:
+            held = held.with_path(replace(path, dead=float(int(path.dead)), dead_known=True))
+        free = scorer.projection.estimate(held, 3).hypothesis
+        for path in rounded:
+            free = free.with_path(replace(free.path(path.input) or path, dead_known=False))
+        whole = scorer.refined(free, 0)
+        return whole if whole.score < best.score + 4 * len(rounded) else best
+
+
+def _same(one: Scored, other: Scored) -> bool:
+    return one.hypothesis.form == other.hypothesis.form and abs(one.score - other.score) < 2
+
+
+def _is_plain(fit: Fit) -> bool:
+    """Whether it has paths, and too little besides to have hidden a wrong one."""
+    hypothesis = fit.hypothesis
+    return bool(hypothesis.paths) and hypothesis.flexibility < 2 and len(hypothesis.all(Load)) < 3
+
+
+def _is_white(fit: Fit) -> bool:
+    """Whether its errors are white noise that no input foretells, so that only a simpler form could do better."""
+    sound = not fit.constraints.violations(fit.hypothesis) and not fit.hypothesis.noise.order
+    return sound and _is_plain(fit) and not pattern(fit).significant

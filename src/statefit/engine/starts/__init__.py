@@ -1,0 +1,1 @@
+"""First guesses of a path, which take no refinement."""

@@ -1,0 +1,188 @@
+"""What a term is. A hypothesis says that an output is the sum of its terms' columns times weights, plus noise.
+
+The weights are found by least squares. A term holds only the numbers that its columns are not linear in, such as
+a time constant or a frequency. Every method has a default, so a new term gives only what it has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+from statefit.basics.arrays import Array
+from statefit.data.info import DisturbanceRow
+from statefit.engine._off import off
+
+if TYPE_CHECKING:
+    from statefit.engine.fit import Fit
+    from statefit.engine.hypothesis import Hypothesis
+
+NO_PATH = -1  # for Move.changed
+MOST_STEPS = 6  # jumps and loads of one output; more are better told as wander
+
+
+class Unknown(NamedTuple):
+    """A number that refinement may move between `low` and `high`. Over one `unit` the errors are roughly linear."""
+
+    value: float
+    unit: float
+    low: float
+    high: float
+
+
+class Block(NamedTuple):
+    """Some columns, as the recipe `make(record, *arguments)`, which gives an array of (column, time).
+
+    Equal recipes give equal columns, so those are remembered, and a derivative remakes only the blocks that change.
+    per_experiment: whether each experiment has weights of its own.
+    """
+
+    make: Callable[..., Array]
+    arguments: tuple[Any, ...] = ()
+    per_experiment: bool = False
+
+
+class Move(NamedTuple):
+    """A hypothesis to try next. changed: the input whose path is new, NO_PATH, or None if all must be refined."""
+
+    hypothesis: Hypothesis
+    changed: int | None = NO_PATH
+
+
+class States(NamedTuple):
+    """An output's disturbance as x' = A x + K e, which adds C x to it. C and K are vectors."""
+
+    A: Array
+    C: Array
+    K: Array
+
+
+class Naming(NamedTuple):
+    """What it takes to tell the user of a term: the output's name and unit, and each row's time in their samples."""
+
+    output: str
+    scale: float
+    clock: Array
+
+    def row(self, own: int) -> int:
+        """The user's row for one of the record's."""
+        return round(self.clock[min(own, len(self.clock) - 1)])
+
+
+@dataclass(frozen=True)
+class Term:
+    """kind: its name, in labels and in `info.disturbances`.
+    family: for a disturbance that is flexible enough to follow a wrong plant's errors, the name of its sort.
+    """
+
+    kind: ClassVar[str]
+    family: ClassVar[str] = ""
+
+    @property
+    def disturbs(self) -> bool:
+        """Whether it stands for something besides the inputs that moves the output."""
+        return False
+
+    @property
+    def recurs(self) -> bool:
+        """Whether its like will come again at times that nobody knows, so that a filter's level must be free to move."""
+        return False
+
+    @property
+    def part(self) -> str:
+        """Terms of one part are exchanged together when the gains of separate moves are combined."""
+        return self.kind
+
+    @property
+    def shape(self) -> Hashable:
+        """What is left of it when its numbers are forgotten."""
+        return ()
+
+    @property
+    def rides_on(self) -> int | None:
+        """The input without whose path it has no meaning."""
+        return None
+
+    def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
+        """Its columns, which may use the numbers of other terms."""
+        return ()
+
+    def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:
+        """The numbers that refinement moves, in a record whose longest experiment has this `span`."""
+        return []
+
+    def at(self, values: Sequence[float]) -> Self:
+        """The same term with other values of its `unknowns`."""
+        return self
+
+    def priors(self, hypothesis: Hypothesis) -> list[float]:
+        """How far its numbers are from what is expected of them, in standard deviations."""
+        return []
+
+    def tidy(self, hypothesis: Hypothesis) -> Hypothesis:
+        """The hypothesis, made to keep whatever this term demands of the others."""
+        return hypothesis
+
+    def surcharge(self, fit: Fit) -> float:
+        """What the BIC charges besides its weights and unknowns, in parameters: one for each place searched."""
+        return 0.0
+
+    def neighbours(self, fit: Fit) -> Iterator[Move]:
+        """The hypotheses in which this term is a little different. By default, the one without it."""
+        yield Move(fit.hypothesis.without(self))
+
+    @classmethod
+    def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
+        """The hypotheses with one more such term, where a score test promises `enough` chi-squared a parameter."""
+        yield from ()
+
+    def retimed(self, factor: float, time_of: Callable[[float], float]) -> Self:
+        """The same term for other rows, in which durations are `factor` times longer and a time t is `time_of(t)`."""
+        return self
+
+    def calm(self) -> Term | None:
+        """What is left of it in a hypothesis with no disturbances."""
+        return self
+
+    def course(self, fit: Fit) -> Array:
+        """What must be taken from the output for it to be rid of this disturbance."""
+        return fit.effect([self])
+
+    def describe(self, fit: Fit, naming: Naming) -> Iterator[DisturbanceRow]:
+        """Its rows of `model.info.disturbances`."""
+        yield from ()
+
+    def with_states(self, states: States, fit: Fit) -> States:
+        """The output's disturbance states, with those that a filter needs to carry this term on."""
+        return states
+
+
+@dataclass(frozen=True)
+class Event(Term):
+    """A disturbance that is no noise. It costs one parameter more, since it was searched for."""
+
+    @property
+    def disturbs(self) -> bool:
+        return True
+
+    def calm(self) -> None:
+        return None
+
+    def surcharge(self, fit: Fit) -> float:
+        return 1.0 * (not off("c_event"))
+
+
+@dataclass(frozen=True)
+class Step(Event):
+    """An event that begins at some moment, and lasts."""
+
+    family = "steps"
+
+    @property
+    def recurs(self) -> bool:
+        return True
+
+    @staticmethod
+    def has_room(hypothesis: Hypothesis) -> bool:
+        return len(hypothesis.all(Step)) < MOST_STEPS

@@ -1,0 +1,219 @@
+"""One input's effect on the output: a few lags, perhaps an integrator and zeros, behind a dead time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from statefit.basics.arrays import Array, frozen
+from statefit.engine._off import off
+from statefit.engine.term import Block, Move, Term, Unknown
+
+if TYPE_CHECKING:
+    from statefit.engine.fit import Fit
+    from statefit.engine.hypothesis import Hypothesis
+    from statefit.engine.record import OutputRecord
+
+MOST_LAGS = 3
+FASTEST = 0.02  # samples: a lag this short is over before the next reading
+LONGEST_DEAD = 0.7  # of an experiment: the rest must be left to show the response
+_SLOWEST = 100  # records: a lag this long is an integrator for any purpose
+
+
+@dataclass(frozen=True)
+class Path(Term):
+    """N(s) exp(-dead s) / (s^integrates D(s)) times an input, where N has `zeros` roots. Times are in samples.
+
+    The coefficients of N are the weights of its columns, which are s^k / D(s) times the input.
+
+    times: the terms of D's continued fraction (Routh's). D is stable exactly if they are positive, whether its
+        lags are apart, repeated or a damped pair; and it loses a lag as the last goes to zero.
+    dead_known: whether the dead time is held as it is.
+    """
+
+    kind = "path"
+
+    input: int
+    dead: float
+    times: tuple[float, ...]
+    zeros: int = 0
+    integrates: bool = False
+    dead_known: bool = False
+
+    @classmethod
+    def of(cls, input: int, dead: float, lags: Array | list, zeros: int = 0, integrates: bool = False) -> Path:
+        """From time constants, which may hold a complex pair. Zeros that the lags do not allow are dropped."""
+        p, q, r = (*map(complex, lags), 0.0, 0.0, 0.0)[:3]
+        a = 1.0, (p + q + r).real, (p * q + (p + q) * r).real, (p * q * r).real
+        third = a[3] / a[2] if len(lags) > 2 else 0.0
+        times = [a[1] - third, a[2] / (a[1] - third or 1), third][: len(lags)]
+        zeros = min(zeros, len(lags) + integrates - 1)
+        return cls(input, max(float(dead), 0.0), tuple(max(float(t), FASTEST) for t in times), zeros, integrates)
+
+    @property
+    def order(self) -> int:
+        return len(self.times) + self.integrates
+
+    @property
+    def denominator(self) -> Array:
+        """D, in ascending powers of s."""
+        a, b, c = (*self.times, 0.0, 0.0, 0.0)[:3]
+        return np.array([1.0, a + c, a * b, a * b * c][: len(self.times) + 1])
+
+    @property
+    def lags(self) -> Array:
+        """The time constants, longest first."""
+        return _lags(self.times)
+
+    @property
+    def settling(self) -> float:
+        """How long a step takes to have its full effect, or its full slope."""
+        return self.dead + 4 * sum(self.times)
+
+    @property
+    def damping(self) -> float:
+        """That of its pair, if it has one; else 1."""
+        return float(min((lag.real / abs(lag) for lag in self.lags.tolist()), default=1.0))
+
+    @property
+    def period(self) -> float:
+        """That of its pair, if it has one; else 0."""
+        return float(2 * np.pi * max((abs(lag) for lag in self.lags if lag.imag), default=0.0))
+
+    def numerator(self, weights: Array) -> Array:
+        """N, in ascending powers of s, from the weights of this path's columns."""
+        tau = self.denominator[-1] ** (1 / max(len(self.times), 1))
+        return weights * tau ** (np.arange(len(weights)) - float(self.integrates))
+
+    def respond(self, record: OutputRecord, signal: Array, count: int | None = None) -> Array:
+        """This path's columns, or the first `count` of its states, if `signal` were its input.
+
+        Each experiment starts in balance with its first value.
+        """
+        return self._run(record, self.dead, signal, signal[record.edges[:-1]], record.edges, count or self.zeros + 1)
+
+    def fall(self, record: OutputRecord, time: float, count: int, in_each_experiment: bool) -> Array:
+        """The first `count` states when the input falls from 1 to 0 at this time, with no dead time."""
+        edges = record.edges if in_each_experiment else record.edges[[0, -1]]
+        return self._run(record, time, np.zeros(len(record)), np.ones(len(edges) - 1), edges, count)
+
+    def _run(self, record: OutputRecord, dead: float, u: Array, before: Array, edges: Array, count: int) -> Array:
+        from statefit.numerics.kernels.lags import respond
+
+        out = np.empty((count, len(u)))
+        respond(self.denominator, self.integrates, dead, u, before, edges, out, record.inputs.stamps)
+        return out
+
+    @property
+    def part(self) -> str:
+        return f"path {self.input:03}"
+
+    @property
+    def shape(self) -> Hashable:
+        return len(self.times), self.zeros, self.integrates
+
+    @property
+    def rides_on(self) -> int:
+        return self.input
+
+    def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
+        return (Block(_response, (self,)),)
+
+    def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:
+        times = [Unknown(time, time, max(FASTEST, time / 5), _SLOWEST * span) for time in self.times]
+        if self.dead_known:
+            return times
+        return [Unknown(self.dead, min(0.5 + sum(self.times) / 2, span / 20), 0.0, LONGEST_DEAD * span), *times]
+
+    def at(self, values: Sequence[float]) -> Self:
+        dead, *times = (self.dead, *values) if self.dead_known else values
+        return type(self)(self.input, dead, tuple(times), self.zeros, self.integrates, self.dead_known)
+
+    def surcharge(self, fit: Fit) -> float:
+        """What plants seldom have costs more, for there are more ways to fit it by chance.
+
+        That is a zero, light damping, and a dead time that is long beside the lags or the record.
+        """
+        span, damping = fit.record.span, self.damping
+        dead = math.log1p(self.dead / (1 + sum(self.times))) + 20 * self.dead / span
+        ringing = -math.log(min(max(2 * damping, 1e-3), 1))
+        # A swing that the record is too short to show is only a way to bend a curve.
+        unseen = 30 * (damping < 0.5 and self.period > span)
+        dead, ringing, unseen = dead * (not off("c_dead")), ringing * (not off("c_ring")), unseen * (not off("c_unseen"))
+        return (dead + ringing + unseen + self.zeros * (1 + self.integrates) * (not off("c_zero"))) / 3 + 0.5 * self.integrates * (not off("c_int"))
+
+    def neighbours(self, fit: Fit) -> Iterator[Move]:
+        for path in self.reshaped(fit):
+            yield Move(fit.hypothesis.with_path(fit.constraints.with_known_dead_time(path)), self.input)
+        yield Move(fit.hypothesis.without(self), self.input)
+
+    def reshaped(self, fit: Fit) -> Iterator[Path]:
+        """The paths with one part more or less, each started near this one."""
+        yield from (replace(self, zeros=zeros) for zeros in (self.zeros - 1, self.zeros + 1) if 0 <= zeros < self.order)
+        yield from self._with_one_lag_more()
+        yield from self._with_one_lag_less()
+        j, lags, span = self.input, self.lags, fit.record.span
+        if self.integrates and len(lags) < MOST_LAGS:
+            yield Path.of(j, self.dead, [*lags, span / 3], self.zeros)
+        if not self.integrates and lags[0].imag == 0 and (lags[0].real > span / 20 or fit.constraints.integrators):
+            yield Path.of(j, self.dead, lags[1:], self.zeros, True)
+        if len(lags) and abs(lags[-1]) < 2 and not self.dead_known and not off("m_ridge"):
+            # With a lag this short, the likelihood has a ridge at each whole sample of dead time.
+            yield from (replace(self, dead=dead) for dead in (self.dead - 1, self.dead + 1) if dead >= 0)
+        if fit.constraints.lags in (None, MOST_LAGS) and not lags.imag.any() and not off("m_ring"):
+            left, drifting = fit.record.where_read(fit.residual), bool(fit.hypothesis.noise.order)
+            for _, ring in fit.record.inputs.scans[j].best(left, ("ring",), drifting, self.dead):
+                yield Path.of(j, self.dead, [*lags[:1], *ring.lags], MOST_LAGS, self.integrates)
+
+    def _with_one_lag_more(self) -> Iterator[Path]:
+        j, dead, lags = self.input, self.dead, self.lags
+        if len(lags) == MOST_LAGS:
+            return
+        longest, shortest = (abs(lags[0]), abs(lags[-1])) if len(lags) else (2.0, 2.0)
+        # A lag that was missing has been standing in the dead time, or in another lag.
+        small = min(max(dead / 2, shortest / 8), shortest / 2)
+        yield Path.of(j, max(dead - small, 0.3 * dead), [*lags, small], self.zeros, self.integrates)
+        if len(lags):
+            for k, (lag, zeros) in enumerate([(shortest / 20, self.zeros + 1), (shortest / 2, self.zeros + 1), (5 * longest, self.order)]):
+                if not off(f"m_lag{k}"):
+                    yield Path.of(j, dead, [*lags, lag], zeros, self.integrates)
+
+    def _with_one_lag_less(self) -> Iterator[Path]:
+        j, dead, zeros, integrates, lags = self.input, self.dead, self.zeros, self.integrates, self.lags
+        if self.order < 2 or not len(lags):
+            return
+        real = lags.imag == 0
+        if not real.all():  # a pair becomes one lag, or goes
+            size = abs(lags[~real][0])
+            yield Path.of(j, dead + size / 2, [*lags[real], size], max(zeros - 1, 0), integrates)
+            if real.any() or integrates:
+                yield Path.of(j, dead, lags[real], 0, integrates)
+        if zeros:  # a lag may be cancelling one
+            yield from (Path.of(j, dead, np.delete(lags, k), zeros - 1, integrates) for k in np.flatnonzero(real))
+        if real[-1]:
+            yield Path.of(j, dead + lags[-1].real, lags[:-1], zeros, integrates)
+
+    def retimed(self, factor: float, time_of: Callable[[float], float]) -> Self:
+        return replace(self, dead=self.dead * factor, times=tuple(time * factor for time in self.times))
+
+
+def _response(record: OutputRecord, path: Path) -> Array:
+    return path.respond(record, record.u[path.input])
+
+
+@lru_cache(256)
+def _lags(times: tuple[float, ...]) -> Array:
+    a, count = Path(0, 0.0, times).denominator, len(times)
+    if count < 2:
+        return frozen(a[1:])
+    companion = np.eye(count, k=-1)
+    companion[0] = -a[1:]
+    real, imaginary, *_ = lapack.dgeev(companion, compute_vl=False, compute_vr=False)  # NumPy's checks cost thrice this
+    lags = -real - 1j * imaginary if imaginary.any() else -real
+    return frozen(lags[np.argsort(-abs(lags), kind="stable")])

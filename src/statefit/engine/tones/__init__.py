@@ -1,0 +1,1 @@
+"""Finding tones, and cycles with their harmonics."""

@@ -1,1 +1,0 @@
-"""What moves an output besides the inputs, as parts that any structure can have."""

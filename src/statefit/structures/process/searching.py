@@ -1,0 +1,144 @@
+"""The searches of all of a record's outputs, from the fewest rows that show the plant to all of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.engine._off import off
+from statefit.engine.constraints import Constraints
+from statefit.engine.projection import Projection
+from statefit.engine.residuals import pattern
+from statefit.engine.search.likeliest import Search
+from statefit.engine.search.polishing import WALKED, polished
+from statefit.engine.search.scoring import Scored, Scorer, best_of
+from statefit.numerics.correlation import correlation_time
+from statefit.sources.source import Evidence
+from statefit.structures.candidate import CLOSE_ENOUGH, OUTCLASSED, extrapolation
+from statefit.structures.process.readings import SEARCHED, Readings
+
+_BLURRED = 0.01  # of an output's spread: errors below this may be due to taking block means
+_SMALL = 3000  # numbers in a record
+
+
+class Stage(NamedTuple):
+    """Some of a record's rows, and the search of each output on them."""
+
+    readings: Readings
+    searches: list[Search]
+
+
+class Searches:
+    """order: that of all outputs' paths together, if it was given.
+
+    stages: from the fewest rows to all. The search is made on the first, and each later one polishes its answer.
+    """
+
+    def __init__(self, evidence: Evidence, readings: Readings, known: list[Constraints], order: int | None) -> None:
+        self.evidence, self.readings, self.order = evidence, readings, order
+        self.stages, size = [_stage(readings, known, 1)], 1
+        for count in int(WALKED / 1.25), SEARCHED:
+            fewer = self.stages[0].readings.for_search(count)
+            if fewer is not self.stages[0].readings:
+                size *= fewer.size
+                self.stages.insert(0, _stage(fewer, [replace(one, cycles=()) for one in known], size))
+        self.rough, self.whole = self.stages[0].searches, self.stages[-1].searches
+
+    @property
+    def ample(self) -> bool:
+        """Whether the record is neither small nor one of few moves, where a free form's misfit may grow many times
+        over on other rows."""
+        return self.readings.record.z.size >= _SMALL and not self.evidence.study.seldom_moves
+
+    def likeliest(self, among_others: bool) -> list[Scored]:
+        """Each output's most likely hypothesis; nothing if one has none of the form that was asked for.
+
+        among_others: whether the free form stands by. The search then ends where it cannot win, and of an ample
+        record gives nothing as soon as one output shows that no such model is true.
+        """
+        if among_others and not self.evidence.study.guessed and not off("x_yardstick"):
+            self._set_yardsticks()
+        gives_up, found = among_others and self.ample, {}
+        for search in _worst_first(self.rough) if gives_up else self.rough:
+            found[search] = search.likeliest()
+            if gives_up and self._untrue(search, found[search]):
+                return []
+        return self._on_all_rows([found[search] for search in self.rough], True, gives_up)
+
+    def simulators(self) -> list[Scored]:
+        return self._on_all_rows([_simulator(search) for search in self.rough], False, False)
+
+    def _set_yardsticks(self) -> None:
+        for readings, searches in reversed(self.stages):
+            if readings.size > 1:  # block means have errors of their own
+                break
+            for search, root in zip(searches, self.evidence.study.arx.root, strict=True):
+                search.yardstick = OUTCLASSED * float(root @ root)
+
+    def _untrue(self, search: Search, best: Scored) -> bool:
+        """Whether an output's best hypothesis is behind; or, of several, leaves a pattern under many disturbances.
+        In a loop, though, that is how the loads show."""
+        piled_up = len(self.rough) > 1 and not self.evidence.study.feedback and best.hypothesis.flexibility > 2
+        return search.behind(best) > 0 or (piled_up and pattern(search.scorer.fit(best)).significant)
+
+    def _on_all_rows(self, best: list[Scored], disturbed: bool, gives_up: bool) -> list[Scored]:
+        if self.order and len(best) > 1:
+            best = _sharing(self.order, self.rough, disturbed)
+        lost = any(search.behind(one) > 0 for search, one in zip(self.rough, best, strict=False))
+        for (fewer, _), (_, searches) in pairwise(self.stages):
+            starts = [(one.hypothesis.retimed(fewer.size, fewer.time_of), bool(one.hypothesis.noise.order)) for one in best]
+            best = [polished(search, *start, disturbed and not lost) for search, start in zip(searches, starts, strict=False)]
+            if gives_up and any(search.behind(one) > 0 for search, one in zip(searches, best, strict=False)):
+                return []
+        return best if all(one.usable for one in best) else []
+
+
+def _simulator(search: Search) -> Scored:
+    record, scorer = search.record, search.scorer
+    count, y = record.readings, record.y[record.read]
+    alike = correlation_time(scorer.fit(search.rough).errors[record.read, None])
+    price = float(np.clip(alike * math.log(count / alike + 3), 0.02 * count, 0.3 * count))
+    wary = Scorer(scorer.projection, float(CLOSE_ENOUGH * y.std()) ** 2, max(price, scorer.penalty) + 2 * count * extrapolation(y[:, None]))
+    plain = [found.hypothesis for found in scorer.seen.values() if not found.hypothesis.disturbed and found.score < np.inf]
+    whole = [h for h in plain if len(h.paths) >= len(search.rough.hypothesis.paths)]
+    start = best_of(*(wary.refined(h, 0) for h in [*whole, search.rough.hypothesis]))
+    return scorer.refined(Search(wary).walk(start, False, far=False).hypothesis, 30, tolerance=0.003)
+
+
+def _stage(readings: Readings, known: list[Constraints], size: int) -> Stage:
+    """For rows that each stand for `size` of the record's."""
+    searches = []
+    for i, own in enumerate(known):
+        own = replace(own, dead={j: time / size for j, time in own.dead.items()})
+        floor = float(_BLURRED * np.nanstd(readings.record.y[:, i])) ** 2 if size > 1 else 0.0
+        searches.append(Search(Scorer(Projection(readings.output(i), own), floor)))
+    return Stage(readings, searches)
+
+
+def _worst_first(searches: list[Search]) -> Iterator[Search]:
+    """Those whose first fit is behind the yardstick go first, since they may end the whole search."""
+    later = []
+    for search in searches:
+        if search.behind(search.first) > 0:
+            yield search
+        else:
+            later.append(search)
+    yield from later
+
+
+def _sharing(order: int, searches: list[Search], disturbed: bool) -> list[Scored]:
+    """The best hypotheses among those seen whose orders add up to `order`."""
+    totals: dict[int, list[Scored]] = {0: []}
+    for search in searches:
+        seen = search.scorer.seen.values()
+        allowed = [one for one in seen if not one.violations and (disturbed or not one.hypothesis.disturbed)]
+        grown = [[*chosen, one] for chosen in totals.values() for one in allowed]
+        grown.sort(key=lambda chosen: -sum(one.score for one in chosen))
+        totals = {sum(one.hypothesis.order for one in chosen): chosen for chosen in grown}
+    pairs = zip(searches, totals.get(order, ()), strict=False)
+    return [search.scorer.refined(one.hypothesis, 12) for search, one in pairs]

@@ -170,8 +170,10 @@ def disturbance(row: DisturbanceRow, dt: float | None, units: Mapping[str, str])
         "tone": f"holds a tone with a period of {lasting((row.period or 0) * step, dt)} and an amplitude of {size}",
         "jump": f"jumps by {size} in {when}, as when a sensor is zeroed",
         "load": f"is moved by {size} by a load step in {when}",
+        "level": f"has a level that is {size} higher in the experiment that begins in {when}",
     }
-    message = f"Output {row.output!r} {words[row.kind]}. That was fitted beside the plant, and does not bend it."
+    what = words.get(row.kind, f"is moved by a {row.kind} of {size}")
+    message = f"Output {row.output!r} {what}. That was fitted beside the plant, and does not bend it."
     return Note("coloured-noise" if row.kind == "noise" else row.kind, message)
 
 

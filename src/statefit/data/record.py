@@ -9,6 +9,9 @@ import numpy as np
 
 from statefit.basics.arrays import Array, any_in_row
 
+LEAD_IN = 8  # rows at rest that are put ahead of a record that began so, to pin down the state of a free form
+_REACH = 4000  # rows
+
 
 @dataclass(frozen=True)
 class Record:
@@ -99,6 +102,19 @@ class Record:
         z = np.insert(self.z, starts.repeat(count), rest.repeat(count, axis=0), axis=0)
         rows = np.insert(np.arange(len(self)), starts.repeat(count), -1)
         return Record(z, self.inputs, self.edges + count * np.arange(len(self.edges))), rows
+
+    def with_lead_in_spread(self) -> Record:
+        """With the LEAD_IN rows at the head of each experiment moved ever further apart, and no readings between.
+
+        Rows at rest pin down only the modes that would have moved over them. So these reach back as far as the
+        longest experiment lasts.
+        """
+        reach = min(int(np.diff(self.edges).max()), _REACH)
+        copies, lead_in = np.ones(len(self), int), self.positions < LEAD_IN
+        copies[lead_in] = np.geomspace(reach / 2, 1, LEAD_IN).round()[self.positions[lead_in]]
+        firsts, z = np.append(0, copies.cumsum()), self.z.repeat(copies, axis=0)
+        z[np.setdiff1d(np.arange(len(z)), firsts), self.inputs :] = np.nan
+        return Record(z, self.inputs, firsts[self.edges])
 
     def in_pieces(self, length: int) -> Record:
         """With each experiment cut into pieces of about this length."""

@@ -10,7 +10,7 @@ from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import Arma
 from statefit.engine.projection import Projection
-from statefit.engine.term import States
+from statefit.engine.term import States, Term
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.level import Level
 from statefit.numerics import tails as student
@@ -65,9 +65,9 @@ def lasting_noise(fit: Fit) -> Fit:
     return alone.estimate(Hypothesis([Level(), InitialState(hypothesis.burn_in)], noise), 12)
 
 
-def with_event_states(states: States, fit: Fit) -> States:
-    """These states of the noise, and after them those that carry the fit's terms on."""
-    for term in reversed(fit.hypothesis.terms):
+def with_event_states(states: States, fit: Fit, events: list[Term]) -> States:
+    """These states of the noise, and after them those that carry the events on."""
+    for term in reversed(events):
         states = term.with_states(states, fit)
     return states
 

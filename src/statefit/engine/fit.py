@@ -86,6 +86,11 @@ class Fit:
     def places_of(self, term: Term) -> list[slice]:
         return [place for _, place in self.places[self.hypothesis.terms.index(term)]]
 
+    def expanded_columns(self) -> Array:
+        """The columns with one weight each: a column of every experiment's own is followed by its later pieces."""
+        later = np.repeat(np.eye(self.record.experiments), self.record.lengths, axis=1)[1:]
+        return np.concatenate([self.columns, (self.columns[: self.own, None] * later).reshape(-1, len(self.record))])
+
     def weights_of(self, term: Term, experiment: int = -1) -> Array:
         return np.concatenate([self.weights[experiment, place] for place in self.places_of(term)] or [np.zeros(0)])
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from statefit.engine.noise import WHITE, Noise
-from statefit.engine.term import Term
+from statefit.engine.term import Carrier, Term
 
 if TYPE_CHECKING:
     from statefit.engine.terms.path import Path
@@ -53,7 +53,7 @@ class Hypothesis:
     def keeping(self, wanted: Callable[[Term], bool]) -> Hypothesis:
         """With the terms that are wanted, less any that ride on a path that is not."""
         terms = [term for term in self.terms if wanted(term)]
-        inputs = {None, *(path.input for path in self.paths if path in terms)}
+        inputs = {None, *(term.input for term in terms if isinstance(term, Carrier))}
         return Hypothesis([term for term in terms if term.rides_on in inputs], self.noise)
 
     def without(self, *unwanted: Term | type[Term]) -> Hypothesis:

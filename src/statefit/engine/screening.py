@@ -10,6 +10,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from statefit.basics.arrays import Array
 from statefit.engine._off import off
+from statefit.engine.term import Carrier
 
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
@@ -72,7 +73,7 @@ def open_rows(fit: Fit) -> tuple[Array, Array]:
     inside = record.positions >= fit.hypothesis.burn_in + _EDGE
     inside[-_EDGE:] = False
     settled = inside.copy()
-    for path in fit.hypothesis.paths:
+    for path in fit.hypothesis.all(Carrier):
         settling = int(path.settling)
         for move in record.inputs.few_moves.get(path.input, ()) if not off("r_settled") else ():
             settled[max(move - settling // 4, 0) : move + settling + 2] = False

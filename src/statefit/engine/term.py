@@ -7,7 +7,7 @@ a time constant or a frequency. Every method has a default, so a new term gives 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from statefit.basics.arrays import Array
@@ -186,3 +186,36 @@ class Step(Event):
     @staticmethod
     def has_room(hypothesis: Hypothesis) -> bool:
         return len(hypothesis.all(Step)) < MOST_STEPS
+
+
+@dataclass(frozen=True)
+class Carrier(Term):
+    """The response to one `input`, which has this `dead` time. Loads may come the same way."""
+
+    if TYPE_CHECKING:
+        input: int = field(init=False)
+        dead: float = field(init=False)
+
+    @property
+    def part(self) -> str:
+        return f"path {self.input:03}"
+
+    @property
+    def rides_on(self) -> int:
+        return self.input
+
+    @property
+    def settling(self) -> float:
+        """How long a step takes to have its full effect, or its full slope."""
+        raise NotImplementedError
+
+    def neighbours(self, fit: Fit) -> Iterator[Move]:
+        yield from ()
+
+    def load_block(self, time: float) -> Block:
+        """The columns of a load that falls from 1 to 0 at this time."""
+        raise NotImplementedError
+
+    def load_shape(self, fit: Fit) -> Array:
+        """The course of the output after a load at time 0, in any unit."""
+        raise NotImplementedError

@@ -16,6 +16,7 @@ from statefit.selection.held_out import by_simulation
 from statefit.selection.long import carried_on
 from statefit.selection.series import series_field
 from statefit.sources.source import Evidence, Source
+from statefit.structures.events import with_events
 from statefit.structures.candidate import Candidate
 from statefit.structures.process.fitting import likeliest_candidates, promising, simulator_candidates
 from statefit.structures.process.process import Process
@@ -50,7 +51,7 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         return [large]
     # Under white inputs the free form is as good as any, if it is right at all.
     white = not (process and smooth_inputs(study.windows).any())
-    if by_likelihood and white and (first := free.likeliest).believed and not (process and free.may_hold_disturbances):
+    if by_likelihood and white and (first := free.likeliest).believed and not free.may_hold_disturbances:
         return [first]
     assert evidence.whole is not None
     readings, field = Readings.of(*evidence.whole), []
@@ -68,6 +69,10 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
         lags = (field[0].rough or field[0].model).get().taps.shortest()
         free = FreeForm(free.source, options, np.maximum(lags - 1, 0))
     field.append(free.likeliest)
+    if by_likelihood and not process:
+        beside = with_events(free.source, lambda source: FreeForm(source, options).likeliest, field[-1])
+        if beside is not field[-1] and (beside.fits or options.focus == "prediction"):
+            return [beside]
     if by_likelihood and (options.focus == "prediction" or any(one.believed for one in field)):
         field[-1] = replace(field[-1], score=free.score(readings.record))
         if options.focus == "prediction" or min(field, key=lambda one: one.score).believed:

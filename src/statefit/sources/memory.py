@@ -14,13 +14,11 @@ from statefit.data import notes as say
 from statefit.data.data import Data
 from statefit.data.info import Info
 from statefit.data.options import Options, check_channels, check_size
-from statefit.data.record import Record
+from statefit.data.record import LEAD_IN, Record
 from statefit.model.system import delays
 from statefit.sources.source import Evidence
 from statefit.transforms.channels import Prepared, prepare
 from statefit.transforms.wide import MOST_OUTPUTS, Narrowed, narrow
-
-_LEAD_IN = 8  # rows at rest that pin down the state of a free form; a process model reads none of them
 
 
 def _gaps(signals: Array) -> Array:
@@ -72,7 +70,7 @@ class Memory:
         if self.before is None:
             return data, np.arange(len(data))
         record = Record(np.hstack([data.u, data.y]), len(data.inputs), np.array([0, *data.breaks, len(data)]))
-        record, rows = record.led_in(_LEAD_IN, self.before)
+        record, rows = record.led_in(LEAD_IN, self.before)
         return data.replace(y=record.y, u=record.u, breaks=record.edges[:-1].tolist()), rows
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from statefit.engine.residuals import pattern
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import neighbours, race, stepwise
 from statefit.engine.starts.fresh import coloured, far_moves, scanned, with_freest_start
-from statefit.engine.term import Move, Step, Term
+from statefit.engine.term import Carrier, Move, Step, Term
 from statefit.engine.terms.harmonics import Harmonics, with_cycles
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.jump import Jump
@@ -35,10 +35,12 @@ _SLIVER = 0.15  # of a sample
 
 
 class Search:
-    """yardstick: a variance of the errors that another structure is known to beat."""
+    """yardstick: a variance of the errors that another structure is known to beat.
+    given: terms that every hypothesis has.
+    """
 
-    def __init__(self, scorer: Scorer, yardstick: float = np.inf) -> None:
-        self.scorer, self.yardstick = scorer, yardstick
+    def __init__(self, scorer: Scorer, yardstick: float = np.inf, given: Sequence[Term] = ()) -> None:
+        self.scorer, self.yardstick, self.given = scorer, yardstick, given
         self.record, self.constraints = scorer.record, scorer.constraints
 
     def likeliest(self) -> Scored:
@@ -77,13 +79,13 @@ class Search:
     def _first(self, disturbed: bool) -> Scored:
         """Each input in turn gets the path that best follows what the others leave."""
         scorer, inputs = self.scorer, self.constraints.inputs
-        blank = Hypothesis([Level()]).adding(*[InitialState()] * bool(self.constraints.moving))
+        blank = Hypothesis([Level()]).adding(*self.given, *[InitialState()] * bool(self.constraints.moving))
         best = empty = scorer.refined(blank, 0)
         for j in inputs:
             found = race(scorer, scanned(scorer.fit(best), j, disturbed), 3 if len(inputs) < 2 else 1)
             best = best_of(*found, best) if len(inputs) > 1 else best_of(*found)
         if len(inputs) < 2:
-            return best
+            return best if inputs or not disturbed else best_of(best, scorer.refined(coloured(scorer.fit(best)), 8))
         # Inputs that move alike can stand in for each other at a wrong dead time, so all are also started at once.
         starts = []
         for lag in np.geomspace(1, self.record.span / 8, 4).tolist():
@@ -142,7 +144,7 @@ class Search:
         """
         fit, hypothesis = self.scorer.fit(best), best.hypothesis
         bare = hypothesis.keeping(lambda term: not (term.family or isinstance(term, SharedLag))).with_noise(WHITE)
-        scorer = Scorer(fit.projection.without_inputs(self.record.y - fit.effect(hypothesis.paths)), self.scorer.floor)
+        scorer = Scorer(fit.projection.without_inputs(self.record.y - fit.effect(hypothesis.all(Carrier))), self.scorer.floor)
         field = []
         for kinds in (Jump, Load), (Tone,):
             found = scorer.refined(bare, 0)
@@ -167,7 +169,7 @@ class Search:
             if _HOPE * (best.score - direct.score) <= max(self.behind(direct), 0) and not self.constraints.cycles:
                 break
             fit, cycles = scorer.fit(direct), direct.hypothesis.all(Harmonics)
-            rest = Search(Scorer(fit.projection.of(self.record.y - fit.effect(cycles)), scorer.floor), self.yardstick)
+            rest = Search(Scorer(fit.projection.of(self.record.y - fit.effect(cycles)), scorer.floor), self.yardstick, self.given)
             if best.hypothesis.first(Harmonics):
                 fresh = rest.walk(rest.scorer.refined(direct.hypothesis.without(Harmonics), 5))
             else:
@@ -203,7 +205,8 @@ def _same(one: Scored, other: Scored) -> bool:
 def _is_plain(fit: Fit) -> bool:
     """Whether it has paths, and too little besides to have hidden a wrong one."""
     hypothesis = fit.hypothesis
-    return bool(hypothesis.paths) and hypothesis.flexibility < 2 and len(hypothesis.all(Load)) < 3
+    acts = bool(hypothesis.paths) or not fit.constraints.inputs
+    return acts and hypothesis.flexibility < 2 and len(hypothesis.all(Load)) < 3
 
 
 def _is_white(fit: Fit) -> bool:

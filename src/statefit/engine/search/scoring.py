@@ -130,7 +130,10 @@ def charged_parameters(fit: Fit) -> float:
 def _deviance(fit: Fit) -> float:
     if not (burn_in := fit.hypothesis.burn_in):
         return fit.cost
-    return fit.cost + burn_in_cost(fit.record.where_read(fit.residual), fit.record.edges, burn_in, fit.variance)
+    # The terms may be far off in rows that they were not fitted to. The output itself is then the smoother.
+    record = fit.record
+    costs = (burn_in_cost(record.where_read(y), record.edges, burn_in, fit.variance) for y in (fit.residual, record.y))
+    return fit.cost + min(costs)
 
 
 def burn_in_cost(y: Array, edges: Array, burn_in: int, variance: float) -> float:

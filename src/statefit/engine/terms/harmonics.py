@@ -56,7 +56,7 @@ class Harmonics(Tone):
 def with_cycles(fit: Fit) -> Hypothesis | None:
     """The hypothesis with cycles in place of its tones and steps, if what the plant leaves has more than a few tones."""
     hypothesis, record, known = fit.hypothesis, fit.record, fit.constraints
-    inputs = record.u[list(known.inputs)]
+    inputs = record.u
     # Where an input repeats, so does a path's misfit.
     periods = [] if known.cycles else [period for period in map(period_of, inputs) if period]
     if record.inputs.stamps is not None or any(_FEW_REPEATS * period > len(record) for period in periods):

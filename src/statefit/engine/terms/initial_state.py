@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from statefit.basics.arrays import Array
 from statefit.engine._off import off
-from statefit.engine.term import Block, Move, Term
+from statefit.engine.term import Block, Carrier, Move, Term
 from statefit.engine.terms.path import Path
 from statefit.likelihood.criteria import penalty
 
@@ -52,6 +52,8 @@ class InitialState(Term):
         return (not off("c_start")) + steals * _PLAINLY * fit.count / penalty(fit.record.readings)
 
     def neighbours(self, fit: Fit) -> Iterator[Move]:
+        if not fit.hypothesis.paths and fit.hypothesis.first(Carrier):  # it only holds the burn-in of another structure
+            return
         at_rest = fit.hypothesis.without(self)
         yield Move(at_rest)
         yield from (Move(at_rest.adding(other)) for other in _variants(fit) if other != self)

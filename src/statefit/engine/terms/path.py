@@ -13,7 +13,8 @@ from scipy.linalg import lapack
 
 from statefit.basics.arrays import Array, frozen
 from statefit.engine._off import off
-from statefit.engine.term import Block, Move, Term, Unknown
+from statefit.engine.screening import screen
+from statefit.engine.term import Block, Carrier, Move, Unknown
 
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
@@ -27,7 +28,7 @@ _SLOWEST = 100  # records: a lag this long is an integrator for any purpose
 
 
 @dataclass(frozen=True)
-class Path(Term):
+class Path(Carrier):
     """N(s) exp(-dead s) / (s^integrates D(s)) times an input, where N has `zeros` roots. Times are in samples.
 
     The coefficients of N are the weights of its columns, which are s^k / D(s) times the input.
@@ -73,7 +74,6 @@ class Path(Term):
 
     @property
     def settling(self) -> float:
-        """How long a step takes to have its full effect, or its full slope."""
         return self.dead + 4 * sum(self.times)
 
     @property
@@ -111,19 +111,19 @@ class Path(Term):
         return out
 
     @property
-    def part(self) -> str:
-        return f"path {self.input:03}"
-
-    @property
     def shape(self) -> Hashable:
         return len(self.times), self.zeros, self.integrates
 
-    @property
-    def rides_on(self) -> int:
-        return self.input
-
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
         return (Block(_response, (self,)),)
+
+    def load_block(self, time: float) -> Block:
+        return Block(_load, (self.times, self.zeros, self.integrates, time))
+
+    def load_shape(self, fit: Fit) -> Array:
+        shapes, weights = self.fall(fit.record, 0.0, self.zeros + 1, False), fit.weights_of(self)
+        shapes[0] -= shapes[0, 0]
+        return weights @ shapes if weights.any() else shapes[0]
 
     def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:
         times = [Unknown(time, time, max(FASTEST, time / 5), _SLOWEST * span) for time in self.times]
@@ -152,6 +152,22 @@ class Path(Term):
         for path in self.reshaped(fit):
             yield Move(fit.hypothesis.with_path(fit.constraints.with_known_dead_time(path)), self.input)
         yield Move(fit.hypothesis.without(self), self.input)
+
+    @classmethod
+    def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
+        """For each input that has no path, the lag that promises most: one like another input's, or a prompt one.
+
+        A scan of all dead times misses a weak path from a slow input, for some dead time always does better by chance.
+        """
+        hypothesis, record, known = fit.hypothesis, fit.record, fit.constraints
+        shapes = [(path.dead, sum(path.times) or 1.0) for path in hypothesis.paths]
+        shapes += [(0.3, lag) for lag in np.geomspace(1, record.span / 8, 4).tolist()]
+        for j in known.inputs:
+            if hypothesis.paths and not hypothesis.path(j):
+                paths = [known.conformed(cls(j, dead, (lag,))) for dead, lag in shapes]
+                gains = screen(fit, [path.respond(record, record.u[j]) for path in paths])
+                if max(gains) > enough / 2:  # the other paths have bent to make up for it
+                    yield Move(hypothesis.adding(paths[int(np.argmax(gains))]), None)
 
     def reshaped(self, fit: Fit) -> Iterator[Path]:
         """The paths with one part more or less, each started near this one."""
@@ -205,6 +221,10 @@ class Path(Term):
 
 def _response(record: OutputRecord, path: Path) -> Array:
     return path.respond(record, record.u[path.input])
+
+
+def _load(record: OutputRecord, times: tuple[float, ...], zeros: int, integrates: bool, time: float) -> Array:
+    return Path(0, 0.0, times, zeros, integrates).fall(record, time, zeros + 1, in_each_experiment=False)
 
 
 @lru_cache(256)

@@ -13,7 +13,7 @@ from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
 from statefit.engine._off import off
 from statefit.engine.noise import WHITE
-from statefit.engine.term import Block, Event, Move, Naming, States, Unknown
+from statefit.engine.term import Block, Carrier, Event, Move, Naming, States, Unknown
 from statefit.engine.terms.path import Path
 from statefit.engine.tones.periodogram import peaks, periodogram, place_of, turning
 
@@ -85,7 +85,7 @@ class Tone(Event):
 
 def fewest_repeats(fit: Fit) -> float:
     """How often a tone must repeat in the record. Where an input seldom moves, a slow one could steal its response."""
-    seldom = any(path.input in fit.record.inputs.few_moves for path in fit.hypothesis.paths)
+    seldom = any(path.input in fit.record.inputs.few_moves for path in fit.hypothesis.all(Carrier))
     return 5 if seldom and not off("r_slowtone") else 1.5
 
 

@@ -14,6 +14,7 @@ from statefit.engine.tones.periodogram import turning
 from statefit.engine.tones.regression import Cycle
 from statefit.likelihood.refine import sandwich
 from statefit.model.chart import Chart, Uncertainty
+from statefit.model.extending import with_certain_states
 from statefit.model.filters.covariances import separate
 from statefit.model.system import System
 from statefit.numerics.linalg import triangle
@@ -127,10 +128,8 @@ class Steady:
         )
 
     def _uncertainty(self, known: Uncertainty, k: int) -> Uncertainty:
-        (q, n), old = known.chart.V.shape, known.steps
-        steps = np.insert(np.insert(old, [n] * k, 0, axis=1), [q] * k, 0, axis=2)
-        own = np.zeros((len(self.cycles), *steps.shape[1:]))
+        (q, n), extended = known.chart.V.shape, with_certain_states(known, k)
+        own = np.zeros((len(self.cycles), *extended.steps.shape[1:]))
         for number, cycle in enumerate(self.cycles):
             own[number, n : n + k, q : q + k] = cycle.std * _per_frequency(self.cycles, self.frequency, number)
-        chart = Chart(sla.block_diag(known.chart.V, np.eye(k)), np.pad(known.chart.T, [(0, k), (0, 0)]))
-        return Uncertainty(chart, np.concatenate([steps, own]))
+        return replace(extended, steps=np.concatenate([extended.steps, own]))

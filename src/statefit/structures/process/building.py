@@ -105,7 +105,7 @@ def _disturbance(fits: list[Fit], lift: Array) -> tuple[Disturbance | None, Arra
         if noise.wanders and fit.hypothesis.integrates:
             states, gain = _without_level(states)
             levels += gain * np.outer(lift[:, i], seen)
-        A, C, K = with_event_states(states, fit)
+        A, C, K = with_event_states(states, fit, fit.hypothesis.events)
         blocks.append(A)
         outputs.append(np.outer(lift[:, i], C) / size)
         gains.append(np.outer(K, seen) * size)

@@ -5,17 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from statefit.data import notes as say
 from statefit.data.info import Info
+from statefit.data.record import Record
 from statefit.numerics.response import unstable
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.maximum import Likely, most_likely, on_samples, on_summary_alone
+from statefit.structures.statespace.maximum import Likely, affordable, most_likely, on_samples, on_summary_alone
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.order import order_table, rank_orders
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulating.simulation import Simulation, largest_pole, plainly_stable
 
+_AT_REST = 1e8  # multiply-adds for one step
 _THROUGH = 1.1  # the gain in misfit for which D is freed under feedback, where it could read the noise off the input
 
 
@@ -34,6 +38,8 @@ def simulation_for(problem: Problem, likeliest: Optimum) -> Simulation:
 
 def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
     likely = _likely(problem, **limits)
+    if problem.options.initial == "rest" and problem.study.record is not None:
+        likely = _from_rest(likely, problem.study.record)
     orders = () if problem.given_order else order_table(problem.study, problem.ranking.scores)
     notes = (say.lack_of_fit(likely.fit.plant.order, False, None),) * likely.lacks_fit
     tails = getattr(likely.fit.errors, "tails", likely.tails)
@@ -82,6 +88,15 @@ def higher_order(problem: Problem, likely: Likely) -> tuple[Plant, bool] | None:
         return ranking.plant, False
     higher = on_summary_alone(problem.study, ranking.plant, problem.freedom)
     return higher.fit.plant, not higher.may_lack_fit
+
+
+def _from_rest(likely: Likely, record: Record) -> Likely:
+    """The fit to a record that began at rest, with its slow modes at rest too."""
+    fit, spread = likely.fit, record.with_lead_in_spread()
+    if len(affordable(spread, fit.plant.order, _AT_REST)) < len(spread):  # so many rows owe little to their start
+        return likely
+    found = on_samples(spread, fit.plant, fit.structure, bool(getattr(fit.errors, "tails", None)), False)
+    return replace(likely, fit=found, spread=None) if np.isfinite(found.cost) else likely
 
 
 def _likely(problem: Problem, **limits: Any) -> Likely:

@@ -13,12 +13,16 @@ from __future__ import annotations
 from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from statefit.basics.arrays import Array
 from statefit.data.record import Record
+from statefit.numerics.linalg import triangle
 from statefit.summary.windows import Windows
 
 _ROWS = 5000
+_STRETCH, _TAPS, _PAIRS = 300, 10, 9  # rows and lags in which a law is looked for, and the pairs of channels at most
+_EXACT = 4.0  # the log of the factor by which such a law cuts the input's unexplained variance
 _SMOOTH = 0.5  # an input's least correlation with its last value: integral action makes it persist
 # Shares of an input's moves that the reading of the same sample explains. Where rounding hides more of the law than
 # the first, the usual test for feedback does see it. A plant that answers at once seldom gives the second.
@@ -39,10 +43,34 @@ def control_share(record: Record, windows: Windows) -> float:
         return 0.0
     part = record.excerpt(_ROWS)
     steps, within = np.diff(part.z, axis=0), part.positions[3:] >= 3
+    few = len(smooth) * record.outputs <= _PAIRS
     pairs = product(smooth, range(part.inputs, steps.shape[1]))
-    return max(
-        float(_switches(part.z[:, j], part.z[:, i])) or _follows(steps[:, j], steps[:, i], within) for j, i in pairs
-    )
+    shares = [
+        float(_switches(part.z[:, j], part.z[:, i]) or (few and _echoes(record.z[:, j], record.z[:, i])))
+        or _follows(steps[:, j], steps[:, i], within)
+        for j, i in pairs
+    ]
+    return max(shares)
+
+
+def _echoes(u: Array, y: Array) -> bool:
+    """Whether u holds the reading of the same sample in each short stretch, by a law that the whole record hides.
+
+    That is a controller with a sweep added: over a short stretch the sweep is a tone, which u's own past foretells.
+    A plant that answers at once does so by one law in the whole record.
+    """
+    if len(u) < 4 * _STRETCH:
+        return False
+    windows = [sliding_window_view(signal, _TAPS + 1) for signal in (u, y)]
+
+    def gain(rows: slice) -> float:
+        past, seen = windows[0][rows], windows[1][rows]
+        R = triangle(np.column_stack([np.ones(len(past)), past[:, :-1], seen, past[:, -1]]))
+        return float(np.log1p(R[-2, -1] ** 2 / (R[-1, -1] ** 2 + 1e-26 * len(past))))
+
+    firsts = np.linspace(0, len(u) - _STRETCH - _TAPS, 5).astype(int)[1:-1]
+    local = (gain(slice(first, first + _STRETCH)) > _EXACT for first in firsts)
+    return sum(local) > 1 and gain(slice(None, None, len(u) // _ROWS + 1)) < 1
 
 
 def _switches(u: Array, y: Array) -> bool:

@@ -140,14 +140,9 @@ def _barred(loop: Array, distance: float) -> tuple[Array, Array]:
     return np.minimum(low[:, :-1], low[:, 1:]), np.maximum(high[:, :-1], high[:, 1:])
 
 
-def highest_gains(sweep: Sweep, unstable: int, sign: float, shapes: Array, limit: float) -> Array:
-    """For each row (ti, td), the largest |kc| whose loop is stable with a sensitivity peak within `limit`; or 0.
-
-    Each frequency bars an interval of gains. The number of unstable poles changes only inside those intervals, so
-    one pass over them in order finds every gap that is stable. The limit holds for the sampled controller and for
-    the one in continuous time, since real ones lie between.
-    """
-    ti, td, distance = shapes[:, :1], shapes[:, 1:], 1 / limit
+def _barred_gains(sweep: Sweep, sign: float, ti: Array, td: Array, distance: float) -> tuple[Array, Array, Array]:
+    """For each row of settings: the low and the high end of the gains that each step between frequencies bars, and
+    by how much the count of turns round -1 changes across them."""
     loop, phase = _open_loop(sweep, sign, ti, td)
     (low, high), turns, size = _barred(loop, distance), _crossings(phase), abs(loop) + 1e-300
     # A long dead time turns the loop past the axis, even many times, between two frequencies.
@@ -156,13 +151,28 @@ def highest_gains(sweep: Sweep, unstable: int, sign: float, shapes: Array, limit
     high = np.where(wide, np.maximum(high, (1 + distance) / np.minimum(size[:, :-1], size[:, 1:])), high)
     fast = sweep.angles > _ALIKE
     more = _barred(sign * controller(ti, td, np.log(sweep.z[fast])) * sweep.gains[fast], distance)
-    low, high, turns = np.hstack([low, more[0]]), np.hstack([high, more[1]]), np.hstack([turns, 0 * more[1]])
+    return np.hstack([low, more[0]]), np.hstack([high, more[1]]), np.hstack([turns, 0 * more[1]])
+
+
+def highest_gains(sweeps: list[Sweep], unstable: int, sign: float, shapes: Array, limit: float) -> Array:
+    """For each row (ti, td), the largest |kc| whose loop is stable with a sensitivity peak within `limit`, on every
+    one of some plants; or 0. `unstable` counts the unstable poles of them all.
+
+    Each frequency bars an interval of gains. The number of unstable poles changes only inside those intervals, so
+    one pass over them in order finds every gap that is stable. The limit holds for the sampled controller and for
+    the one in continuous time, since real ones lie between.
+    """
+    ti, td = shapes[:, :1], shapes[:, 1:]
+    low, high, turns = map(
+        np.hstack, zip(*(_barred_gains(one, sign, ti, td, 1 / limit) for one in sweeps), strict=True)
+    )
     used = (high > 0).any(axis=0)
     order = low[:, used].argsort(axis=1)
     low, high, turns = (np.take_along_axis(each[:, used], order, axis=1) for each in (low, high, turns))
     free = (low > np.maximum.accumulate(np.pad(high, [(0, 0), (1, 0)]), axis=1)[:, :-1]) & (low < np.inf)
     stable = unstable + 2 * (turns.cumsum(axis=1) - turns) == 0
-    return np.where(free & stable & (low > _ACTIVE / size[:, :1]), low, 0.0).max(axis=1, initial=0.0)
+    slowest = np.max([abs(sampled_controller(ti, td, one.z[:1]) * one.gains[0]) for one in sweeps], axis=0) + 1e-300
+    return np.where(free & stable & (low > _ACTIVE / slowest), low, 0.0).max(axis=1, initial=0.0)
 
 
 def margins(sweep: Sweep, unstable: int, kc: float, ti: float, td: float) -> Margins:

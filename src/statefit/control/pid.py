@@ -81,11 +81,27 @@ def tuned_pid(system: System, kind: str, sensitivity: float, output: int | str, 
         raise ValueError(f"There is no kind {kind!r}. {choices(kind, _KINDS)}")
     if not 1.05 <= sensitivity < np.inf:
         raise ValueError(f"sensitivity must be at least 1.05, not {sensitivity!r}. Usual are 1.4 (calm) to 2.")
-    kind, pair = kind.upper(), Pair(system, output, input)
-    settings = tuned(pair.plant, pair.sweep, kind == "PID", sensitivity, series)
-    if settings is None:
-        raise _no_settings(pair, kind, sensitivity)
-    return PID(pair, kind, settings, float(sensitivity))
+    kind, pairs = kind.upper(), pairs_over_range(system, output, input)
+    plants, sweeps = [pair.plant for pair in pairs], [pair.sweep for pair in pairs]
+    if (settings := tuned(plants, sweeps, kind == "PID", sensitivity, series)) is None:
+        raise _no_settings(pairs[0], kind, sensitivity)
+    return _at_worst(system, pairs, kind, settings, float(sensitivity))
+
+
+def pairs_over_range(system: System, output: int | str, input: int | str) -> list[Pair]:
+    """The pair at each operating point of a model's curves; for a model with none, its own."""
+    own = Pair(system, output, input)
+    plants = system.curves.over_range() if system.curves else []
+    return [Pair(plant, output, input) for plant in plants if (plant.transfers or ())[own.row][own.column]] or [own]
+
+
+def _at_worst(system: System, pairs: list[Pair], kind: str, settings: tuple[float, float, float], limit: float) -> PID:
+    """The settings, with their margins and responses at the operating point where the loop is least robust."""
+    pid = max((PID(pair, kind, settings, limit) for pair in pairs), key=lambda pid: pid.sensitivity)
+    if system.curves and pid._pair.system is not system:
+        pid = PID(Pair(system.curves._with_errors(pid._pair.system.u0), pid.output, pid.input), kind, settings, limit)
+        pid.worst_at, pid._home = pid._pair.system.u0, system
+    return pid
 
 
 @one_thread()
@@ -98,7 +114,7 @@ def given_pid(system: System, kc: float, ti: float, td: float, output: int | str
     if not 0 <= td < np.inf:
         raise ValueError(f"td must be zero or positive, not {td!r}.")
     kind, step = "P" + "I" * int(ti < np.inf) + "D" * int(td > 0), system.dt or 1.0
-    return PID(Pair(system, output, input), kind, (float(kc), ti / step, td / step), _BRISK)
+    return _at_worst(system, pairs_over_range(system, output, input), kind, (float(kc), ti / step, td / step), _BRISK)
 
 
 class PID:
@@ -114,6 +130,7 @@ class PID:
     phase_margin: in degrees.
     delay_margin: the further dead time that would make the loop unstable.
     crossover: the frequency up to which the loop's gain is over 1, in hertz or cycles per sample.
+    worst_at: for a model with curves, the inputs at which the loop is least robust. All figures are those there.
     """
 
     def __init__(self, pair: Pair, kind: str, settings: tuple[float, float, float], limit: float) -> None:
@@ -123,6 +140,8 @@ class PID:
         self.kc, self.ti, self.td = settings[0], settings[1] * step, settings[2] * step
         self.tf = self.td / FILTER
         self._pair, self._path, self._plant, self._settings = pair, pair.path, pair.plant, settings
+        self.worst_at: Array | None = None
+        self._home = pair.system  # whose operating point a controller starts from
         self._measure(pair.sweep)
 
     def _measure(self, sweep: Sweep) -> None:
@@ -154,7 +173,7 @@ class PID:
         """
         pair = self._pair
         return PIDController(
-            pair.system, pair.row, pair.column, self._settings, setpoint, limits, setpoint_weight, start
+            self._home, pair.row, pair.column, self._settings, setpoint, limits, setpoint_weight, start
         )
 
     @property
@@ -270,6 +289,8 @@ class PID:
                 ["sensitivity peak", "infinite: the loop is unstable" + ", as kc has the wrong sign" * int(wrong_way)]
             ]
         peak, gain = f"{self.sensitivity:.2f}", tables.number(self.gain_margin)
+        if self.worst_at is not None:
+            peak += f" at worst, where {self.input} is {tables.number(self.worst_at[self._pair.column])}"
         if self.doubt:
             low, high, lost = self.doubt
             peak += f" ({low:.2f} to {high:.2f} for 90% of the plants that the data supports"

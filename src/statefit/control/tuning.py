@@ -25,18 +25,20 @@ _NEARBY = np.linspace(-1, 1, 7)  # the next grid, in steps of the last
 _SERIES = 0.999 * FILTER * (2 * FILTER + 1 - 2 * np.sqrt(FILTER * (FILTER + 1)))
 
 
-def tuned(plant: Plant, fine: Sweep, derivative: bool, limit: float, series: bool) -> tuple[float, float, float] | None:
-    """kc, and ti and td in samples; None if no settings hold the plant. `series` keeps the zeros real."""
-    coarse = plant.sweep(_COARSE)
+def tuned(
+    plants: list[Plant], fine: list[Sweep], derivative: bool, limit: float, series: bool
+) -> tuple[float, float, float] | None:
+    """kc, and ti and td in samples; None if no settings hold all the plants. `series` keeps the zeros real."""
+    coarse, unstable = [plant.sweep(_COARSE) for plant in plants], sum(plant.unstable for plant in plants)
     # Integral action is stable with one sign only, which each unstable pole turns round.
-    sign = float(np.sign(coarse.gains[0].real) * (-1) ** plant.unstable)
+    sign = float(np.sign(coarse[0].gains[0].real) * (-1) ** plants[0].unstable)
     aim, shortest = 1 + _SPARE * (limit - 1), np.log(_SHORTEST)
 
-    def best(logs: Array, ratios: Array, sweep: Sweep = coarse, peak: float = aim) -> tuple[Array, Array]:
+    def best(logs: Array, ratios: Array, sweeps: list[Sweep] = coarse, peak: float = aim) -> tuple[Array, Array]:
         """For each ratio the best in its row of log ti, and |kc| / ti there."""
         ti = np.exp(np.maximum(logs, shortest))
         shapes = np.column_stack([ti.ravel(), (ti * ratios[:, None]).ravel()])
-        action = highest_gains(sweep, plant.unstable, sign, shapes, peak).reshape(ti.shape) / ti
+        action = highest_gains(sweeps, unstable, sign, shapes, peak).reshape(ti.shape) / ti
         return np.log(ti[np.arange(len(ti)), action.argmax(axis=1)]), action.max(axis=1)
 
     def ridge(ratios: Array, logs: Array, spacing: float, rounds: int) -> tuple[Array, Array]:
@@ -49,7 +51,9 @@ def tuned(plant: Plant, fine: Sweep, derivative: bool, limit: float, series: boo
     # A plant that is hard to hold leaves only a small island of settings, which takes a finer grid to find.
     for spacing in _SPACING, _SPACING / 3:
         ratios = np.exp(np.arange(high, low, -1.5 * spacing)) if derivative else np.zeros(1)
-        logs, action = ridge(ratios, np.arange(shortest, np.log(300 / plant.slowest), spacing), spacing, 2)
+        logs, action = ridge(
+            ratios, np.arange(shortest, np.log(300 / min(plant.slowest for plant in plants)), spacing), spacing, 2
+        )
         if action.any():
             break
     else:

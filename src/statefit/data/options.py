@@ -64,6 +64,11 @@ class Options:
         """Whether the default may use any estimator: nothing is asked of the poles, or of the errors minimised."""
         return self.method == "auto" and not (self.integrators or self.stable or self.focus == "simulation")
 
+    @property
+    def at_rest(self) -> bool | None:
+        """Whether each experiment begins at rest; None if that is left to the data."""
+        return {"rest": True, "free": False}.get(self.initial)
+
     @classmethod
     def checked(
         cls,

@@ -1,4 +1,7 @@
 import os
 
 OFF = set(os.environ.get("OFF", "").split(","))
-def off(name): return name in OFF
+
+
+def off(name):
+    return name in OFF

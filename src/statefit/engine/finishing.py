@@ -10,9 +10,11 @@ from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import Arma
 from statefit.engine.projection import Projection
+from statefit.engine.starts.fresh import coloured
 from statefit.engine.term import States, Term
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.level import Level
+from statefit.engine.terms.load import Load
 from statefit.numerics import tails as student
 
 _MEMORIES = 300  # in a record this many times as long as its noise remembers, the plain likelihood's bias is nothing
@@ -27,7 +29,9 @@ def restricted(fit: Fit) -> Fit:
     pole = fit.hypothesis.noise.slowest
     if pole is None or (1 - abs(pole)) * len(fit.record) > _MEMORIES:
         return fit
-    return fit.projection.errors(fit.projection.restricted(fit).estimate(fit.hypothesis, 10, tolerance=0.003).hypothesis)
+    return fit.projection.errors(
+        fit.projection.restricted(fit).estimate(fit.hypothesis, 10, tolerance=0.003).hypothesis
+    )
 
 
 def robust(fit: Fit) -> tuple[Fit, float | None]:
@@ -44,25 +48,52 @@ def robust(fit: Fit) -> tuple[Fit, float | None]:
     return fit, tails
 
 
-def final_level(fit: Fit) -> float:
-    """The output for zero inputs, at the end of the record."""
-    level, noise = fit.weights_of(*fit.hypothesis.all(Level)).item(), fit.hypothesis.noise
+def level_of(fit: Fit, at_the_end: bool) -> float:
+    """The output for zero inputs: at the end of the record, or else its mean over the record.
+
+    The first suits disturbances that are what they seem. Those that follow a plant's own misfit do not last.
+    """
+    hypothesis, noise = fit.hypothesis, fit.hypothesis.noise
+    level = fit.weights_of(*hypothesis.all(Level)).item()
+    if not at_the_end:
+        return level + float(sum((term.course(fit) for term in hypothesis.events), fit.residual)[fit.counted].mean())
     if not noise.wanders:
         return level
     last = np.flatnonzero(fit.record.read)[-1]
     return level + float(fit.residual[last] - fit.errors[last] * (1 - noise.states().K[0]))
 
 
-def lasting_noise(fit: Fit) -> Fit:
-    """A fit of the noise that a filter should expect. Steps will come again, at other times, so the level of an
-    output that had them must be free to wander. Nor can a filter weigh large errors down."""
-    hypothesis, record = fit.hypothesis, fit.record
+def slope_at_zero_input(fit: Fit) -> float:
+    """The rate at which the output's integrators would move at the end of the record, if their inputs were zero."""
+    hypothesis, slope = fit.hypothesis, 0.0
+    for number, path in enumerate(hypothesis.paths):
+        if path.integrates:
+            # Its columns count the input from its first value. A start in motion and each load are a step of -1.
+            steps = [fit.weights_of(load) for load in hypothesis.all(Load) if load.input == path.input]
+            steps += [fit.weights[-1, fit.places_of(start)[number]] for start in hypothesis.all(InitialState)]
+            first = path.driven(fit.record, hypothesis.curves_on(path.input))[fit.record.edges[-2]]
+            slope -= path.numerator(fit.weights_of(path))[0] * first + sum(path.numerator(step)[0] for step in steps)
+    return float(slope)
+
+
+def lasting_noise(fit: Fit, origin: Fit, is_true: bool) -> Fit:
+    """A fit of the noise that a filter should expect beside this fit's paths, which may be the `origin`'s straightened.
+
+    Steps will come again, at other times, so the level of an output that had them must be free to wander. A filter
+    cannot weigh large errors down. And what a wrong or a straightened plant misses is noise to it.
+    """
+    hypothesis, record = origin.hypothesis, origin.record
     recurring = [term for term in hypothesis.terms if term.recurs]
-    if not recurring and record.weights is None:
+    if fit is origin and not recurring and record.weights is None and (is_true or hypothesis.noise.order):
         return fit
-    noise = Arma((), (1.0,), True) if recurring and not hypothesis.noise.wanders else hypothesis.noise
-    alone = Projection(record.with_output(fit.residual + fit.effect(recurring)), Constraints())
-    return alone.estimate(Hypothesis([Level(), InitialState(hypothesis.burn_in)], noise), 12)
+    left = origin.residual + origin.effect(recurring) + (0 if fit is origin else fit.residual - origin.errors)
+    alone = Projection(record.with_output(left), Constraints())
+    start = Hypothesis([Level(), InitialState(hypothesis.burn_in)], hypothesis.noise)
+    if recurring and not hypothesis.noise.wanders:
+        start = start.with_noise(Arma((), (1.0,), True))
+    elif not hypothesis.noise.order and not (is_true and fit is origin):
+        start = coloured(alone.errors(start))
+    return alone.estimate(start, 12)
 
 
 def with_event_states(states: States, fit: Fit, events: list[Term]) -> States:

@@ -77,6 +77,13 @@ class Fit:
         unknowns = sum(len(term.unknowns(hypothesis, span)) for term in hypothesis.terms)
         return self.weight_count + unknowns + len(hypothesis.noise.unknowns())
 
+    @property
+    def plant_parameters(self) -> int:
+        """How many of them describe the paths, their curves and the level."""
+        hypothesis, span = self.hypothesis, self.record.span
+        terms = [*hypothesis.paths, *hypothesis.curves]
+        return 1 + sum(len(term.unknowns(hypothesis, span)) + len(self.weights_of(term)) for term in terms)
+
     @cached_property
     def residual(self) -> Array:
         """The noise: what all the terms leave of the output."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from statefit.engine.noise import WHITE, Noise
-from statefit.engine.term import Carrier, Term
+from statefit.engine.term import Carrier, Curve, Term
 
 if TYPE_CHECKING:
     from statefit.engine.terms.path import Path
@@ -19,14 +19,15 @@ _NOISE = "noise"
 class Hypothesis:
     """y = the sum of the terms + noise. It is never changed; each method gives a new one.
 
-    paths: the terms that are responses to inputs, by rising input.
+    paths: the terms that are responses to inputs, by rising input. curves: the terms that are curves.
     """
 
-    __slots__ = ("_form", "noise", "paths", "terms")
+    __slots__ = ("_form", "curves", "noise", "paths", "terms")
 
     def __init__(self, terms: Iterable[Term], noise: Noise = WHITE) -> None:
         self.terms, self.noise = tuple(terms), noise
         self.paths = cast("tuple[Path, ...]", tuple([term for term in self.terms if term.kind == "path"]))
+        self.curves = tuple([term for term in self.terms if isinstance(term, Curve)])
         self._form: Form | None = None
 
     def __eq__(self, other: object) -> bool:
@@ -46,6 +47,10 @@ class Hypothesis:
 
     def path(self, input: int) -> Path | None:
         return next((path for path in self.paths if path.input == input), None)
+
+    def curves_on(self, input: int | None) -> tuple[Curve, ...]:
+        """The curves that ride on this input's path; for None, that on the output."""
+        return tuple([curve for curve in self.curves if curve.rides_on == input]) if self.curves else ()
 
     def adding(self, *terms: Term) -> Hypothesis:
         return Hypothesis(sorted((*self.terms, *terms), key=lambda term: term.part), self.noise)

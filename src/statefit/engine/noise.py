@@ -171,6 +171,7 @@ class Arma(Noise):
 
 # A rough grid from quick colour to slight wander, of which the best is a start.
 FIRST_ORDER = Arma((0.6,), (0.0,)), Arma((1.8,), (0.8,)), *(Arma((), (ma,), True) for ma in (0.2, 1.1, 2.0))
+COASTING = Arma((3.0,), (0.0, 0.0), True)  # a speed that wanders, as under a force on a mass
 
 
 def _polynomial(parameters: tuple[float, ...]) -> list[float]:

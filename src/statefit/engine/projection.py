@@ -166,7 +166,9 @@ class Projection:
                 out[k] = fit.residual
                 self.whiten(out[k : k + 1], nudged.noise, burn_in)
                 # The errors are scaled so that their sum of squares also holds the log determinant (Ansley, 1979).
-                out[k] *= -math.exp((self.log_det(nudged.noise, burn_in) - self.log_det(noise, burn_in)) / 2 / fit.count)
+                out[k] *= -math.exp(
+                    (self.log_det(nudged.noise, burn_in) - self.log_det(noise, burn_in)) / 2 / fit.count
+                )
                 out[k] += fit.errors
             if here and len(there := _priors(nudged)) == len(here):
                 falls[:, k] = np.subtract(here, there)
@@ -184,7 +186,9 @@ class Projection:
         M[:eliminated], M[eliminated:width], M[-1] = fit.basis[:eliminated], fit.columns[eliminated:], fit.errors
         fit.whiten(M[eliminated:width])
         priors = self._slopes(fit, coordinates, M[width:-1])
-        project(M[:-1], eliminated, eliminated, fit.own, record.edges, np.empty((record.experiments, eliminated, len(M))))
+        project(
+            M[:-1], eliminated, eliminated, fit.own, record.edges, np.empty((record.experiments, eliminated, len(M)))
+        )
         return M[eliminated:], priors
 
     def linearised(self, errors: Fit, coordinates: Coordinates) -> Array:

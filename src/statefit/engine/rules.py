@@ -9,6 +9,8 @@ from statefit.engine.record import OutputRecord
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.trend import Trend
 
+_ENDLESS = 50  # records: half of the longest lag that refinement allows
+
 
 def trend_mimics_integrator(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
     """A trend beside an integrator, or beside a lag that the record cannot tell from one.
@@ -32,7 +34,12 @@ def moves_though_seen_at_rest(hypothesis: Hypothesis, record: OutputRecord, know
     return not (off_balance or hidden)
 
 
-RULES = (trend_mimics_integrator, moves_though_seen_at_rest)
+def lag_mimics_integrator(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
+    """A lag that is on its way to its bound. It is an integrator, and the gain that goes with it is only that bound's."""
+    return known.integrates is not False and any(sum(path.times) > _ENDLESS * record.span for path in hypothesis.paths)
+
+
+RULES = (trend_mimics_integrator, lag_mimics_integrator, moves_though_seen_at_rest)
 
 
 def allowed(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:

@@ -41,6 +41,8 @@ class Spread:
         for step in self.steps:
             weights, unknowns = np.append(np.zeros(fit.own), step[: self._shared]), step[self._shared :]
             small = 1e-6 / max(abs(unknowns).max(initial=0), 1e-6)
-            moved = replace(fit, hypothesis=self._coordinates.moved(small * unknowns), weights=fit.weights + small * weights)
+            moved = replace(
+                fit, hypothesis=self._coordinates.moved(small * unknowns), weights=fit.weights + small * weights
+            )
             rows.append((numbers(moved) - centre) / small)
         return np.array(rows)

@@ -17,6 +17,8 @@ from statefit.engine._off import off
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
     from statefit.engine.hypothesis import Hypothesis
+    from statefit.engine.terms.path import Path
+    from statefit.model.curves.drive import Drive
 
 NO_PATH = -1  # for Move.changed
 MOST_STEPS = 6  # jumps and loads of one output; more are better told as wander
@@ -219,3 +221,34 @@ class Carrier(Term):
     def load_shape(self, fit: Fit) -> Array:
         """The course of the output after a load at time 0, in any unit."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Curve(Term):
+    """A static curve around the linear plant. One that rides on a path changes the input that the path gets."""
+
+    @property
+    def part(self) -> str:
+        return f"{self.kind} {self.rides_on}"
+
+    @classmethod
+    def is_on(cls, path: Path, hypothesis: Hypothesis) -> bool:
+        return any(isinstance(curve, cls) for curve in hypothesis.curves_on(path.input))
+
+    def acting(self, drive: Drive) -> Drive:
+        """The drive of its path, with this curve in it."""
+        return drive
+
+    def suits(self, path: Path) -> bool:
+        """Whether it has a meaning on this path."""
+        return True
+
+    def tidy(self, hypothesis: Hypothesis) -> Hypothesis:
+        path = None if self.rides_on is None else hypothesis.path(self.rides_on)
+        return hypothesis.without(self) if path and not self.suits(path) else hypothesis
+
+    def surcharge(self, fit: Fit) -> float:
+        return 1.0  # for the search among kinds
+
+    def neighbours(self, fit: Fit) -> Iterator[Move]:
+        yield Move(fit.hypothesis.without(self), None)

@@ -18,6 +18,7 @@ from statefit.methods.registry import for_complex_data, resolve
 from statefit.model.conversions.plain import suited
 from statefit.model.model import Model
 from statefit.numerics.threads import fitting
+from statefit.selection.calendar import calendar_notes
 from statefit.selection.long import carried_on
 from statefit.selection.selector import select
 from statefit.sources.memory import Memory
@@ -78,7 +79,9 @@ def fit(
     `model.info` says how the model was found.
     """
     method = resolve(method)
-    options = Options.checked(order, method, focus, feedthrough, integrators, stable, delay, initial, u_before, disturbances, curves)
+    options = Options.checked(
+        order, method, focus, feedthrough, integrators, stable, delay, initial, u_before, disturbances, curves
+    )
     _check(structure, method)
     with fitting():
         record = opened(y, u, sample_time(dt), outputs, inputs)
@@ -97,6 +100,8 @@ def fit(
             if isinstance(structure, GreyBox):
                 field = [with_events(source, lambda other: structure.candidates(other, options)[0], field[0])]
             model = select(field)
+            if isinstance(source, Memory) and (notes := tuple(calendar_notes(model, source.data))):
+                model = model.replace(info=replace(model.info, notes=(*model.info.notes, *notes)))
     for note in model.info.notes:
         if note.misleading:
             warnings.warn(note.message, FitWarning, stacklevel=2)

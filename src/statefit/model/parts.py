@@ -13,6 +13,7 @@ from statefit.data.data import sample_time
 from statefit.data.info import Info, Lazy
 from statefit.model.chart import Uncertainty
 from statefit.model.checks import checked_covariance
+from statefit.model.curves.curves import CurvedPlant
 from statefit.model.disturbance import Disturbance
 from statefit.model.physical.physics import Physics
 from statefit.model.process.transfer import Transfers
@@ -45,6 +46,7 @@ class Parts:
     disturbance: Disturbance | None
     transfers: Transfers | None
     physics: Physics | None
+    curves: CurvedPlant | None
     outputs: tuple[str, ...]
     inputs: tuple[str, ...]
     units: Mapping[str, str]
@@ -59,7 +61,7 @@ class Parts:
         if changes.keys() & set("ABCD"):
             arguments |= {"uncertainty": None, "info": Info(self.info.method, self.info.notes)}
         if changes.keys() & {*"ABCD", "delay", "taps"}:
-            arguments["rivals"], transfers = None, None
+            arguments["rivals"], arguments["curves"], transfers = None, None, None
         if changes.keys() & {*"ABCD", "taps", "u0", "y0", "drift"} or changes.get("dt", self.dt) != self.dt:
             arguments["physics"] = None
         if changes.get("taps") is not None:
@@ -85,7 +87,7 @@ class Parts:
         if K is not None or self.process_covariance is None:
             K = frozen(np.vstack([0 * self.C.T if K is None else K, extra.K]))
         B, drift = frozen(np.pad(self.B, [(0, count), (0, 0)])), frozen(np.pad(self.drift, (0, count)))
-        gone: dict[str, Any] = dict.fromkeys(("disturbance", "transfers", "physics", "uncertainty", "rivals"))
+        gone: dict[str, Any] = dict.fromkeys(("disturbance", "transfers", "physics", "curves", "uncertainty", "rivals"))
         return replace(self, A=frozen(A), B=B, C=frozen(C), K=K, drift=drift, **gone)
 
 

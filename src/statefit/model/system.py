@@ -15,6 +15,7 @@ from statefit.data.info import Info, Lazy
 from statefit.model.chart import Uncertainty
 from statefit.model.checks import checked_covariance, checked_matrix, checked_taps
 from statefit.model.checks import delays as delays
+from statefit.model.curves.curves import CurvedPlant, Curves
 from statefit.model.disturbance import Disturbance
 from statefit.model.hidden import steady_gain
 from statefit.model.parts import Parts, Rivals, checked_disturbance, checked_process_noise, checked_rivals
@@ -65,6 +66,7 @@ class System:
         disturbance: Disturbance | None = None,
         transfers: Transfers | None = None,
         physics: Physics | None = None,
+        curves: CurvedPlant | Curves | None = None,
         outputs: Sequence[str] | str | None = None,
         inputs: Sequence[str] | str | None = None,
         units: Mapping[str, str] | None = None,
@@ -97,6 +99,7 @@ class System:
             disturbance,
             None if transfers is None else checked_transfers(transfers, m, p),
             physics,
+            curves._plant if isinstance(curves, Curves) else curves,
             channel_names(outputs, m, "y"),
             channel_names(inputs, p, "u"),
             dict(units or {}),
@@ -218,6 +221,11 @@ class System:
     def transfers(self) -> Transfers | None:
         """For a process model, [output][input]: a `Transfer`, or None where there is no effect."""
         return self.parts.transfers
+
+    @property
+    def curves(self) -> Curves | None:
+        """The same plant with the static curves that were found around it, if any."""
+        return self.parts.curves and Curves(self.parts.curves, self)
 
     @cached_property
     def rivals(self) -> list[tuple[float, Self]]:

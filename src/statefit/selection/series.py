@@ -92,7 +92,8 @@ def _schwarz(record: Record, filled: Record | None, plant: Plant) -> float:
         cost = objective.reweighed(objective.errors(plant.normalised(objective.span))).cost
     else:
         cost = rows * cost_per_row(filled if record.gappy and filled else record, plant)
-    count = parameters(plant.order, 0, m) + plant.order * (len(record.edges) - 1) + m * (m + 3) / 2
+    count, experiments = parameters(plant.order, 0, m) + m * (m + 3) / 2, len(record.edges) - 1
+    cost += plant.order * experiments * np.log(rows / experiments)  # Only its own experiment tells a first state.
     # A pole that never dies out is known as sharply as a cycle's period, and costs as much.
     count += 2 * np.count_nonzero((1 - abs(np.linalg.eigvals(plant.A))) * rows < 1)
     return float(cost + count * np.log(rows))

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import scipy.linalg as sla
@@ -60,11 +59,15 @@ class _Events:
     def courses(self) -> Array:
         """What is taken out, as (time, outputs) in working units."""
         zero = np.zeros(len(self.fits[0].record))
-        return np.column_stack([sum((term.course(fit) for term in own), zero) for fit, own in zip(self.fits, self.terms, strict=True)])
+        return np.column_stack(
+            [sum((term.course(fit) for term in own), zero) for fit, own in zip(self.fits, self.terms, strict=True)]
+        )
 
     def without(self) -> list[Fit]:
         """The same fits, had they no events."""
-        return [fit.projection.errors(fit.hypothesis.undisturbed().with_noise(fit.hypothesis.noise)) for fit in self.fits]
+        return [
+            fit.projection.errors(fit.hypothesis.undisturbed().with_noise(fit.hypothesis.noise)) for fit in self.fits
+        ]
 
 
 def with_events(source: Source, fitter: Fitter, plain: Candidate) -> Candidate:
@@ -76,7 +79,9 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate) -> Candidate:
     readings, best, taken = Readings.of(*evidence.whole), plain, None
     # The disturbances have bent the first fit, and may have added states to it. So paths stand in for it at first.
     for turn in range(_TURNS):
-        events = _found(readings, source, best.model.get(), by_paths=not turn and readings.record.z.shape[1] <= _FEW_CHANNELS)
+        events = _found(
+            readings, source, best.model.get(), by_paths=not turn and readings.record.z.shape[1] <= _FEW_CHANNELS
+        )
         if events is None:
             return plain
         if taken and _alike(events, taken):
@@ -90,14 +95,19 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate) -> Candidate:
     assert taken is not None
     if source.data.inputs and any(follows_inputs(fit).matters for fit in taken.fits):  # they are the plant's own misfit
         return plain
-    spent = sum(charged_parameters(fit) - charged_parameters(bare) for fit, bare in zip(taken.fits, taken.without(), strict=True))
+    spent = sum(
+        charged_parameters(fit) - charged_parameters(bare)
+        for fit, bare in zip(taken.fits, taken.without(), strict=True)
+    )
     burn_in = max(one.model.get().size for one in (plain, best))
     gain = _bic(plain.model.get(), source.data, burn_in, 0) - _bic(best.model.get(), corrected, burn_in, spent)
     if not gain > 0:
         return plain
     model = Lazy(partial(_model, best.model.get(), source, readings, taken))
     kinds = dict.fromkeys(term.kind for own in taken.terms for term in own)
-    return replace(best, label=f"{best.label}, beside: {', '.join(kinds)}", model=model, rough=None, score=plain.score - gain)
+    return replace(
+        best, label=f"{best.label}, beside: {', '.join(kinds)}", model=model, rough=None, score=plain.score - gain
+    )
 
 
 def _found(readings: Readings, source: Memory, model: Model, by_paths: bool) -> _Events | None:
@@ -112,7 +122,11 @@ def _found(readings: Readings, source: Memory, model: Model, by_paths: bool) -> 
         known = Constraints(tuple(range(len(delay) * by_paths)), moving=False if rests else None)
         if not by_paths:
             moving = not (rests or record.begins_level)
-            given += [Response(j, step / abs(step).max(), delay[j], moving) for j, step in enumerate(steps[:, i].T) if step.any()]
+            given += [
+                Response(j, step / abs(step).max(), delay[j], moving)
+                for j, step in enumerate(steps[:, i].T)
+                if step.any()
+            ]
             given += [InitialState(max(delay))] if moving and any(delay) else []
         scorer = Scorer(Projection(record, known))
         fits.append(scorer.fit(Search(scorer, given=given).likeliest()))
@@ -132,7 +146,9 @@ def _corrected(source: Memory, readings: Readings, courses: Array) -> Data:
     rows = np.arange(len(grid), dtype=float)
     if data.times is not None:
         places = zip(data.spans, grid.spans, strict=False)
-        rows = np.concatenate([on.start + (data.times[own] - data.times[own.start]) / (grid.dt or 1.0) for own, on in places])
+        rows = np.concatenate(
+            [on.start + (data.times[own] - data.times[own.start]) / (grid.dt or 1.0) for own, on in places]
+        )
     known = readings.clock >= 0
     taken = np.column_stack([np.interp(rows, readings.clock[known], course[known]) for course in courses.T])
     return data.replace(y=data.y - taken @ channels.lift[channels.inputs :, len(channels.live_inputs) :].T)
@@ -146,7 +162,10 @@ def _bic(model: Model, data: Data, burn_in: int, more: float) -> float:
         errors[span][: min(burn_in, (span.stop - span.start) // 4)] = np.nan
     # A reading that was set aside costs what it would on the verge of that.
     limit = 5 * 1.4826 * np.nanmedian(abs(errors), axis=0) + 1e-300
-    counts, squares = np.isfinite(errors).sum(axis=0), np.minimum(errors**2, np.maximum(limit**2, model.innovation_covariance.diagonal() * 25))
+    counts, squares = (
+        np.isfinite(errors).sum(axis=0),
+        np.minimum(errors**2, np.maximum(limit**2, model.innovation_covariance.diagonal() * 25)),
+    )
     own = 0 if model.parts.physics else model.order * (2 * len(model.outputs) + len(model.inputs) + len(data.spans))
     return bic(counts @ np.log(np.nanmean(squares, axis=0) + 1e-300), own + more, counts.mean())
 
@@ -164,7 +183,11 @@ def _model(model: Model, source: Memory, readings: Readings, events: _Events) ->
         pushes = np.square(K) * fit.variance
         if steps := [row.size / naming.scale for row in own if row.row is not None]:
             # More will come, at times that nobody knows: as many as before, if the level walks at random.
-            A, C, pushes = sla.block_diag(A, 1), np.append(C, 1), np.append(pushes, np.square(steps).sum() / len(fit.record))
+            A, C, pushes = (
+                sla.block_diag(A, 1),
+                np.append(C, 1),
+                np.append(pushes, np.square(steps).sum() / len(fit.record)),
+            )
         rows += own
         if len(C):
             size = abs(lift[:, i]).max()
@@ -172,7 +195,9 @@ def _model(model: Model, source: Memory, readings: Readings, events: _Events) ->
             outputs.append(np.outer(lift[:, i], C) / size)
             variances.append(pushes * size**2)
     A, C = sla.block_diag(*blocks), np.hstack(outputs)
-    model = with_disturbance(with_wider_errors(model, _inflation(events)), Disturbance(A, C, 0 * C.T), np.concatenate(variances))
+    model = with_disturbance(
+        with_wider_errors(model, _inflation(events)), Disturbance(A, C, 0 * C.T), np.concatenate(variances)
+    )
     notes = (*model.info.notes, *say.disturbances(rows, data.dt, data.units))
     info = replace(model.info, notes=notes, disturbances=(*model.info.disturbances, *rows))
     return model.replace(info=scored(info, lambda: model.replace(info=info), data))

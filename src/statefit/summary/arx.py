@@ -12,6 +12,8 @@ from statefit.basics.arrays import Array
 from statefit.numerics.linalg import inverse_lower, solve_upper, triangle, triangular
 from statefit.summary.windows import TAME, Windows
 
+_LATEST = 3.0  # how many times as much the latest outputs must foretell of an input as the oldest do
+
 
 def significant(statistic: float, freedom: float, level: float = 1e-6) -> bool:
     """Whether a chi-squared statistic is past its upper `level` point."""
@@ -115,7 +117,7 @@ def has_feedback(windows: Windows) -> bool:
     """Whether an input answers to the latest outputs, beyond what the rest of the window foretells.
 
     A band-limited or periodic input is foretold better by anything that remembers it, the outputs included. But
-    that takes a long window, and its older half helps as much. A controller shows in a short window too.
+    that takes a long window, and its oldest outputs help as much as the latest. A controller shows in a short window too.
     """
     p, d, N, lags = windows.inputs, windows.width, windows.count, min(windows.lags, 24)
     if p == 0:
@@ -127,11 +129,11 @@ def has_feedback(windows: Windows) -> bool:
         now = slice(1 + lag * d, 1 + lag * d + p)
         return np.square(windows.R[now, now]).sum(axis=0) / max(N - now.start, 1)
 
-    def gain(lag: int) -> Array:
-        """The log of the factor by which the latest outputs cut each input's unexplained variance."""
-        first, now = 1 + (lag - latest) * d, 1 + lag * d
-        tail = first + np.arange(latest * d).reshape(latest, d)
-        order = np.concatenate([tail[:, :p].ravel(), tail[:, p:].ravel(), now + np.arange(p)])
+    def gain(lag: int, oldest: bool = False) -> Array:
+        """The log of the factor by which the latest outputs, or the oldest, cut each input's unexplained variance."""
+        first, now = 1 if oldest else 1 + (lag - latest) * d, 1 + lag * d
+        outputs = (first + np.arange(latest * d).reshape(latest, d))[:, p:].ravel()
+        order = np.concatenate([np.setdiff1d(np.arange(first, now), outputs), outputs, now + np.arange(p)])
         squares = np.square(triangle(windows.R[first : now + p, order])[:, -p:])
         return np.log(squares[-p - tested :].sum(axis=0) / squares[-p:].sum(axis=0))
 
@@ -139,7 +141,7 @@ def has_feedback(windows: Windows) -> bool:
     if not significant(room * gains.max(), tested, 1e-6 / p):
         return False
     gains = np.minimum(gains, gain(latest))
-    older = np.log(unexplained((lags + 1) // 2) / unexplained(lags))
+    older = np.minimum(np.log(unexplained((lags + 1) // 2) / unexplained(lags)), _LATEST * gain(lags, oldest=True))
     # A trace of feedback does no harm, and with enough samples any trace is significant.
     gains = gains[(gains - tested / room > np.maximum(older, 0.002)) & (unexplained(lags) > 1e-10)]
     return significant(room * gains.max(initial=0), tested, 1e-6 / p)

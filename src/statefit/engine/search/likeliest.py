@@ -17,11 +17,11 @@ from statefit.engine.residuals import pattern
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import neighbours, race, stepwise
 from statefit.engine.starts.fresh import coloured, far_moves, scanned, with_freest_start
-from statefit.engine.term import Carrier, Move, Step, Term
+from statefit.engine.term import Carrier, Curve, Move, Step, Term
 from statefit.engine.terms.harmonics import Harmonics, with_cycles
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.jump import Jump
-from statefit.engine.terms.kinds import DISTURBANCES, OF_THE_PLANT
+from statefit.engine.terms.kinds import CURVES, DISTURBANCES, OF_THE_PLANT
 from statefit.engine.terms.level import Level
 from statefit.engine.terms.load import Load
 from statefit.engine.terms.path import Path
@@ -99,7 +99,11 @@ class Search:
 
     def kinds(self, disturbed: bool) -> tuple[type[Term], ...]:
         """The terms that may be added."""
-        return OF_THE_PLANT + (DISTURBANCES if disturbed and self.constraints.events else ())
+        return (
+            OF_THE_PLANT
+            + (CURVES if self.constraints.curves else ())
+            + (DISTURBANCES if disturbed and self.constraints.events else ())
+        )
 
     def walk(self, start: Scored, disturbed: bool = True, rival: Scored | None = None, far: bool = True) -> Scored:
         """The stepwise search from a start. It gives up where it cannot catch up with a `rival` or the yardstick."""
@@ -115,7 +119,9 @@ class Search:
             return piled_up and gain < _ELABORATE * readings and not off("x_piled")
 
         def further(fit: Fit) -> Iterator[Move]:
-            if not fit.hypothesis.paths or not (fit.hypothesis.flexibility > 2 or _is_white(fit)):
+            if not fit.hypothesis.paths or not (
+                fit.hypothesis.curves or fit.hypothesis.flexibility > 2 or _is_white(fit)
+            ):
                 yield from far_moves(fit, disturbed)
 
         near = neighbours(self.scorer, self.kinds(disturbed), disturbed)
@@ -135,7 +141,9 @@ class Search:
         fit = self.scorer.fit(best)
         if not best.violations and _is_plain(fit) and not pattern(fit).significant:
             return False
-        return best.hypothesis.flexibility < 3 or pattern(fit).share * fit.variance < 0.2 * (fit.variance + self.scorer.floor)
+        return best.hypothesis.flexibility < 3 or pattern(fit).share * fit.variance < 0.2 * (
+            fit.variance + self.scorer.floor
+        )
 
     def _with_events_for_noise(self, best: Scored) -> Scored:
         """With as many steps, or tones, as pay, in place of coloured noise, which no single one of them beats.
@@ -143,8 +151,13 @@ class Search:
         They are found in what the paths leave, for those would bend to make up for the ones not yet found.
         """
         fit, hypothesis = self.scorer.fit(best), best.hypothesis
-        bare = hypothesis.keeping(lambda term: not (term.family or isinstance(term, SharedLag))).with_noise(WHITE)
-        scorer = Scorer(fit.projection.without_inputs(self.record.y - fit.effect(hypothesis.all(Carrier))), self.scorer.floor)
+        bare = hypothesis.keeping(lambda term: not (term.family or isinstance(term, SharedLag | Curve))).with_noise(
+            WHITE
+        )
+        scorer = Scorer(
+            fit.projection.without_inputs(self.record.y - fit.effect([*hypothesis.all(Carrier), *hypothesis.curves])),
+            self.scorer.floor,
+        )
         field = []
         for kinds in (Jump, Load), (Tone,):
             found = scorer.refined(bare, 0)
@@ -154,7 +167,7 @@ class Search:
                     break
                 found = more
             field.append(found)
-        return self.scorer.refined(best_of(*field).hypothesis, 8)
+        return self.scorer.refined(best_of(*field).hypothesis.adding(*hypothesis.curves), 8)
 
     def with_cycles(self, best: Scored) -> Scored:
         """With the cycles that a hypothesis leaves. Twice, since they show better once the paths are right.
@@ -169,7 +182,9 @@ class Search:
             if _HOPE * (best.score - direct.score) <= max(self.behind(direct), 0) and not self.constraints.cycles:
                 break
             fit, cycles = scorer.fit(direct), direct.hypothesis.all(Harmonics)
-            rest = Search(Scorer(fit.projection.of(self.record.y - fit.effect(cycles)), scorer.floor), self.yardstick, self.given)
+            rest = Search(
+                Scorer(fit.projection.of(self.record.y - fit.effect(cycles)), scorer.floor), self.yardstick, self.given
+            )
             if best.hypothesis.first(Harmonics):
                 fresh = rest.walk(rest.scorer.refined(direct.hypothesis.without(Harmonics), 5))
             else:

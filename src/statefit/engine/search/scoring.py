@@ -123,8 +123,12 @@ def charged_parameters(fit: Fit) -> float:
     """The number of parameters, with each term's surcharge."""
     hypothesis = fit.hypothesis
     count = fit.parameters + sum(term.surcharge(fit) for term in hypothesis.terms)
-    count += max(hypothesis.flexibility - 1, 0) * (not off("c_kinds"))  # several kinds are rare, and follow a wrong plant well
-    return count + bool(hypothesis.noise.order) * (not off("c_noise"))  # slow noise hides the level, whose penalty its likelihood gives back
+    count += max(hypothesis.flexibility - 1, 0) * (
+        not off("c_kinds")
+    )  # several kinds are rare, and follow a wrong plant well
+    return count + bool(hypothesis.noise.order) * (
+        not off("c_noise")
+    )  # slow noise hides the level, whose penalty its likelihood gives back
 
 
 def _deviance(fit: Fit) -> float:

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
+
 from statefit.basics.arrays import Array
 from statefit.engine._off import off
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
-from statefit.engine.noise import FIRST_ORDER, WHITE, Noise
+from statefit.engine.noise import COASTING, FIRST_ORDER, WHITE, Noise
 from statefit.engine.rules import allowed
 from statefit.engine.starts.scan import SHAPES
 from statefit.engine.term import Move
@@ -19,6 +21,8 @@ from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.load import Load
 from statefit.engine.terms.path import MOST_LAGS, Path
 from statefit.engine.terms.shared_lag import SharedLag
+
+_SMOOTH = 0.1
 
 
 def with_freest_start(hypothesis: Hypothesis, fit: Fit) -> Hypothesis:
@@ -33,14 +37,14 @@ def with_freest_start(hypothesis: Hypothesis, fit: Fit) -> Hypothesis:
 
 
 def coloured(fit: Fit) -> Hypothesis:
-    """With the first-order noise, of a rough grid, that whitens what is left best."""
+    """With the noise, of a rough grid, that whitens what is left best."""
     projection, burn_in = fit.projection, fit.hypothesis.burn_in
 
     def cost(noise: Noise) -> float:
         errors = projection.whiten(fit.residual[None].copy(), noise, burn_in)[0]
         return fit.count * math.log(errors @ errors + 1e-300) + projection.log_det(noise, burn_in)
 
-    return fit.hypothesis.with_noise(min(FIRST_ORDER, key=cost))
+    return fit.hypothesis.with_noise(min((*FIRST_ORDER, *[COASTING] * fit.hypothesis.integrates), key=cost))
 
 
 def _left_for(fit: Fit, input: int) -> Array:
@@ -61,8 +65,17 @@ def scanned(fit: Fit, input: int, disturbed: bool) -> Iterator[Move]:
     for drifting in False, True:
         found = fit.record.inputs.scans[input].best(y, shapes, drifting, known.dead.get(input))
         leaders = [found[0], *sorted(found, key=lambda scored: scored[0])[:2]]  # the plain lag is always tried
-        for start in dict.fromkeys(_with_new_path(fit, path) for _, path in leaders):
+        paths = [path for _, path in leaders]
+        if drifting and known.integrates is not False and known.lags != 1 and _coasts(y):
+            paths.append(fit.record.inputs.scans[input].of_speed(y))
+        for start in dict.fromkeys(_with_new_path(fit, path) for path in paths):
             yield Move(coloured(fit.projection.errors(start)) if drifting and disturbed else start, input)
+
+
+def _coasts(y: Array) -> bool:
+    """Whether an output's speed is itself smooth, as a position's is. No bank of shapes then fits it well enough."""
+    speed = np.diff(y)
+    return bool(np.nanvar(np.diff(speed)) < _SMOOTH * np.nanvar(speed))
 
 
 def far_moves(fit: Fit, disturbed: bool) -> Iterator[Move]:

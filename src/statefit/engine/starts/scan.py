@@ -88,6 +88,12 @@ class Scan:
             path, input=self.input, dead=path.dead * self.size, times=tuple(t * self.size for t in path.times)
         )
 
+    def of_speed(self, y: Array) -> Path:
+        """An integrator behind the lag whose changes follow those of the output's speed best."""
+        speed = np.diff(y, append=np.nan)
+        _, lag = self.best(speed, ("lag",), drifting=True)[0]
+        return replace(lag, integrates=True)
+
     def _means(self, y: Array) -> Array:
         y = block_means(y, self.size)[: self.count]
         if (known := np.flatnonzero(~np.isnan(y))).size < len(y):

@@ -45,7 +45,9 @@ class InitialState(Term):
         return self.burn_in > 0, self.late
 
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
-        return tuple([Block(_free, (path.times, path.integrates, self.late * path.dead), True) for path in hypothesis.paths])
+        return tuple(
+            [Block(_free, (path.times, path.integrates, self.late * path.dead), True) for path in hypothesis.paths]
+        )
 
     def surcharge(self, fit: Fit) -> float:
         steals = fit.record.is_step_test and not off("c_steal")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,7 +14,8 @@ from scipy.linalg import lapack
 from statefit.basics.arrays import Array, frozen
 from statefit.engine._off import off
 from statefit.engine.screening import screen
-from statefit.engine.term import Block, Carrier, Move, Unknown
+from statefit.engine.term import Block, Carrier, Curve, Move, Unknown
+from statefit.model.curves.drive import Drive
 
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
@@ -115,13 +116,29 @@ class Path(Carrier):
         return len(self.times), self.zeros, self.integrates
 
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
-        return (Block(_response, (self,)),)
+        """None behind a curve on the output, whose column holds them."""
+        return () if hypothesis.curves_on(None) else (Block(_response, (self, hypothesis.curves_on(self.input))),)
+
+    def weights(self, fit: Fit) -> Array:
+        """Those of its columns, wherever they are kept."""
+        sensors: tuple[Any, ...] = fit.hypothesis.curves_on(None)
+        return sensors[0].weights_within(self) if sensors else fit.weights_of(self)
+
+    def drive(self, curves: tuple[Curve, ...]) -> Drive:
+        drive = Drive(self.input)
+        for curve in curves:
+            drive = curve.acting(drive)
+        return drive
+
+    def driven(self, record: OutputRecord, curves: tuple[Curve, ...]) -> Array:
+        """Its input, as these curves pass it on."""
+        return self.drive(curves).run(record.u, record.edges, self.lags)[0] if curves else record.u[self.input]
 
     def load_block(self, time: float) -> Block:
         return Block(_load, (self.times, self.zeros, self.integrates, time))
 
     def load_shape(self, fit: Fit) -> Array:
-        shapes, weights = self.fall(fit.record, 0.0, self.zeros + 1, False), fit.weights_of(self)
+        shapes, weights = self.fall(fit.record, 0.0, self.zeros + 1, False), self.weights(fit)
         shapes[0] -= shapes[0, 0]
         return weights @ shapes if weights.any() else shapes[0]
 
@@ -145,8 +162,14 @@ class Path(Carrier):
         ringing = -math.log(min(max(2 * damping, 1e-3), 1))
         # A swing that the record is too short to show is only a way to bend a curve.
         unseen = 30 * (damping < 0.5 and self.period > span)
-        dead, ringing, unseen = dead * (not off("c_dead")), ringing * (not off("c_ring")), unseen * (not off("c_unseen"))
-        return (dead + ringing + unseen + self.zeros * (1 + self.integrates) * (not off("c_zero"))) / 3 + 0.5 * self.integrates * (not off("c_int"))
+        dead, ringing, unseen = (
+            dead * (not off("c_dead")),
+            ringing * (not off("c_ring")),
+            unseen * (not off("c_unseen")),
+        )
+        return (
+            dead + ringing + unseen + self.zeros * (1 + self.integrates) * (not off("c_zero"))
+        ) / 3 + 0.5 * self.integrates * (not off("c_int"))
 
     def neighbours(self, fit: Fit) -> Iterator[Move]:
         for path in self.reshaped(fit):
@@ -196,7 +219,9 @@ class Path(Carrier):
         small = min(max(dead / 2, shortest / 8), shortest / 2)
         yield Path.of(j, max(dead - small, 0.3 * dead), [*lags, small], self.zeros, self.integrates)
         if len(lags):
-            for k, (lag, zeros) in enumerate([(shortest / 20, self.zeros + 1), (shortest / 2, self.zeros + 1), (5 * longest, self.order)]):
+            for k, (lag, zeros) in enumerate(
+                [(shortest / 20, self.zeros + 1), (shortest / 2, self.zeros + 1), (5 * longest, self.order)]
+            ):
                 if not off(f"m_lag{k}"):
                     yield Path.of(j, dead, [*lags, lag], zeros, self.integrates)
 
@@ -219,8 +244,8 @@ class Path(Carrier):
         return replace(self, dead=self.dead * factor, times=tuple(time * factor for time in self.times))
 
 
-def _response(record: OutputRecord, path: Path) -> Array:
-    return path.respond(record, record.u[path.input])
+def _response(record: OutputRecord, path: Path, curves: tuple[Curve, ...]) -> Array:
+    return path.respond(record, path.driven(record, curves))
 
 
 def _load(record: OutputRecord, times: tuple[float, ...], zeros: int, integrates: bool, time: float) -> Array:

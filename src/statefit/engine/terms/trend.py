@@ -15,6 +15,7 @@ from statefit.engine.noise import WHITE
 from statefit.engine.screening import screen
 from statefit.engine.term import Block, Event, Move, Naming, States
 from statefit.engine.terms.initial_state import InitialState
+from statefit.engine.terms.level import Level
 from statefit.engine.terms.path import Path
 
 if TYPE_CHECKING:
@@ -36,9 +37,11 @@ class Trend(Event):
     def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
         """Also in place of the wander, the integrator or the slow lag that may have stood in for it."""
         hypothesis, record = fit.hypothesis, fit.record
-        if hypothesis.first(cls) or record.experiments > 1:  # experiments may be any time apart
+        if hypothesis.first(cls):
             return
         trending = hypothesis.adding(cls())
+        if record.experiments > 1 and not hypothesis.integrates:  # they may be any time apart, so each needs its level
+            trending = trending.without(Level).adding(Level(own=True))
         if screen(fit, [_ramp(record)])[0] > enough / 3:  # wander hides most of a trend from this test
             yield from map(Move, dict.fromkeys([trending, trending.with_noise(WHITE)]))
         for path in hypothesis.paths:

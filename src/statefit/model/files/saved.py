@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike, packed, read_document, to_array, write_document
 from statefit.data.info import CandidateRow, DisturbanceRow, Info, Lazy, Note, OrderRow, Score
 from statefit.model.chart import Chart, Uncertainty
+from statefit.model.curves.curves import CurvedPlant
 from statefit.model.disturbance import Disturbance
 from statefit.model.physical.physics import Physics
 from statefit.model.process.realisation import realised
@@ -19,7 +20,7 @@ from statefit.model.system import System
 from statefit.numerics.threads import one_thread
 
 S = TypeVar("S", bound=System)
-VERSION = 2
+VERSION = 3
 _SMALL = 20_000  # numbers in the steps of an uncertainty that is saved as it is, in about 200 kB
 _NOISE = ("K", "innovation_covariance", "process_covariance", "sensor_covariance")
 
@@ -35,6 +36,7 @@ def _content(system: System) -> dict[str, Any]:
     content["disturbance"] = parts.disturbance and asdict(parts.disturbance)
     content["transfers"] = parts.transfers and [[each and asdict(each) for each in row] for row in parts.transfers]
     content["physics"] = parts.physics and parts.physics.content()
+    content["curves"] = parts.curves and parts.curves.content()
     content["rivals"] = [{"weight": weight, "model": _content(rival)} for weight, rival in system.rivals]
     content["uncertainty"] = None
     content["info"] = asdict(replace(system.info, scoring=None)) | {"score": score and asdict(score)}
@@ -91,6 +93,8 @@ def _arguments(document: dict[str, Any]) -> dict[str, Any]:
         again = Physics.from_content(document["physics"]).realised(arguments["dt"])
         _check_matrices(again, arguments, "equations")
         arguments |= {name: again[name] for name in ("physics", "uncertainty")}
+    if document.get("curves"):
+        arguments["curves"] = CurvedPlant.from_content(document["curves"])
     if document["uncertainty"] is not None:
         V, T, steps = (to_array(document["uncertainty"][name]) for name in ("V", "T", "steps"))
         q = len(V)

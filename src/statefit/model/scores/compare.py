@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import DataError, whole_number
 from statefit.basics.tables import counted, score_label
 from statefit.data.data import Data
+from statefit.model.curves.curves import Curves
 from statefit.model.filters.prediction import free_run, predict, spikes
 from statefit.model.filters.setup import acting_inputs, spread
 from statefit.model.responses.uncertainty import tap_effects
@@ -61,7 +62,7 @@ class Comparison:
 
 
 def compare(
-    model: System, data: Data | Sequence[Data], horizon: int | None = None, *, reject: float | None = None
+    model: System | Curves, data: Data | Sequence[Data], horizon: int | None = None, *, reject: float | None = None
 ) -> Comparison:
     """Score a model on a record, with each experiment's initial state estimated.
 
@@ -69,8 +70,14 @@ def compare(
     outputs that many steps earlier: the fair test of a model that drifts or has no inputs. Missing readings
     are left out. Missing inputs are unknowns, for which the model gets neither credit nor blame. So are
     the inputs before each experiment, and the rows inside the dead time are not scored.
+    `model.curves` may stand for the model, and is simulated.
     `reject` also leaves out readings more than that many standard deviations from their one-step prediction.
     """
+    curves = model if isinstance(model, Curves) else None
+    if curves:
+        if horizon is not None:
+            raise ValueError("Curves have no filter, so they are scored by simulation. Leave horizon out.")
+        model, data = curves._linear, curves._linear._matched(data).even(curves.dt)
     if not isinstance(model, System):
         raise TypeError(f"compare takes the model first and the data second, not a {type(model).__name__} first.")
     data = model._matched(data)
@@ -87,8 +94,8 @@ def compare(
             "no answer to its own inputs. Give a longer record."
         )
     if horizon is None:
-        output, baseline = free_run(model, data), np.zeros(len(model.outputs))
-        fit, caution = _fit(y, output, _spent(model, data, ~np.isnan(y))), _caution(model, len(data))
+        output, baseline = curves._free_run(data) if curves else free_run(model, data), np.zeros(len(model.outputs))
+        fit, caution = _fit(y, output, 0 if curves else _spent(model, data, ~np.isnan(y))), _caution(model, len(data))
         return Comparison(frozen(fit), frozen(baseline), None, frozen(output), data, rejected, caution)
     horizon = whole_number("horizon", horizon)
     output, blind = predict(model, data, horizon), blind_rows(model, data, horizon)

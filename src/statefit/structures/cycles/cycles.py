@@ -18,7 +18,7 @@ from statefit.structures.candidate import Candidate
 from statefit.structures.cycles.fitting import MOST_STATES, Decomposed, cycles_in, states_needed
 from statefit.structures.cycles.readings import Readings
 from statefit.structures.process import readings as process
-from statefit.structures.process.fitting import likeliest_candidates
+from statefit.structures.process.fitting import ProcessField
 from statefit.structures.process.process import Process
 from statefit.structures.process.searching import Searches
 
@@ -80,8 +80,10 @@ class Cycles:
             raise DataError("Cycles needs samples in which the outputs move. Pass the record itself to fit.")
         readings = process.Readings.of(*evidence.whole)
         named = tuple(self.named(source.data.dt, len(readings.record)))
-        constraints = [replace(one, cycles=named, other_cycles=self.others) for one in Process().constraints(evidence, options)]
-        if not (field := likeliest_candidates(Searches(evidence, readings, constraints, None))):
+        constraints = [
+            replace(one, cycles=named, other_cycles=self.others) for one in Process().constraints(evidence, options)
+        ]
+        if not (field := ProcessField(Searches(evidence, readings, constraints, None)).likeliest()):
             raise DataError(
                 f"No model with these cycles can be fitted to {len(readings.record)} samples. Record for longer."
             )

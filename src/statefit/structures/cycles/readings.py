@@ -77,10 +77,12 @@ def with_pulses(evidence: Evidence) -> tuple[Evidence, Record]:
 
 
 def _in_rhythm(rows: Array) -> Array:
-    """Those that have another at the usual distance, if most have."""
-    distances = np.diff(rows[np.diff(rows, prepend=-9) > 1])
+    """Those that have another at the usual distance, if most have. An edge sets aside a run of rows, of any length."""
+    starts = np.diff(rows, prepend=-9) > 2
+    distances, width = np.diff(rows[starts]), len(rows) // max(starts.sum(), 1)
     if len(distances) < _RECURRING - 1 or (usual := int(np.median(distances))) < 2:
         return rows[:0]
-    slack = np.arange(-1, 2) if usual > 10 else np.zeros(1, int)  # a period need not be a whole number of rows
+    reach = min(width, usual // 11)  # a period need not be a whole number of rows
+    slack = np.arange(-reach, reach + 1)
     partnered = np.isin(rows[:, None] + np.append(slack + usual, slack - usual), rows).any(axis=1)
     return rows[partnered] if np.isin(distances, slack + usual).mean() > 0.5 else rows[:0]

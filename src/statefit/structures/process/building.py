@@ -9,12 +9,10 @@ import numpy as np
 import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
-from statefit.engine.finishing import error_covariance, final_level, lasting_noise, with_event_states
+from statefit.engine.finishing import error_covariance, lasting_noise, level_of, slope_at_zero_input, with_event_states
 from statefit.engine.fit import Fit
 from statefit.engine.spread import Spread
 from statefit.engine.term import States
-from statefit.engine.terms.initial_state import InitialState
-from statefit.engine.terms.load import Load
 from statefit.model.disturbance import Disturbance
 from statefit.model.model import Model, process_model
 from statefit.model.process.realisation import layout
@@ -22,9 +20,19 @@ from statefit.model.process.transfer import Transfer
 from statefit.sources.source import Evidence
 
 
-def model_of(fits: list[Fit], evidence: Evidence, spreads: Sequence[Spread] | None = None, **keywords: Any) -> Model:
-    """`fits` has an entry for each of the record's outputs. Without their `spreads` the model has no error bars."""
-    channels, data = evidence.channels, evidence.data
+def model_of(
+    fits: list[Fit],
+    evidence: Evidence,
+    spreads: Sequence[Spread] | None = None,
+    origins: list[Fit] | None = None,
+    is_true: bool = True,
+) -> Model:
+    """`fits` has a linear fit for each of the record's outputs. Without their `spreads` there are no error bars.
+
+    origins: the fits that hold the disturbances, where those in `fits` were straightened.
+    is_true: whether those disturbances are what they seem.
+    """
+    channels, data, origins = evidence.channels, evidence.data, origins or fits
     p, live, step = channels.inputs, channels.live_inputs, data.dt or 1.0
     lift = channels.lift[p:, len(live) :]
     table: list[list[Transfer | None]] = [[None] * p for _ in data.outputs]
@@ -32,16 +40,18 @@ def model_of(fits: list[Fit], evidence: Evidence, spreads: Sequence[Spread] | No
         for j, transfer in transfers_of(fit, spreads[i] if spreads else None):
             for output in np.flatnonzero(lift[:, i]):
                 table[output][live[j]] = transfer.scaled(lift[output, i] / channels.scale[live[j]]).stretched(step)
-    u, y, ramp = _operating_point(fits, evidence)
+    u, y, ramp = _operating_point(
+        fits, evidence, [level_of(fit, is_true and fit is origin) for fit, origin in zip(fits, origins, strict=True)]
+    )
     u0, y0 = channels.restored(u, y)
-    disturbance, S, levels = _disturbance(fits, lift)
+    disturbance, S, levels = _disturbance(fits, origins, lift, is_true)
     ramp = lift @ ramp / step
     _, integrators, order = layout(table, ramp)
     K = np.zeros((order, len(lift)))
     K[list(integrators.values())] = levels[list(integrators)]
     names = {key: getattr(data, key) for key in ("dt", "outputs", "inputs", "units")}
     noise: dict[str, Any] = {"disturbance": disturbance, "K": K, "innovation_covariance": S}
-    return process_model(table, u0=u0, y0=y0, ramp=ramp, **names, **noise, **keywords)
+    return process_model(table, u0=u0, y0=y0, ramp=ramp, **names, **noise)
 
 
 def transfers_of(fit: Fit, spread: Spread | None) -> Iterator[tuple[int, Transfer]]:
@@ -60,20 +70,7 @@ def transfers_of(fit: Fit, spread: Spread | None) -> Iterator[tuple[int, Transfe
         yield path.input, Transfer(numbers[: path.zeros + 1], path.denominator, path.integrates, path.dead, error)
 
 
-def slope_at_zero_input(fit: Fit) -> float:
-    """The rate at which the output's integrators would move at the end of the record, if all inputs were zero."""
-    hypothesis, slope = fit.hypothesis, 0.0
-    for number, path in enumerate(hypothesis.paths):
-        if path.integrates:
-            # Its columns count the input from its first value. A start in motion and each load are a step of -1.
-            steps = [fit.weights_of(load) for load in hypothesis.all(Load) if load.input == path.input]
-            steps += [fit.weights[-1, fit.places_of(start)[number]] for start in hypothesis.all(InitialState)]
-            first = fit.record.u[path.input, fit.record.edges[-2]]
-            slope -= path.numerator(fit.weights_of(path))[0] * first + sum(path.numerator(step)[0] for step in steps)
-    return slope
-
-
-def _operating_point(fits: list[Fit], evidence: Evidence) -> tuple[Array, Array, Array]:
+def _operating_point(fits: list[Fit], evidence: Evidence, levels: list[float]) -> tuple[Array, Array, Array]:
     """u0, y0 and the slopes there, in working units: at the usual inputs, or at the nearest that balance."""
     low, high, usual = evidence.channels.ranges
     p, m = len(usual) - len(fits), len(fits)
@@ -88,18 +85,20 @@ def _operating_point(fits: list[Fit], evidence: Evidence) -> tuple[Array, Array,
         u = balanced
     ramp = slopes + rates @ u
     ramp[abs(ramp) < 1e-10 * (abs(rates) @ span)] = 0
-    y = np.where(rates.any(axis=1), usual[p:], [final_level(fit) for fit in fits] + gains @ u)
+    y = np.where(rates.any(axis=1), usual[p:], levels + gains @ u)
     return u, y, ramp
 
 
-def _disturbance(fits: list[Fit], lift: Array) -> tuple[Disturbance | None, Array, Array]:
+def _disturbance(
+    fits: list[Fit], origins: list[Fit], lift: Array, is_true: bool
+) -> tuple[Disturbance | None, Array, Array]:
     """The states of the noise and the events, and the innovations' covariance, for the outputs `lift @ y`.
 
     An integrator's level and a wandering one are the same state. So last comes each output's gain into that.
     """
-    lasting = [lasting_noise(fit) for fit in fits]
+    lasting = [lasting_noise(fit, origin, is_true) for fit, origin in zip(fits, origins, strict=True)]
     blocks, outputs, gains, levels = [], [], [], np.zeros((len(lift), len(lift)))
-    for i, fit in enumerate(fits):
+    for i, fit in enumerate(origins):
         noise, seen, size = lasting[i].hypothesis.noise, np.linalg.pinv(lift[:, [i]])[0], abs(lift[:, i]).max()
         states = noise.states()
         if noise.wanders and fit.hypothesis.integrates:

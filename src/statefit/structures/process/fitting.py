@@ -2,79 +2,114 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
-from statefit.cleaning.excitation import tie_notes, tone_notes
-from statefit.data import notes as say
-from statefit.data.info import Info, Lazy, Note, OrderRow
-from statefit.engine.finishing import error_covariance, restricted, robust
+from statefit.data.info import Lazy, OrderRow
+from statefit.engine.finishing import error_covariance
 from statefit.engine.fit import Fit
-from statefit.engine.hypothesis import Hypothesis
-from statefit.engine.projection import Projection
-from statefit.engine.residuals import pattern
 from statefit.engine.search.scoring import Scored, Scorer, best_of, ranked
-from statefit.engine.spread import Spread
 from statefit.engine.starts.fresh import coloured, swapped
-from statefit.engine.term import Naming
-from statefit.likelihood.criteria import penalty
-from statefit.model.model import Model
-from statefit.structures.candidate import CLOSE_ENOUGH, Candidate
-from statefit.structures.process.building import model_of
-from statefit.structures.process.labels import described
-from statefit.structures.process.readings import Readings
-from statefit.structures.process.runs import Runs
+from statefit.likelihood.criteria import NEAR, penalty
+from statefit.structures import judging
+from statefit.structures.candidate import Candidate
+from statefit.structures.judging import TIE, Judge
+from statefit.structures.process.making import Maker
 from statefit.structures.process.searching import Searches
-from statefit.transforms.restore import scored
+from statefit.structures.process.simulator import ProcessSimulator
 
+_PROMISING = 2.0  # times the misfit of another structure: a first fit that misses by more will not catch up
 _RIVALS = 5  # of each output
 
 
-def likeliest_candidates(searches: Searches, among_others: bool = False) -> list[Candidate]:
-    """The most likely model, then those near it. Empty if there is none: see `Searches.likeliest`."""
-    if not (best := searches.likeliest(among_others)):
-        return []
-    scorers = [search.scorer for search in searches.whole]
-    fits = [scorer.fit(one) for scorer, one in zip(scorers, best, strict=True)]
-    scores = [scorer.bic(one) for scorer, one in zip(scorers, best, strict=True)]
-    score = sum(scores) + _shared_errors(fits)
-    acting = {j for search in searches.rough for j in _acting(search.scorer)}
-    maker = _Maker(searches, fits, acting, orders=() if searches.order else _orders(scorers, best))
-    hypotheses = [one.hypothesis for one in best]
-    field = [maker.candidate(hypotheses, score)]
-    for i, (scorer, own) in enumerate(zip(scorers, best, strict=True)):
-        others = [one for one in scorer.seen.values() if one.hypothesis.form != own.hypothesis.form]
-        turned = [scorer.refined(hypothesis, 3) for hypothesis in swapped(fits[i])]
-        others = [one for one in ranked(others + turned) if one.usable]
-        if searches.order:
-            others = [one for one in others if one.hypothesis.order == own.hypothesis.order]
-        for other in others[:_RIVALS]:
-            behind = max(scorer.bic(other) - scores[i], 1e-6)
-            rival = maker.candidate([*hypotheses[:i], other.hypothesis, *hypotheses[i + 1 :]], score + behind)
-            field.append(replace(rival, label=rival.label + ", with two inputs' parts swapped") if other in turned else rival)
-    return field
+class ProcessField:
+    """The process candidates of one record. Each is fitted on first use.
 
+    among_others: whether the free form stands by. See `Searches.likeliest`.
+    """
 
-def promising(searches, misfits) -> bool:
-    spreads, ahead = np.nanstd(searches.stages[0].readings.record.y, axis=0), 0.0
-    for search, spread, misfit in zip(searches.rough, spreads, misfits, strict=True):
-        ahead += 1.5 * misfit - np.sqrt(search.scorer.fit(search.rough).variance) / spread
-        if ahead < -CLOSE_ENOUGH:
-            break
-    return bool(ahead > 0)
+    def __init__(self, searches: Searches, among_others: bool = False) -> None:
+        self.searches, self._among_others = searches, among_others
+        self._scorers = [search.scorer for search in searches.whole]
 
+    def _fits(self, best: list[Scored]) -> list[Fit]:
+        return [scorer.fit(one) for scorer, one in zip(self._scorers, best, strict=True)]
 
-def simulator_candidates(searches: Searches) -> list[Candidate]:
-    if not (best := searches.simulators()):
-        return []
-    scorers = [search.scorer for search in searches.whole]
-    plain = [scorer.fit(one) for scorer, one in zip(scorers, best, strict=True)]
-    acting = {path.input for one in best for path in one.hypothesis.paths}
-    noisy = [scorer.fit(scorer.refined(coloured(fit), 10)) for scorer, fit in zip(scorers, plain)]
-    return [_Maker(searches, fits, acting, fits is plain).candidate([f.hypothesis for f in fits], 0.0) for fits in (plain, noisy)]
+    @cached_property
+    def _likeliest(self) -> tuple[list[Scored], Maker] | None:
+        if not (best := self.searches.likeliest(self._among_others)):
+            return None
+        acting = {j for search in self.searches.rough for j in _acting(search.scorer)}
+        orders = () if self.searches.order else _orders(self._scorers, best)
+        return best, Maker(self.searches, self._fits(best), acting, orders)
+
+    def likeliest(self) -> list[Candidate]:
+        """The most likely model, and if that may be true, those near it. Empty if there is none."""
+        if self._likeliest is None:
+            return []
+        best, maker = self._likeliest
+        scores = [scorer.bic(one) for scorer, one in zip(self._scorers, best, strict=True)]
+        hypotheses, score = [one.hypothesis for one in best], sum(scores) + _shared_errors(maker.best)
+        field = [maker.candidate(score)]
+        for i, (scorer, own) in enumerate(zip(self._scorers, best, strict=True)):
+            others = [one for one in scorer.seen.values() if one.hypothesis.form != own.hypothesis.form]
+            turned = [scorer.refined(hypothesis, 3) for hypothesis in swapped(maker.best[i])]
+            others = [one for one in ranked(others + turned) if one.usable]
+            if self.searches.order:
+                others = [one for one in others if one.hypothesis.order == own.hypothesis.order]
+            for other in others[:_RIVALS]:
+                behind = max(scorer.bic(other) - scores[i], 1e-6)
+                rival = maker.candidate(score + behind, [*hypotheses[:i], other.hypothesis, *hypotheses[i + 1 :]])
+                words = ", with two inputs' parts swapped" if other in turned else ""
+                field.append(replace(rival, label=rival.label + words))
+        return field
+
+    def _maker(self, best: list[Scored]) -> Maker:
+        return Maker(self.searches, self._fits(best), {path.input for one in best for path in one.hypothesis.paths})
+
+    def may_win(self, judge: Judge, misfit: float) -> bool:
+        """Whether a first fit of the paths alone comes near enough to another structure's misfit to be worth a search.
+
+        In a small test it always is, for a free form's misfit may grow many times over on other rows.
+        """
+        if not (self._among_others and self.searches.ample):
+            return True
+        ahead = 0.0
+        for search in self.searches.rough:
+            record = search.record
+            ahead += (
+                _PROMISING * misfit - np.sqrt(search.scorer.fit(search.rough).variance) / record.y[record.read].std()
+            )
+        return bool(ahead > 0)
+
+    def simulators(self) -> list[Candidate]:
+        """The linear paths that follow the record best from the inputs alone; then the first under coloured noise."""
+        field = self.searches.simulators()
+        if field:
+            pairs = zip(self._scorers, self._fits(field[0]), strict=True)
+            field.append([scorer.refined(coloured(fit), 10) for scorer, fit in pairs])
+        return [self._maker(best).candidate() for best in field]
+
+    def with_curves(self, field: list[Candidate], judge: Judge, by_likelihood: bool) -> list[Candidate]:
+        """A judged field, whose winner gets curves if a plant with them would simulate other rows plainly better."""
+        if not self.searches.rough[0].constraints.curves:
+            return field
+        makers = [self._likeliest[1]] if by_likelihood and self._likeliest else []
+        makers += [self._maker(best)] if (best := self.searches.curved_simulator()) else []
+        makers = [maker for maker in makers if any(fit.hypothesis.curves for fit in maker.best)]
+        scores = [judge.misfit(ProcessSimulator(maker.best)).score for maker in makers]
+        winner = min(field, key=lambda one: one.score)
+        if "DUMP" in os.environ:
+            judging.DUMP.append((makers, scores, judge))
+        if not makers or min(scores) > winner.score * TIE / NEAR - TIE:
+            return field
+        maker = makers[int(np.argmin(scores))]
+        curved = replace(winner, model=Lazy(lambda: maker.with_curves(winner.model.get())))
+        return [curved if one is winner else one for one in field]
 
 
 def _shared_errors(fits: list[Fit]) -> float:
@@ -103,102 +138,3 @@ def _orders(scorers: list[Scorer], best: list[Scored]) -> tuple[OrderRow, ...]:
             if one.usable and (order := total - own.hypothesis.order + one.hypothesis.order):
                 scores[order] = min(max(one.score - own.score, 0.0), scores.get(order, np.inf))
     return tuple(OrderRow(order, 0.0, score) for order, score in sorted(scores.items()))
-
-
-class _Maker:
-    """Makes candidates, with what testing the `best` fits has shown.
-
-    acting: inputs with a real effect. orders: their scores, where these are the most likely hypotheses.
-    """
-
-    def __init__(
-        self,
-        searches: Searches,
-        best: list[Fit],
-        acting: set[int],
-        simulates: bool = False,
-        orders: tuple[OrderRow, ...] | None = None,
-    ) -> None:
-        self.evidence, self.readings, self.best, self.simulates = searches.evidence, searches.readings, best, simulates
-        self.orders, self.likeliest, self.acting = orders or (), orders is not None, acting
-        patterns = [pattern(fit, self.evidence.study.feedthrough) for fit in best]
-        self.lack_of_fit = max(one.statistic / one.freedom for one in patterns)
-        self.exhausts = not any(one.significant for one in patterns)
-        self.fits = not any(one.matters for one in patterns)
-
-    def _fits(self, hypotheses: list[Hypothesis]) -> list[Fit]:
-        return [fit.projection.errors(hypothesis) for fit, hypothesis in zip(self.best, hypotheses, strict=True)]
-
-    def candidate(self, hypotheses: list[Hypothesis], score: float) -> Candidate:
-        plain = self.evidence.study.feedback or all(one.flexibility < 2 for one in hypotheses)
-        fits = self._fits(hypotheses)
-        return Candidate(
-            described(hypotheses) + ", fitted for simulation" * self.simulates,
-            Lazy(partial(self._model, hypotheses)),
-            score,
-            sum(one.order for one in hypotheses),
-            sum(fit.parameters for fit in fits),
-            self.exhausts,
-            self.fits and plain,
-            self.simulates,
-            rough=Lazy(lambda: model_of(self._fits(hypotheses), self.evidence)),
-            runs=(Runs(fits, False), *[Runs(fits, True)] * any(one.events for one in hypotheses)),
-        )
-
-    def _model(self, hypotheses: list[Hypothesis]) -> Model:
-        evidence, readings, fits = self.evidence, self.readings, self._fits(hypotheses)
-        channels, data = evidence.channels, evidence.data
-        if self.likeliest and self.fits:
-            fits = [restricted(fit) for fit in fits]
-        if stamped := Readings.stamped(evidence):
-            fits = [_on_stamps(fit, readings, stamped, i) for i, fit in enumerate(fits)]
-        tails: list[float | None] = [None] * len(fits)
-        if self.fits and not evidence.study.coarse:  # else large errors are the model's own failings, or rounding
-            fits, tails = map(list, zip(*map(robust, fits), strict=True))
-        rows = []
-        for fit, i in zip(fits, channels.live_outputs, strict=True):
-            rows += fit.described(Naming(data.outputs[i], channels.scale[channels.inputs + i], (stamped or readings).clock))
-        built = model_of(fits, evidence, [Spread(fit, not self.fits, own) for fit, own in zip(fits, tails, strict=True)])
-        found = Info(
-            "auto",
-            (*self._notes(built), *say.disturbances(rows, data.dt, data.units)),
-            focus="simulation" if self.simulates else "prediction",
-            lack_of_fit=self.lack_of_fit,
-            tails=min(filter(None, tails), default=None),
-            orders=self.orders,
-            disturbances=tuple(rows),
-        )
-        info = evidence.info(found)
-        if stamped:
-            info = replace(info, notes=tuple(note for note in info.notes if note.code != "uneven-time"))
-        return built.replace(info=scored(info, lambda: built.replace(info=info), data))
-
-    def _notes(self, model: Model) -> Iterator[Note]:
-        study, names = self.evidence.study, self.evidence.input_names
-        if study.feedback:
-            yield say.feedback(True, None)
-        yield from tie_notes(study, names)
-        # A few tones do pin down a simple enough form. Its error bars say whether they have.
-        if (narrow := list(tone_notes(study, max(model.order, 2), names))) and _vague(model, self.readings):
-            yield from narrow
-        if idle := [name for j, name in enumerate(names) if j not in self.acting]:
-            yield say.no_input_effect(idle, len(idle) == len(names))
-            # The response to one step could as well be that to another input's one step, a little earlier or later.
-            steps = (abs(np.diff(self.readings.record.u, axis=0)) > 0).sum(axis=0)
-            once = [name for name, count in zip(names, steps, strict=True) if count == 1]
-            if len(once) > 1 and set(once) & set(idle):
-                yield say.tied_inputs(once)
-        if not self.fits:
-            yield say.lack_of_fit(model.order, self.simulates, None)
-
-
-def _on_stamps(fit: Fit, grid: Readings, stamped: Readings, output: int) -> Fit:
-    """A fit on the even grid, refined on the same record's rows at their own stamps."""
-    start = fit.hypothesis.retimed(1, lambda time: grid.time_of(time) - stamped.clock[0])
-    return Projection(stamped.output(output), fit.constraints).estimate(start, 30, tolerance=0.003)
-
-
-def _vague(model: Model, readings: Readings) -> bool:
-    """Whether the error of some step response is over a tenth of it."""
-    count = min(len(readings.record) // 4 + 2, 2000)
-    return bool((np.square(model.step_std(count)).sum(axis=0) > 0.01 * np.square(model.step(count)).sum(axis=0)).any())

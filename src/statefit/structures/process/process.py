@@ -13,7 +13,8 @@ from statefit.engine.constraints import Constraints
 from statefit.engine.terms.path import MOST_LAGS
 from statefit.sources.source import Evidence, Source
 from statefit.structures.candidate import Candidate
-from statefit.structures.process.fitting import likeliest_candidates, simulator_candidates
+from statefit.structures.choosing import chosen
+from statefit.structures.process.fitting import ProcessField
 from statefit.structures.process.readings import Readings
 from statefit.structures.process.searching import Searches
 
@@ -47,9 +48,11 @@ class Process:
             raise ValueError(f"integrates must be True, False or None, not {self.integrates!r}.")
         if self.lags == 0 and self.integrates is False:
             raise ValueError("A path needs a lag or an integrator. Give lags=1, or leave integrates out.")
-        states = (MOST_LAGS if self.lags is None else self.lags) + (self.integrates is not False)
+        states = (MOST_LAGS if self.lags is None else self.lags) + bool(self.integrates or self.lags == 0)
         if self.zeros is not None and whole_number("zeros", self.zeros, 0) >= states:
-            raise ValueError(f"zeros is {self.zeros}, but a path needs more lags than zeros. Give fewer.")
+            raise ValueError(
+                f"zeros is {self.zeros}, but a path needs more lags than zeros. Give fewer, or integrates=True."
+            )
         if self.dead_time is not None and not (np.asarray(self.dead_time, float) >= 0).all():
             raise ValueError(f"dead_time must be 0 or more, not {self.dead_time!r}.")
 
@@ -65,8 +68,8 @@ class Process:
         if (evidence := source.excerpt()) is None or evidence.whole is None:
             raise DataError("A process model needs samples in which the outputs move. Pass them to fit.")
         readings = Readings.of(*evidence.whole)
-        search = Searches(evidence, readings, self.constraints(evidence, options), options.order)
-        if not (field := simulator_candidates(search)[:1] if options.focus == "simulation" else likeliest_candidates(search)):
+        process = ProcessField(Searches(evidence, readings, self.constraints(evidence, options), options.order))
+        if not (field := chosen(process, None, options, readings)):
             raise DataError(
                 f"No process model of the form that was asked for can be fitted to {len(readings.record)} samples. "
                 "Record for longer, or ask for fewer lags; order must be the sum of all lags and integrators."
@@ -93,7 +96,7 @@ class Process:
             else self.integrates
         )
         # A dead time or a form that was given belongs to a path, so there must be one.
-        insists = dead is not None or (self.lags is not None and np.prod(shape) == 1)
+        insists = dead is not None or ((self.lags is not None or self.zeros) and np.prod(shape) == 1)
         constraints: list[Constraints] = []
         for row in effects[channels.live_outputs][:, live]:
             inputs = tuple(np.flatnonzero(row).tolist())
@@ -109,6 +112,7 @@ class Process:
                     integrators=options.integrators or None,
                     moving={"rest": False, "free": True}.get(options.initial),
                     events=options.disturbances,
+                    curves=options.curves,
                     feedback=evidence.study.feedback,
                 )
             )

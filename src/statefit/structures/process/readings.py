@@ -53,7 +53,7 @@ class Readings:
         assert rows.times is not None
         clock, edges = (rows.times - rows.times[0]) / data.dt, np.array([0, *rows.breaks, len(rows)])
         steps = np.delete(np.diff(clock), edges[1:-1] - 1)
-        if (abs(steps - steps.round()) < 0.01).all():
+        if (abs(steps - steps.round().clip(1)) < 0.01).all():
             return None
         # Each experiment may have a clock of its own.
         back = np.append(0, np.maximum(1 - np.diff(clock), 0)) * np.isin(np.arange(len(clock)), edges)

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from statefit.engine._off import off
 from statefit.engine.constraints import Constraints
 from statefit.engine.projection import Projection
+from statefit.engine.record import OutputRecord
 from statefit.engine.residuals import pattern
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.polishing import WALKED, polished
-from statefit.engine.search.scoring import Scored, Scorer, best_of
-from statefit.numerics.correlation import correlation_time
+from statefit.engine.search.scoring import Scored, Scorer, ranked
+from statefit.engine.search.simulator import SimulatorSearch
+from statefit.numerics.linalg import triangle
 from statefit.sources.source import Evidence
-from statefit.structures.candidate import CLOSE_ENOUGH, OUTCLASSED, extrapolation
+from statefit.structures.candidate import OUTCLASSED
 from statefit.structures.process.readings import SEARCHED, Readings
 
 _BLURRED = 0.01  # of an output's spread: errors below this may be due to taking block means
+_ARX_LAGS = 4
 _SMALL = 3000  # numbers in a record
 
 
@@ -70,8 +74,23 @@ class Searches:
                 return []
         return self._on_all_rows([found[search] for search in self.rough], True, gives_up)
 
-    def simulators(self) -> list[Scored]:
-        return self._on_all_rows([_simulator(search) for search in self.rough], False, False)
+    @cached_property
+    def _simulators(self) -> list[tuple[SimulatorSearch, list[Scored]]]:
+        return [(own := SimulatorSearch(search), own.straight()) for search in self.rough]
+
+    def simulators(self) -> list[list[Scored]]:
+        """Each output's best linear simulator; then, where there is one output, the best of other orders."""
+        found = [own for _, own in self._simulators]
+        fields = [[one] for one in found[0]] if len(found) == 1 else [[own[0] for own in found]]
+        return [best for field in fields if (best := self._on_all_rows(field, False, False))]
+
+    def curved_simulator(self) -> list[Scored]:
+        """Each output's best simulator, if any of them has curves."""
+        best = []
+        for (simulator, straight), search in zip(self._simulators, self.rough, strict=True):
+            curved = [one for one in search.scorer.seen.values() if one.hypothesis.curves and one.usable]
+            best.append(simulator.curved([*straight, *ranked(curved)[:1]]))
+        return self._on_all_rows(best, False, False) if any(one.hypothesis.curves for one in best) else []
 
     def _set_yardsticks(self) -> None:
         for readings, searches in reversed(self.stages):
@@ -91,23 +110,16 @@ class Searches:
             best = _sharing(self.order, self.rough, disturbed)
         lost = any(search.behind(one) > 0 for search, one in zip(self.rough, best, strict=False))
         for (fewer, _), (_, searches) in pairwise(self.stages):
-            starts = [(one.hypothesis.retimed(fewer.size, fewer.time_of), bool(one.hypothesis.noise.order)) for one in best]
-            best = [polished(search, *start, disturbed and not lost) for search, start in zip(searches, starts, strict=False)]
+            starts = [
+                (one.hypothesis.retimed(fewer.size, fewer.time_of), bool(one.hypothesis.noise.order)) for one in best
+            ]
+            best = [
+                polished(search, *start, disturbed and not lost)
+                for search, start in zip(searches, starts, strict=False)
+            ]
             if gives_up and any(search.behind(one) > 0 for search, one in zip(searches, best, strict=False)):
                 return []
         return best if all(one.usable for one in best) else []
-
-
-def _simulator(search: Search) -> Scored:
-    record, scorer = search.record, search.scorer
-    count, y = record.readings, record.y[record.read]
-    alike = correlation_time(scorer.fit(search.rough).errors[record.read, None])
-    price = float(np.clip(alike * math.log(count / alike + 3), 0.02 * count, 0.3 * count))
-    wary = Scorer(scorer.projection, float(CLOSE_ENOUGH * y.std()) ** 2, max(price, scorer.penalty) + 2 * count * extrapolation(y[:, None]))
-    plain = [found.hypothesis for found in scorer.seen.values() if not found.hypothesis.disturbed and found.score < np.inf]
-    whole = [h for h in plain if len(h.paths) >= len(search.rough.hypothesis.paths)]
-    start = best_of(*(wary.refined(h, 0) for h in [*whole, search.rough.hypothesis]))
-    return scorer.refined(Search(wary).walk(start, False, far=False).hypothesis, 30, tolerance=0.003)
 
 
 def _stage(readings: Readings, known: list[Constraints], size: int) -> Stage:
@@ -115,9 +127,18 @@ def _stage(readings: Readings, known: list[Constraints], size: int) -> Stage:
     searches = []
     for i, own in enumerate(known):
         own = replace(own, dead={j: time / size for j, time in own.dead.items()})
-        floor = float(_BLURRED * np.nanstd(readings.record.y[:, i])) ** 2 if size > 1 else 0.0
+        floor = _blur(readings.output(i)) if size > 1 else 0.0
         searches.append(Search(Scorer(Projection(readings.output(i), own), floor)))
     return Stage(readings, searches)
+
+
+def _blur(record: OutputRecord) -> float:
+    """The variance of the errors that taking block means may cause: no more than a short ARX model leaves."""
+    signals = sliding_window_view(np.vstack([record.u, record.where_read(record.y)]), _ARX_LAGS + 1, axis=1)
+    rows = signals.swapaxes(0, 1).reshape(signals.shape[1], -1)
+    rows = np.column_stack([np.ones(len(rows)), rows])[~np.isnan(rows).any(axis=1)]
+    most = float(_BLURRED * record.y[record.read].std()) ** 2
+    return min(most, triangle(rows)[-1, -1] ** 2 / len(rows)) if len(rows) > 10 * rows.shape[1] else most
 
 
 def _worst_first(searches: list[Search]) -> Iterator[Search]:

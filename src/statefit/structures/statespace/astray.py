@@ -33,7 +33,7 @@ def runs_astray(estimate: Estimate, problem: Problem) -> bool:
 
 def _settles_well(e: Estimate, record: Record) -> bool:
     """Whether a stable model beats the mean in a run that is long enough for all its modes to show."""
-    if len(record) <= _BRIEF or spectral_radius(e.A) ** _BRIEF > 0.01:
+    if len(record) <= _BRIEF or spectral_radius(e.A) > 0.01 ** (1 / _BRIEF):
         return False
     return _error(e, record.head(_BRIEF)) < 1
 

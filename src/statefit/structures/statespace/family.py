@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.cleaning.control_law import smooth_inputs
-from statefit.cleaning.step_tests import seen_at_rest
+from statefit.data.info import Info, Lazy
 from statefit.data.options import Options
 from statefit.data.record import Record
 from statefit.engine.search.scoring import burn_in_cost
 from statefit.likelihood.criteria import bic
-from statefit.likelihood.refine import refine
 from statefit.likelihood.sample_errors import SampleObjective
+from statefit.model.model import Model
 from statefit.numerics.response import simulate
 from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
-from statefit.structures.candidate import Candidate
+from statefit.structures.candidate import Candidate, Simulator
+from statefit.structures.judging import Judge
 from statefit.structures.statespace.fitting import candidate_of, posed
-from statefit.structures.statespace.likeliest import higher_order, most_likely_optimum, simulating, simulation_for
-from statefit.structures.statespace.maximum import affordable, parameters
+from statefit.structures.statespace.likeliest import (
+    as_optimum,
+    higher_order,
+    job_for,
+    most_likely_optimum,
+    simulation_for,
+    simulator_plants,
+)
 from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.order import order_table
 from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulating.simulation import Simulation, plainly_stable
+from statefit.structures.statespace.simulating.simulator import FreeSimulator
 from statefit.structures.statespace.starting.large import by_regression
 from statefit.structures.statespace.starting.scales import across_scales, rings
 from statefit.summary.arx import significant
@@ -57,27 +65,15 @@ class FreeForm:
     def _simulation(self) -> Simulation:
         return simulation_for(self._posed[1], self._optimum)
 
-    @cached_property
-    def _from_rest(self) -> Record | None:
-        """All the rows, with the dead time taken out, if the plant was seen to begin at rest."""
+    def _simulator(self, plant: Plant) -> FreeSimulator:
         evidence = self._posed[0]
-        if evidence.whole is None or evidence.transforms or self.options.initial == "free":
-            return None
-        record = evidence.whole[0]
-        if np.isnan(record.u.sum()) or not all(seen_at_rest(y, record.u.T, record.edges) for y in record.y.T):
-            return None
-        return record.shifted(evidence.delay[evidence.channels.live_inputs], 0)[0]
+        return FreeSimulator(plant, evidence.delay[evidence.channels.live_inputs])
 
-    def _candidate(self, found: Optimum, words: str = "") -> Candidate:
-        (evidence, problem), n = self._posed, found.fit.plant.order
-        windows, simulates = problem.study.windows, found.info.focus == "simulation"
-        count = parameters(n, windows.inputs, windows.outputs) - simulates * n * windows.outputs
-        count += windows.outputs * (1 + windows.inputs * found.fit.structure.feedthrough) + np.count_nonzero(
-            evidence.delay
-        )
-        runs = _Runs(self, found, count + n * (len(problem.record.edges) - 1) - (not simulates) * n * windows.outputs)
-        one = candidate_of(evidence, problem, found)
-        return replace(one, label=one.label + words, parameters=count, simulates=simulates, runs=(runs,))
+    def _candidate(self, found: Optimum) -> Candidate:
+        (evidence, problem), plant = self._posed, found.fit.plant
+        simulator = self._simulator(plant)
+        count = simulator.parameters + plant.K.size
+        return replace(candidate_of(evidence, problem, found), parameters=count, simulator=simulator)
 
     def regressed(self) -> Candidate | None:
         """The subspace fit, where the model is too large to refine."""
@@ -85,7 +81,7 @@ class FreeForm:
         found = by_regression(problem)
         return None if found is None else candidate_of(evidence, problem, found)
 
-    @property  # not cached: the candidate refers back to this, and the circle would keep the record in memory
+    @cached_property
     def likeliest(self) -> Candidate:
         problem, likely = self._posed[1], self._optimum.likely
         study = problem.study
@@ -94,12 +90,12 @@ class FreeForm:
         certain = study.feedback or problem.certain_order or self._optimum.far_sighted
         # A doubt that rests on a few huge disturbances is for simulations to settle.
         settles = plainly_stable(study.slowest, study.windows.count)
-        believed = fits and certain and not (likely.may_lack_fit and settles)
-        believed = believed and (study.feedback or not (self._smooth and (likely.strained or study.seldom_moves)))
+        is_true = fits and certain and not (likely.may_lack_fit and settles)
+        is_true = is_true and (study.feedback or not (self._smooth and (likely.strained or study.seldom_moves)))
         # But none follows a drifting plant. Under a rich input its likeliest model is kept, unless that surely misfits.
         if not (settles or study.narrow_band or study.seldom_moves or significant(likely.excess, likely.freedom, 1e-4)):
-            believed = fits
-        return replace(self._candidate(self._optimum), fits=fits and not likely.strained, believed=believed)
+            is_true = fits
+        return replace(self._candidate(self._optimum), fits=fits and not likely.strained, is_true=is_true)
 
     @property
     def _smooth(self) -> bool:
@@ -139,50 +135,39 @@ class FreeForm:
     def _higher(self) -> tuple[Plant, bool] | None:
         return higher_order(self._posed[1], self._optimum.likely)
 
-    def at_higher_order(self) -> float | None:
-        """The misfit of a model with more states than were asked for, if it may need them."""
-        return self._simulation.of(self._higher[0]) if self._higher else None
+    @property
+    def horizon(self) -> int | None:
+        """For an unstable plant, the length of the pieces that can be simulated."""
+        return self._simulation.horizon
 
-    def simulator(self) -> tuple[Candidate, Array]:
-        """The best fit for simulation, and the misfit of each output."""
-        found = simulating(self._posed[1], self._optimum, self._simulation, self._higher)
-        return self._candidate(found, ", fitted for simulation"), self._simulation.misfits(found.fit.errors)
+    def higher(self) -> Simulator | None:
+        """A model with more states than were asked for, if it may need them."""
+        return self._simulator(self._higher[0]) if self._higher else None
 
+    def simulators(self, judge: Judge) -> list[Candidate]:
+        """The best fit for simulation of each order that was tried, judged."""
+        (evidence, problem), likeliest = self._posed, self._optimum
+        job = job_for(problem, likeliest, self._simulation)
 
-@dataclass(frozen=True)
-class _Runs:
-    form: FreeForm
-    found: Optimum
-    parameters: int
-    known: int = 0
+        def score(plant: Plant) -> float:
+            return judge.misfit(self._simulator(plant)).score
 
-    def _errors(self, plant: Plant, record: Record) -> Array:
-        errors = self.form._simulation.on(record).errors(plant)
-        return np.where(np.isnan(record.y), np.nan, errors.e @ errors.plant.root.T)
+        plants = simulator_plants(problem, likeliest, job, self._higher, score)
+        orders = order_table(problem.study, {plant.order: score for plant, score in plants}) if len(plants) > 1 else ()
 
-    def errors(self) -> Array:
-        if (record := self.form._from_rest) is None or self.form._simulation.horizon:
-            return self._errors(self.found.fit.plant, self.form._simulation.record)
-        # The fit had a free start, which can hide what the model would make of the first step.
-        (A, B, C, D, *_), parts = self.found.fit.plant, []
-        for start, stop in pairwise(record.edges):
-            u = record.u[start:stop] - record.u[start]
-            e = record.y[start:stop] - simulate(A, B[:, :-1], C, D[:, :-1], u, np.zeros(len(A)))
-            parts.append(e - np.take_along_axis(e, np.isnan(e).argmin(axis=0)[None], 0))
-        e = np.vstack(parts)
-        return e - np.nanmean(e, axis=0)
+        def model(plant: Plant) -> Model:
+            return candidate_of(evidence, problem, as_optimum(problem, likeliest, job, plant, orders)).model.get()
 
-    def held_out(self, first: float, last: float) -> Array:
-        simulation, fit = self.form._simulation, self.found.fit
-        share = np.arange(len(simulation.record)) / len(simulation.record)
-        out = (first <= share) & (share < last)
-        if self.found.info.focus == "simulation":
-            rest = simulation.on(simulation.record.keep(~out))
-            rest.freedom = fit.structure
-            refitted = rest.refined(fit.plant, 6)
-        else:
-            record = self.form._posed[1].record.keep(~out)
-            refitted = refine(
-                SampleObjective(affordable(record, fit.plant.order, 3e8)), fit.plant, fit.structure, 4, 0.3
-            ).plant
-        return np.nanmean(np.square(self._errors(refitted, simulation.record.keep(out))), axis=0)
+        def rough(plant: Plant) -> Model:
+            return evidence.model(replace(plant.estimate(), K=None, S=None), Info(), job.freedom.feedthrough)
+
+        field = []
+        for plant, _ in plants:
+            label, simulator = f"state space of order {plant.order}, fitted for simulation", self._simulator(plant)
+            one = Candidate(label, Lazy(partial(model, plant)), 0.0, plant.order, simulator.parameters, False, False)
+            field.append(
+                judge.scored(
+                    replace(one, simulates=True, free=True, rough=Lazy(partial(rough, plant)), simulator=simulator)
+                )
+            )
+        return field

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from statefit.data import notes as say
-from statefit.data.info import Info
+from statefit.data.info import Info, OrderRow
 from statefit.data.record import Record
 from statefit.numerics.response import unstable
 from statefit.starts.plant import Plant
+from statefit.structures.judging import Judge
 from statefit.structures.statespace.maximum import Likely, affordable, most_likely, on_samples, on_summary_alone
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.order import order_table, rank_orders
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulating.simulation import Simulation, largest_pole, plainly_stable
+from statefit.structures.statespace.simulating.simulator import FreeSimulator
 
 _AT_REST = 1e8  # multiply-adds for one step
 _THROUGH = 1.1  # the gain in misfit for which D is freed under feedback, where it could read the noise off the input
@@ -28,7 +31,15 @@ def optimum(problem: Problem, **limits: Any) -> Optimum:
     found, study = most_likely_optimum(problem, **limits), problem.study
     if problem.options.focus != "simulation" or study.record is None:
         return found
-    return simulating(problem, found, simulation_for(problem, found), higher_order(problem, found.likely))
+    job = job_for(problem, found, simulation_for(problem, found))
+    judge, none = Judge(study.record, problem.options.at_rest, job.horizon), np.zeros(study.record.inputs, int)
+
+    def score(plant: Plant) -> float:
+        return judge.misfit(FreeSimulator(plant, none)).score
+
+    plants = simulator_plants(problem, found, job, higher_order(problem, found.likely), score)
+    orders = order_table(study, {plant.order: score for plant, score in plants}) if len(plants) > 1 else ()
+    return as_optimum(problem, found, job, min(plants, key=lambda pair: pair[1])[0], orders)
 
 
 def simulation_for(problem: Problem, likeliest: Optimum) -> Simulation:
@@ -47,36 +58,47 @@ def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
     return Optimum(likely.fit, likely, info, likely.spread)
 
 
-def simulating(
-    problem: Problem, likeliest: Optimum, simulation: Simulation, higher: tuple[Plant, bool] | None
-) -> Optimum:
-    """The best simulator of the given order, or of the order past which simulation no longer improves.
+def job_for(problem: Problem, likeliest: Optimum, simulation: Simulation) -> Simulation:
+    """The simulation with D free, where holding it at zero under feedback is what the model lacks."""
+    study, order = problem.study, likeliest.fit.plant.order
+    if not study.feedback or study.controlled or problem.options.feedthrough is not None:
+        return simulation
+    free = simulation.fed_through()
+    return free if _THROUGH * free.of(free.promise(order)) < simulation.of(simulation.promise(order)) else simulation
 
-    `higher` is what `higher_order` gives.
-    """
-    study, likely, plant, orders = problem.study, likeliest.likely, likeliest.fit.plant, likeliest.info.orders
-    if study.feedback and not study.controlled and problem.options.feedthrough is None:
-        # Holding D at zero may be what the model lacks.
-        free = simulation.fed_through()
-        simulation = min(
-            simulation, free, key=lambda job: job.of(job.promise(plant.order)) * (1 if job is simulation else _THROUGH)
-        )
-    if not problem.given_order and (likely.may_lack_fit or not problem.ranking.sharp):
-        plant, scores = simulation.ladder(plant)
-        orders = order_table(study, scores)
+
+def simulator_plants(
+    problem: Problem,
+    likeliest: Optimum,
+    simulation: Simulation,
+    higher: tuple[Plant, bool] | None,
+    score: Callable[[Plant], float],
+) -> list[tuple[Plant, float]]:
+    """The best simulator of the order that was given or is plain, or else of each order up to where the `score` no
+    longer falls; each with that score. `higher` is what `higher_order` gives."""
+    plant = likeliest.fit.plant
+    if not problem.given_order and (likeliest.likely.may_lack_fit or not problem.ranking.sharp or problem.contested):
+        return simulation.ladder(plant, score)
     starts = [plant, *simulation.study.starts(plant.order)]
-    if higher and higher[1] and (study.feedback or not simulation.plainly_stable):
+    if higher and higher[1] and (problem.study.feedback or not simulation.plainly_stable):
         # A fit to the outputs would read the noise off the controller's answer, or mistake a drift for a
         # response. The simulation of a consistent model has neither in it.
-        fit = simulation.fit(simulation.imitating(higher[0]).best(starts))
-    else:
-        fit = simulation.fit(simulation.best(starts))
-    misfits = (simulation.of(fit.plant), simulation.of(higher[0])) if higher else None
-    notes = (say.lack_of_fit(plant.order, True, misfits),) * (likely.lacks_fit or problem.options.focus == "auto")
+        simulation = simulation.imitating(higher[0])
+    best = simulation.best(starts)
+    return [(best, score(best))]
+
+
+def as_optimum(
+    problem: Problem, likeliest: Optimum, simulation: Simulation, plant: Plant, orders: tuple[OrderRow, ...]
+) -> Optimum:
+    """A simulator as the end of a refinement."""
+    lacks_fit = likeliest.likely.lacks_fit or problem.options.focus == "auto"
+    notes = (say.lack_of_fit(plant.order, True, None),) if lacks_fit else ()
+    orders = orders or likeliest.info.orders
     info = replace(
         likeliest.info, notes=notes, focus="simulation", horizon=simulation.horizon, orders=orders, tails=None
     )
-    return Optimum(fit, likely, info)
+    return Optimum(simulation.fit(plant), likeliest.likely, info)
 
 
 def higher_order(problem: Problem, likely: Likely) -> tuple[Plant, bool] | None:

@@ -21,10 +21,9 @@ from statefit.data.info import Lazy
 from statefit.data.record import Record
 from statefit.likelihood.refine import Refined, refine
 from statefit.likelihood.sample_errors import SampleErrors, SampleObjective
-from statefit.numerics.correlation import correlation_time
 from statefit.numerics.response import spectral_radius
 from statefit.starts.plant import Plant
-from statefit.structures.candidate import extrapolation, spreads
+from statefit.structures.judging import spreads
 from statefit.structures.statespace.maximum import affordable
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.simulating.output_error import OutputError
@@ -32,10 +31,10 @@ from statefit.structures.statespace.simulating.sections import Inside, Sections
 from statefit.structures.statespace.structure import Freedom
 
 _FOLLOWS = 0.7  # a misfit that no stable model of an unstable plant reaches: it explains half the variance
-_RUNGS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 60)  # the orders that are tried
+_RUNGS = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 60)  # the orders that are tried
 _GLANCE = 8  # the highest order at which ways to simulate are compared
 _LEAP = 1.2  # an order is not worth refining if the next one's start is this much better than its own
-_QUICK, _THOROUGH = ((1, 3),), ((4, 4), (1, 20))  # the rounds of a race
+_QUICK, _RUNG, _THOROUGH = ((1, 3),), ((2, 3), (1, 8)), ((4, 4), (1, 20))  # the rounds of a race
 _RACE, _POLISH = 5e6, 5e8  # multiply-adds for one step of a race, and of its winner
 _DEARER = 20  # times the work that the whole form is allowed, for about as many rows
 _SLIGHT = 5e-3  # of the misfit: a step that gains less is the last. Errors that are far from white make it nothing
@@ -203,33 +202,30 @@ class Simulation:
         )
         return refine(objective, self.bare(plant), self.freedom, 0)
 
-    def ladder(self, likeliest: Plant) -> tuple[Plant, dict[int, float]]:
-        """The start of the order past which more states no longer pay, and each order's score.
-
-        The score is the log of the misfit, plus what its parameters gain by chance from errors that are
-        correlated in time and what they lose under other inputs, plus a percent for each state.
-        """
-        record, least = self.record, max(self.rules.integrators, 1)
-        orders = [n for n in _RUNGS if least <= n <= likeliest.order] or [least]
+    def ladder(self, likeliest: Plant, score: Callable[[Plant], float]) -> list[tuple[Plant, float]]:
+        """The simulator of each order with its score, upwards until more states no longer pay."""
+        least, most = (
+            max(self.rules.integrators, 1),
+            max(likeliest.order, min(_GLANCE, len(self.study.states.singular_values))),
+        )
+        orders = [n for n in _RUNGS if least <= n <= most] or [least]
         fields = (self._field([*self.study.starts(n), *[likeliest] * (n == likeliest.order)]) for n in orders)
-        scores, plants, bar = {}, {}, Lazy(lambda: min(self.of(likeliest), 0.6))
-        price = 2 * extrapolation(record.y) / record.outputs
-        above = next(fields)
-        for order in orders:
+        found: list[tuple[Plant, float]] = []
+        bar, above = Lazy(lambda: min(self.of(likeliest), 0.6)), next(fields)
+        for _ in orders:
             (descend, field), above = above, next(fields, above)
             if _LEAP * min(one.misfit for one in above[1]) < min(one.misfit for one in field):
                 continue
-            plants[order] = _raced(descend, field, _QUICK).plant
-            errors = self.errors(plants[order])
-            count = order * (record.inputs + record.outputs)
-            chance = count * correlation_time(errors.e) / errors.counts.sum()
-            charge = 0.01 * order + price * count
-            scores[order] = np.log(self.misfit(errors) + 1e-12) + min(chance, 0.05 * order) + charge
-            best = min(scores, key=scores.__getitem__)
+            misfit, plant = _raced(descend, field, _RUNG if field[0].plant.order <= _GLANCE else _QUICK)
+            found.append((plant, score(plant)))
+            best = min(range(len(found)), key=lambda k: found[k][1])
             # A plant of many modes gains little from each, so the climb goes on while most is unexplained.
-            if sum(n > best for n in scores) >= 3 - (best > 12) and np.exp(scores[best] - charge - 0.1) < bar.get():
+            if len(found) - best > 3 - (found[best][0].order > 12) and misfit < 1.1 * bar.get():
                 break
-        return plants[best], scores
+        best = min(range(len(found)), key=lambda k: found[k][1])
+        polished = self.refined(found[best][0], 20)
+        found[best] = min(found[best], (polished, score(polished)), key=lambda pair: pair[1])
+        return found
 
 
 def _raced(descend: _Descent, field: list[Simulator], rounds: _Rounds) -> Simulator:

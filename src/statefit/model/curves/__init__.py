@@ -1,0 +1,1 @@
+"""Static curves around a linear plant: valves, sensors, losses and friction."""

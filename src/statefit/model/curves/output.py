@@ -1,0 +1,153 @@
+"""One output of a plant with curves. Inputs are scaled, times are in samples, and the output is in the user's units."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.model.curves.drive import Drive, stiffened
+from statefit.model.curves.shape import Shape
+from statefit.model.process.transfer import Transfer
+
+_NUDGE = 1e-5  # of a standard error
+
+
+@dataclass(frozen=True)
+class CurvedPath:
+    """A drive, then numerator(s) exp(-dead_time s) / (s^integrates denominator(s)), as in a `Transfer`."""
+
+    drive: Drive
+    numerator: tuple[float, ...]
+    denominator: tuple[float, ...]
+    integrates: bool
+    dead_time: float
+
+    @property
+    def lags(self) -> Array:
+        """The time constants, longest first."""
+        lags = -np.roots(self.denominator)
+        return lags[np.argsort(-abs(lags), kind="stable")]
+
+    def states(self, signal: Array, before: float, dead_time: float, count: int) -> Array:
+        """The first so many of s^k / denominator(s) times a signal, which rested at `before`; from k = -1 if it integrates."""
+        from statefit.numerics.kernels.lags import respond
+
+        out, D = np.empty((count, len(signal))), np.array(self.denominator)
+        respond(D, self.integrates, dead_time, signal, np.array([before]), np.array([0, len(signal)]), out)
+        return out / (D[-1] ** (1 / max(len(D) - 1, 1))) ** (np.arange(count)[:, None] - self.integrates)
+
+    def respond(self, u: Array) -> Array:
+        """From rest at the first inputs. An integrator starts at zero, and moves unless its input is zero."""
+        signal = self.drive.run(u, np.array([0, u.shape[1]]), self.lags)[0]
+        response = np.dot(self.numerator, self.states(signal, signal[0], self.dead_time, len(self.numerator)))
+        return response + self.numerator[0] * signal[0] * np.arange(len(signal)) if self.integrates else response
+
+    def free_responses(self, count: int) -> Array:
+        """Rows that span what it may add to the output from a start in motion."""
+        lags = replace(self, integrates=False).states(np.zeros(count), 1.0, 0.0, max(len(self.denominator) - 1, 1))
+        return np.vstack([lags[: len(self.denominator) - 1], np.ones((int(self.integrates), count))])
+
+
+class Local(NamedTuple):
+    """An output for small moves about one point: its transfer from each input, its level, and its slope there."""
+
+    transfers: dict[int, Transfer]
+    level: float
+    ramp: float
+
+
+@dataclass(frozen=True)
+class CurvedOutput:
+    """y = level + ramp t + gain sensor(the sum of the paths)."""
+
+    paths: tuple[CurvedPath, ...]
+    sensor: Shape | None
+    gain: float
+    level: float
+    ramp: float
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for path in self.paths for kind in path.drive.kinds] + (["output"] if self.sensor else [])
+
+    def simulate(self, u: Array) -> Array:
+        """For `u` as (input, time), from rest at its first values."""
+        inner = sum((path.respond(u) for path in self.paths), np.zeros(u.shape[1]))
+        return (
+            self.level + self.ramp * np.arange(len(inner)) + self.gain * (self.sensor(inner) if self.sensor else inner)
+        )
+
+    def at(self, u: Array) -> Local:
+        tangents = [path.drive.tangent(u, path.lags) for path in self.paths]
+        sizes = np.array([path.numerator[0] for path in self.paths])
+        integrates = np.array([path.integrates for path in self.paths], bool)
+        steady = sizes * [tangent.level for tangent in tangents]
+        inner = float(steady[~integrates].sum())
+        gain = self.gain * (float(self.sensor.slope(inner)) if self.sensor else 1.0)
+        transfers = {}
+        for path, tangent in zip(self.paths, tangents, strict=True):
+            j = path.drive.input
+            # An input that also fills another path's store, or sets its lag, moves the output that way too.
+            factor = sum(size * other.gains[j] for size, other in zip(sizes, tangents, strict=True)) / (
+                path.numerator[0] or 1
+            )
+            stiffness = next(
+                (other.stiffness for other in (tangent, *tangents) if other.gains[j] and other.stiffness != 1), 1.0
+            )
+            lags = stiffened(path.lags, stiffness) if len(path.denominator) > 1 else path.lags
+            denominator = np.atleast_1d(np.poly(-lags)).real
+            transfers[j] = Transfer(
+                gain * factor * np.array(path.numerator), denominator, path.integrates, max(path.dead_time, 0)
+            )
+        level = self.level + self.gain * (float(self.sensor(inner)) if self.sensor else inner)
+        return Local(transfers, level, self.ramp + gain * float(steady[integrates].sum()))
+
+    def with_errors_at(self, u: Array, spread: Array) -> Local:
+        """The same, with error bars. `spread` is that of `numbers`, as in a `Transfer`."""
+        local, numbers = self.at(u), self.numbers
+        nudged = [self.with_numbers(numbers + _NUDGE * row).at(u).transfers for row in spread]
+        for j, transfer in local.transfers.items():
+            changes = [(other[j].parameters - transfer.parameters) / _NUDGE for other in nudged]
+            local.transfers[j] = replace(transfer, spread=np.array(changes))
+        return local
+
+    def content(self) -> dict[str, Any]:
+        """For a saved file."""
+        return asdict(self)
+
+    @classmethod
+    def from_content(cls, saved: dict[str, Any]) -> CurvedOutput:
+        def shape(own: dict[str, Any] | None) -> Shape | None:
+            return Shape(own["low"], own["high"], tuple(own["bends"])) if own else None
+
+        def path(own: dict[str, Any]) -> CurvedPath:
+            drive = own["drive"] | {name: shape(own["drive"][name]) for name in ("valve", "loss")}
+            drive |= {name: tuple(drive[name]) for name in ("mix", "lag_range")}
+            return CurvedPath(
+                **own | {"drive": Drive(**drive)} | {name: tuple(own[name]) for name in ("numerator", "denominator")}
+            )
+
+        return cls(**saved | {"paths": tuple(map(path, saved["paths"])), "sensor": shape(saved["sensor"])})
+
+    @property
+    def numbers(self) -> Array:
+        """All its real numbers, in the order in which `content` has them."""
+        found: list[float] = []
+        _mapped(self.content(), lambda number: found.append(number) or number)
+        return np.array(found)
+
+    def with_numbers(self, numbers: Array) -> CurvedOutput:
+        left = iter(numbers.tolist())
+        return self.from_content(_mapped(self.content(), lambda _: next(left)))
+
+
+def _mapped(content: Any, change: Any) -> Any:
+    """Nested dictionaries and sequences, with each real number changed."""
+    if isinstance(content, dict):
+        return {name: _mapped(value, change) for name, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [_mapped(value, change) for value in content]
+    return change(content) if isinstance(content, float) else content

@@ -1,0 +1,73 @@
+"""A smooth, rising curve that is straight outside the range where it was seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+
+_POINTS = 129  # of the table, between which the curve is a straight line
+_STEEPEST = 8.0  # the most by which the log of the slope may vary
+_GRID = np.linspace(0, 1, _POINTS)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """It takes `low` to `low` and `high` to `high`, so that its mean slope is 1.
+
+    bends: the range is cut into so many equal pieces, and over each the log of the slope changes steadily by this
+        much. So one bend is an equal-percentage valve, two may be an S, and zeros are a straight line.
+    """
+
+    low: float
+    high: float
+    bends: tuple[float, ...] = (0.0,)
+
+    @cached_property
+    def table(self) -> Array:
+        """Its values and its slopes at even steps from `low` to `high`."""
+        shares, slopes = _unit_table(self.bends)
+        return np.array([self.low + (self.high - self.low) * shares, slopes])
+
+    @cached_property
+    def _grid(self) -> Array:
+        return self.low + (self.high - self.low) * _GRID
+
+    def __call__(self, x: Any) -> Array:
+        return _through(x, self._grid, self.table[0])
+
+    def inverse(self, y: Any) -> Array:
+        return _through(y, self.table[0], self._grid)
+
+    def slope(self, x: Any) -> Array:
+        return np.interp(x, self._grid, self.table[1])
+
+    def finer(self) -> Shape:
+        """The same curve in twice as many pieces."""
+        return replace(self, bends=tuple(bend / 2 for bend in self.bends for _ in range(2)))
+
+    def coarser(self) -> Shape:
+        """The nearest curve in half as many."""
+        return replace(self, bends=tuple(map(sum, zip(self.bends[::2], self.bends[1::2], strict=True))))
+
+
+@lru_cache(64)
+def _unit_table(bends: tuple[float, ...]) -> tuple[Array, Array]:
+    logs = np.interp(_GRID, np.arange(len(bends) + 1) / len(bends), np.cumsum((0, *bends)))
+    slopes = np.exp(np.maximum(logs - logs.max(), -_STEEPEST))
+    values = np.append(0, (slopes[1:] + slopes[:-1]).cumsum())
+    return values / values[-1], slopes * (2 * (_POINTS - 1) / values[-1])
+
+
+def _through(x: Any, nodes: Array, values: Array) -> Array:
+    """By straight lines between the nodes, of which the first and the last go on."""
+    y = np.interp(x, nodes, values)
+    if np.min(x) < nodes[0]:
+        y = y + np.minimum(x - nodes[0], 0) * ((values[1] - values[0]) / (nodes[1] - nodes[0]))
+    if np.max(x) > nodes[-1]:
+        y = y + np.maximum(x - nodes[-1], 0) * ((values[-1] - values[-2]) / (nodes[-1] - nodes[-2]))
+    return y

@@ -1,0 +1,132 @@
+"""The one score where no candidate is true: the log of the misfit to expect of a simulation of other rows.
+
+On a measured plant the errors are far from white, and the BIC buys every parameter. One-step errors see only the
+top octave, and a free run only the bottom one. So the misfit is taken over all octaves together.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.cleaning.step_tests import seen_at_rest
+from statefit.data.record import Record
+from statefit.likelihood.criteria import CLOSE_ENOUGH, NEAR, excursions, optimism
+from statefit.numerics.correlation import correlation_time
+from statefit.structures.candidate import Candidate, Simulator
+
+ROWS = 25_000  # that are simulated
+TIE = 0.1  # scores within this of the best are near ties
+_OCTAVES = 0.3  # the weight of the misfits octave by octave, beside that of the whole
+_RUNS_AWAY = 1e30  # in working units
+_LOST = 1e3  # the misfit of a simulation that has run away
+
+
+class Misfit(NamedTuple):
+    """whole: the errors' root mean square over each output's spread, averaged over the outputs.
+    octaves: the mean of its log within each octave. chance: what the parameters gain on these rows by chance.
+    """
+
+    whole: float
+    octaves: float
+    chance: float
+
+    @property
+    def score(self) -> float:
+        return (1 - _OCTAVES) * float(np.log(self.whole)) + _OCTAVES * self.octaves + self.chance
+
+
+class Judge:
+    """record: in working units, with no gaps in its inputs. at_rest: whether it is known to begin so.
+    horizon: for an unstable plant, the length of the pieces that are simulated.
+    """
+
+    def __init__(self, record: Record, at_rest: bool | None, horizon: int | None = None) -> None:
+        whole, record = len(record) <= ROWS, record.excerpt(ROWS)
+        if at_rest is None:
+            at_rest = all(seen_at_rest(y, record.u.T, record.edges) for y in record.y.T)
+        # A free start could hide what a model makes of a step that is not repeated.
+        self.at_rest = at_rest and whole and not horizon
+        self.record = record.in_pieces(horizon) if horizon else record
+        self.spread = spreads(record.y)
+        self._excursions = excursions(record.y)
+        self._powers = self._octave_powers(record.y) + 1e-300
+
+    def errors(self, simulator: Simulator) -> Array:
+        """What a simulation leaves, from the level and the first state that suit each experiment best."""
+        record, parts = self.record, []
+        for start, stop in pairwise(record.edges):
+            with np.errstate(all="ignore"):
+                simulated = simulator.simulate(record.u[start:stop])
+            if not (abs(simulated) < _RUNS_AWAY).all():
+                return np.full(record.y.shape, _LOST)
+            left = (record.y[start:stop] - simulated) / self.spread
+            if not self.at_rest:
+                left[: min(simulator.dead_time, (stop - start) // 4)] = np.nan
+            left -= _means(left)
+            if not self.at_rest:
+                left = _without_start(left, simulator.free_responses(stop - start) / self.spread[:, None])
+            parts.append(left)
+        return np.vstack(parts).clip(-_LOST, _LOST)
+
+    def _octave_powers(self, signals: Array) -> Array:
+        """(octave, output): the mean square of the second differences over 1, 2, 4, ... rows, which no drift reaches."""
+        positions, powers = self.record.positions, []
+        for step in 2 ** np.arange(max(int(np.log2(np.diff(self.record.edges).max() / 4)), 1)):
+            every = max(step // 4, 1)
+            bends = signals[2 * step :: every] - 2 * signals[step:-step:every] + signals[: -2 * step : every]
+            powers.append(_means(np.square(bends[positions[2 * step :: every] >= 2 * step])))
+        return np.array(powers)
+
+    def misfit(self, simulator: Simulator) -> Misfit:
+        errors = self.errors(simulator)
+        whole = np.sqrt(_means(np.square(errors)) + CLOSE_ENOUGH**2).mean()
+        shares = self._octave_powers(errors * self.spread) / self._powers
+        octaves = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1)).mean()
+        independent = np.isfinite(errors).sum() / correlation_time(errors)
+        each = optimism(independent, self._excursions * errors.shape[1])
+        return Misfit(float(whole), float(octaves), each * simulator.parameters)
+
+    def scored(self, candidate: Candidate) -> Candidate:
+        """With its score in chi-squared, such that a near tie is as near as it is under the BIC."""
+        assert candidate.simulator is not None
+        misfit = self.misfit(candidate.simulator)
+        if "DUMP" in os.environ:
+            DUMP.append((candidate, misfit, self))
+        return replace(candidate, score=misfit.score * NEAR / TIE, misfit=misfit.whole)
+
+
+DUMP = []
+
+
+def spreads(y: Array) -> Array:
+    """What each output's errors are measured by. One that is constant over these rows keeps its working unit."""
+    spread = np.nanstd(y, axis=0)
+    return np.where(spread > 1e-12, spread, 1.0)
+
+
+def _means(values: Array) -> Array:
+    """Of each column, over the rows that are no NaN; zero if there are none."""
+    read = values == values
+    return np.where(read, values, 0).sum(axis=0) / np.maximum(read.sum(axis=0), 1)
+
+
+def _without_start(left: Array, free: Array) -> Array:
+    """`free` is (time, outputs, states), for as many of the first rows as the free responses last."""
+    rows, read = len(free), ~np.isnan(left)
+    if not (abs(free) < _RUNS_AWAY).all():
+        return left
+    head = read[:rows]
+    # The level was fitted to all rows. With the start it would have been another, by the mean of that.
+    means = np.einsum("tik,ti->ik", free, head) / np.maximum(read.sum(axis=0), 1)[:, None]
+    X = free[head]
+    gram = X.T @ X - (means.T * read.sum(axis=0)) @ means
+    sizes = np.linalg.norm(X, axis=0) + 1e-100
+    start = np.linalg.lstsq(gram / np.outer(sizes, sizes), left[:rows][head] @ X / sizes, rcond=1e-13)[0] / sizes
+    left[:rows] -= free @ start
+    return left + means @ start

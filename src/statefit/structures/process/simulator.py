@@ -1,0 +1,34 @@
+"""A process candidate's plant alone, with its curves, as the judge of simulations runs it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from statefit.basics.arrays import Array
+from statefit.engine.curves.exporting import curved_output
+from statefit.engine.finishing import slope_at_zero_input
+from statefit.engine.fit import Fit
+
+
+class ProcessSimulator:
+    """See `Simulator`. There is a fit for each output."""
+
+    def __init__(self, fits: list[Fit]) -> None:
+        self._outputs = [curved_output(fit, 0.0, slope_at_zero_input(fit)) for fit in fits]
+        self.dead_time = math.ceil(max((path.dead for fit in fits for path in fit.hypothesis.paths), default=0))
+        self.parameters = sum(fit.plant_parameters for fit in fits)
+
+    def simulate(self, u: Array) -> Array:
+        return np.column_stack([output.simulate(np.ascontiguousarray(u.T)) for output in self._outputs])
+
+    def free_responses(self, count: int) -> Array:
+        paths = [(i, path) for i, output in enumerate(self._outputs) for path in output.paths]
+        if not any(path.integrates for _, path in paths):
+            count = min(count, 10 + int(10 * max((1 / (1 / path.lags).real.min() for _, path in paths), default=0)))
+        rows = [(i, row) for i, path in paths for row in path.free_responses(count)]
+        free = np.zeros((count, len(self._outputs), len(rows)))
+        for k, (i, row) in enumerate(rows):
+            free[:, i, k] = row
+        return free

@@ -10,10 +10,10 @@ from scipy.signal import lfilter
 from scipy.stats import multivariate_normal
 
 import statefit as sf
-from statefit.structures.cycles.components import Components
 from statefit.engine.tones.cycles import find_cycles
-from statefit.structures.cycles.objective import Series, Tones
 from statefit.engine.tones.regression import Rows
+from statefit.structures.cycles.components import Components
+from statefit.structures.cycles.objective import Series, Tones
 
 
 def wave(period, rows, phase=0.0):

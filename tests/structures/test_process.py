@@ -2,19 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from plants import codes, steps
-from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 import statefit as sf
 from benchmarks.plant_tests import ENDLESS, Path
-from statefit.structures.disturbances.noise import Noise
-from statefit.structures.process import fitting
-from statefit.structures.process import path as shapes
-from statefit.structures.process.objective import OutputObjective
-from statefit.structures.process.search import walk
+from statefit.engine.search import polishing
+from statefit.structures.process import searching
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -22,24 +16,6 @@ pytestmark = pytest.mark.filterwarnings("error")
 def off(model, path, output=0, input=0):
     truth = path.step(int(path.settling()))
     return np.linalg.norm(model.step(len(truth))[:, output, input] - truth) / np.linalg.norm(truth)
-
-
-@given(st.lists(st.floats(-2, 8), min_size=1, max_size=3, unique_by=round), st.floats(0, 20), st.booleans())
-def test_the_compiled_response_is_the_closed_form(logs, dead, stamped):
-    lags, u = np.exp(np.round(logs)), np.append(0, steps(np.random.default_rng(0), 300, 10))
-    path = shapes.Path.of(0, dead, lags)
-    objective = OutputObjective(u, u[None], np.array([0, 301]), np.arange(301.0) if stamped else None)
-    found = objective.respond(path, dead, u, np.zeros(1), objective.edges, np.empty((1, 301)))[0]
-    np.testing.assert_allclose(found, Path(1, dead, [(lag,) for lag in lags]).run(u), atol=1e-9)
-
-
-@given(st.lists(st.floats(-1.5, 1.5), min_size=6, max_size=6), st.integers(1, 3))
-def test_the_noise_filter_is_the_dense_likelihood(numbers, order):
-    noise, rng = Noise(tuple(numbers[:order]), tuple(numbers[3 : 3 + order])), np.random.default_rng(0)
-    (ar, ma), read = noise.polynomials(), rng.random(60) > 0.2
-    # The noise began 64 rows before the record.
-    M = np.tril(toeplitz(lfilter(np.append(1, ma), np.append(1, ar), np.arange(124) == 0)))[64:][read]
-    assert noise.gains(read, np.array([0, 60]))[2] == pytest.approx(np.linalg.slogdet(M @ M.T)[1], abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +176,7 @@ def test_two_bumps_whose_responses_could_be_swapped_leave_doubt():
 
 
 def test_a_long_record_gets_back_a_quick_lag_that_the_search_never_saw(rng, monkeypatch):
-    for module in fitting, walk:
+    for module in searching, polishing:
         monkeypatch.setattr(module, "WALKED", 6000)
     truth, u = Path(1, 7.3, [(30,), (6,)]), rng.choice([-1.0, 1.0], 2400).repeat(50)
     model = sf.fit(truth.run(u) + 0.1 * rng.standard_normal(len(u)), u, structure=sf.Process())

@@ -1,4 +1,4 @@
-"""The test of residuals: is anything left in one-step errors that their own past, or the inputs, could foretell?"""
+"""The tests of residuals: is anything left in one-step errors that their own past, or the inputs, could foretell?"""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from statefit.engine.fit import Fit
 from statefit.engine.noise import WHITE
 from statefit.engine.projection import ALL
 from statefit.engine.record import OutputRecord
+from statefit.engine.term import Carrier
 from statefit.engine.terms.path import Path
 from statefit.numerics.linalg import cholesky
 from statefit.summary.arx import significant
@@ -20,6 +21,7 @@ from statefit.summary.arx import significant
 _RECENT = 6  # lags of the errors and of each input that are tried one by one
 _FALSE_ALARM = 1e-4  # the chance that the right model is found to leave a pattern
 _SLIGHT = 0.015  # of the errors' variance: a pattern that explains less, however sure, is too small to matter
+_ACTIVE = 6, 40  # rows over which the response's activity is summed
 _ROWS = 30_000  # enough to show any pattern that matters
 
 
@@ -96,3 +98,54 @@ def _remembered(record: OutputRecord, signal: Array, first: int, lags: list[Path
         row[:delay], row[delay:] = signal[0], signal[: len(signal) - delay]
     yield recent
     yield from (lag.respond(record, signal) for lag in lags)
+
+
+def restlessness(fit: Fit) -> Pattern:
+    """The test of the size of a fit's errors. See `restlessness_in`."""
+    if restlessness not in fit.notebook:
+        response = fit.effect([*fit.hypothesis.all(Carrier), *fit.hypothesis.curves])
+        fit.notebook[restlessness] = restlessness_in(fit.errors, fit.counted & (fit.record.positions > 1), response)
+    return fit.notebook[restlessness]
+
+
+def restlessness_in(errors: Array, counted: Array, response: Array) -> Pattern:
+    """Whether the errors are larger while the simulated `response` moves than while it rests.
+
+    A disturbance owes nothing to the inputs, so such errors are the plant's own, however white they look. Only the
+    inputs' past is used, as it must be in a loop.
+    """
+    rows = np.flatnonzero(counted)[:: 1 + len(errors) // _ROWS]
+    speed = np.diff(response, prepend=response[0]) * counted
+    activity = [abs(speed), abs(np.diff(speed, prepend=0))]
+    for total in [np.cumsum(own) for own in activity]:
+        activity += [abs(total - np.append(np.zeros(span), total)[: len(total)]) for span in _ACTIVE]
+    return _explained(abs(_clipped(errors[rows])), np.sqrt(np.array(activity)[:, rows]))
+
+
+def bends_in(errors: Array, counted: Array, signals: Array) -> Pattern:
+    """Whether the errors follow the squares and cubes of the recent values of these signals, given as rows.
+
+    Under a white input a curved plant leaves white errors, and only this shows it.
+    """
+    rows = np.flatnonzero(counted[_RECENT:]) + _RECENT
+    centred = signals - signals.mean(axis=1, keepdims=True)
+    scaled = np.clip(centred / (centred.std(axis=1, keepdims=True) + 1e-300), -3, 3)
+    powers = np.vstack([scaled * scaled, scaled * scaled * scaled - 3 * scaled])
+    return _explained(_clipped(errors[rows]), np.vstack([powers[:, rows - lag] for lag in range(1, 4)]))
+
+
+def _clipped(errors: Array) -> Array:
+    limit = 3 * np.sqrt(errors @ errors / max(len(errors), 1))
+    return errors.clip(-limit, limit)
+
+
+def _explained(target: Array, regressors: Array) -> Pattern:
+    """How much of a target's variance some regressors, as rows, explain."""
+    M = np.vstack([np.ones(len(target)), regressors, target])
+    last = cholesky(M @ M.T, 1e-9)[1:, -1]
+    return Pattern(float(last[:-1] @ last[:-1] / (last @ last + 1e-300) * len(target)), len(regressors), max(len(target), 1))
+
+
+def is_clean(fit: Fit, at_once: bool = False) -> bool:
+    """Whether a fit's errors hold no pattern that matters, and owe nothing to the inputs."""
+    return not (restlessness(fit).matters or pattern(fit, at_once).matters)

@@ -11,8 +11,9 @@ from statefit.basics.arrays import Array
 from statefit.engine.coordinates import Movable
 from statefit.engine.fit import Fit
 from statefit.likelihood.refine import Refined, linearisation, sandwich
-from statefit.numerics.linalg import triangle
+from statefit.numerics.linalg import cholesky, solve_upper, triangle
 
+_FOLDS = 4
 _UNSEEN = 3.0  # in a coordinate's unit: the error of a number of which the data says nothing
 
 
@@ -46,3 +47,22 @@ class Spread:
             )
             rows.append((numbers(moved) - centre) / small)
         return np.array(rows)
+
+
+def held_out_variance(fit: Fit) -> float:
+    """The variance of the errors in each quarter of the rows, had the fit been made without that quarter.
+
+    The refit is taken to be linear, so this costs one Jacobian.
+    """
+    coordinates = Movable(with_weights=True).coordinates(fit)
+    rows = fit.projection.jacobian(fit, coordinates)[0]
+    J, total = rows[:-1], 0.0
+    prior = np.zeros(len(J))
+    prior[len(J) - len(coordinates.metric) :] = fit.variance / _UNSEEN**2
+    parts = [(part[:-1] @ part[:-1].T, part) for part in np.array_split(rows, _FOLDS, axis=1)]
+    whole = sum(gram for gram, _ in parts)
+    for gram, part in parts:
+        R = cholesky(whole - gram + np.diag(prior + 1e-9 * whole.diagonal() + 1e-200))
+        step = solve_upper(R, solve_upper(R, part[:-1] @ part[-1], transposed=True))
+        total += float(np.square(part[-1] + step @ part[:-1]).sum())
+    return total / fit.count

@@ -25,6 +25,10 @@ class Simulator(Protocol):
     def dead_time(self) -> int:
         """The longest, in rows."""
 
+    @property
+    def events(self) -> Array | None:
+        """What is known to have moved the outputs besides the inputs, in every row of the record."""
+
     def simulate(self, u: Array) -> Array:
         """The outputs as (time, outputs), but for their levels, from rest at the first of these inputs."""
 

@@ -77,7 +77,7 @@ def _by_simulation(
     if process and (not field or process.may_win(judge, min(one.misfit or np.inf for one in field))):
         wanted = [one for one in process.simulators() if one.simulates or options.focus != "simulation"]
         field += [judge.scored(one) for one in wanted if one.order or not free]
-        field = field and process.with_curves(field, judge, options.focus != "simulation")
+        field = field and process.with_curves(field, judge)
     if free and (higher := free.higher()):
         misfit = judge.misfit(higher).whole
         notes = [say.lack_of_fit(one.order, one.simulates, (one.misfit or 0.0, misfit)) for one in field]

@@ -23,7 +23,7 @@ from statefit.engine.finishing import with_event_states
 from statefit.engine.fit import Fit
 from statefit.engine.noise import WHITE
 from statefit.engine.projection import Projection
-from statefit.engine.residuals import pattern as follows_inputs
+from statefit.engine.residuals import is_clean
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.scoring import Scorer, charged_parameters
 from statefit.engine.term import Carrier, Naming, Term
@@ -93,7 +93,7 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate) -> Candidate:
         except DataError:
             return plain
     assert taken is not None
-    if source.data.inputs and any(follows_inputs(fit).matters for fit in taken.fits):  # they are the plant's own misfit
+    if source.data.inputs and not all(map(is_clean, taken.fits)):  # they are the plant's own misfit
         return plain
     spent = sum(
         charged_parameters(fit) - charged_parameters(bare)

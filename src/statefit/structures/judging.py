@@ -21,7 +21,7 @@ from statefit.numerics.correlation import correlation_time
 from statefit.structures.candidate import Candidate, Simulator
 
 ROWS = 25_000  # that are simulated
-TIE = 0.1  # scores within this of the best are near ties
+_TIE = 0.1  # of the misfit: candidates within this of the best are near ties
 _OCTAVES = 0.3  # the weight of the misfits octave by octave, beside that of the whole
 _RUNS_AWAY = 1e30  # in working units
 _LOST = 1e3  # the misfit of a simulation that has run away
@@ -38,7 +38,8 @@ class Misfit(NamedTuple):
 
     @property
     def score(self) -> float:
-        return (1 - _OCTAVES) * float(np.log(self.whole)) + _OCTAVES * self.octaves + self.chance
+        """In chi-squared, such that a near tie is as near as it is under the BIC."""
+        return ((1 - _OCTAVES) * float(np.log(self.whole)) + _OCTAVES * self.octaves + self.chance) * NEAR / _TIE
 
 
 class Judge:
@@ -47,7 +48,7 @@ class Judge:
     """
 
     def __init__(self, record: Record, at_rest: bool | None, horizon: int | None = None) -> None:
-        whole, record = len(record) <= ROWS, record.excerpt(ROWS)
+        self._first, whole, record = record.liveliest(ROWS), len(record) <= ROWS, record.excerpt(ROWS)
         if at_rest is None:
             at_rest = all(seen_at_rest(y, record.u.T, record.edges) for y in record.y.T)
         # A free start could hide what a model makes of a step that is not repeated.
@@ -65,6 +66,8 @@ class Judge:
                 simulated = simulator.simulate(record.u[start:stop])
             if not (abs(simulated) < _RUNS_AWAY).all():
                 return np.full(record.y.shape, _LOST)
+            if simulator.events is not None:
+                simulated += simulator.events[self._first + start : self._first + stop]
             left = (record.y[start:stop] - simulated) / self.spread
             if not self.at_rest:
                 left[: min(simulator.dead_time, (stop - start) // 4)] = np.nan
@@ -92,13 +95,15 @@ class Judge:
         each = optimism(independent, self._excursions * errors.shape[1])
         return Misfit(float(whole), float(octaves), each * simulator.parameters)
 
+    def score(self, simulator: Simulator) -> float:
+        return self.misfit(simulator).score
+
     def scored(self, candidate: Candidate) -> Candidate:
-        """With its score in chi-squared, such that a near tie is as near as it is under the BIC."""
         assert candidate.simulator is not None
         misfit = self.misfit(candidate.simulator)
         if "DUMP" in os.environ:
             DUMP.append((candidate, misfit, self))
-        return replace(candidate, score=misfit.score * NEAR / TIE, misfit=misfit.whole)
+        return replace(candidate, score=misfit.score, misfit=misfit.whole)
 
 
 DUMP = []

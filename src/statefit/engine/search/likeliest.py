@@ -13,9 +13,9 @@ from statefit.engine._off import off
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import WHITE
-from statefit.engine.residuals import pattern
+from statefit.engine.residuals import pattern, restlessness
 from statefit.engine.search.scoring import Scored, Scorer, best_of
-from statefit.engine.search.stepwise import neighbours, race, stepwise
+from statefit.engine.search.stepwise import MISFIT_GAIN, neighbours, race, stepwise
 from statefit.engine.starts.fresh import coloured, far_moves, scanned, with_freest_start
 from statefit.engine.term import Carrier, Curve, Move, Step, Term
 from statefit.engine.terms.harmonics import Harmonics, with_cycles
@@ -29,7 +29,6 @@ from statefit.engine.terms.shared_lag import SharedLag
 from statefit.engine.terms.tone import Tone
 
 _FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each path is a smaller part of the score
-_ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
 _HOPE = 4  # times the gain of its last round: how far behind a walk may be, and yet go on
 _SLIVER = 0.15  # of a sample
 
@@ -48,23 +47,28 @@ class Search:
         if known.cycles and (cyclic := self.with_cycles(self.first)).hypothesis.first(Harmonics):
             return self.finished(cyclic)
         best = self._before_cycles()
-        if known.events:
+        if known.cycles or (known.events and not self.is_lost(best)):
             best = self.with_cycles(best)
-        return best if self.behind(best) > 0 else self.finished(best)
+        return best if self.is_lost(best) else self.finished(best)
 
     def _before_cycles(self) -> Scored:
         best = self.walk(self.first)
-        # Coloured noise that comes early can follow a wrong path's errors, and keep the right one from being found.
-        if self._doubtful(best) and not off("s_rough"):
-            best = best_of(best, self.walk(self.rough, rival=best))
+        # A disturbance that comes early can follow a wrong path's errors, and keep the right one from being found.
+        if self._doubtful(best) and not off("s_plain"):
+            best = best_of(best, self.walk(self.undisturbed, rival=best))
         flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
-        if self.constraints.events and flexible and self.behind(best) <= 0 and not off("s_events"):
+        if self.constraints.events and flexible and not self.is_lost(best) and not off("s_events"):
             events = self._with_events_for_noise(best)
             if events.score < best.score + math.log(2) * self.record.readings / 2:
                 best = best_of(best, self.walk(events, rival=best))
-        if self._doubtful(best) and not off("s_plain"):  # so can any other disturbance
-            best = best_of(best, self.walk(self.walk(self.rough, disturbed=False), rival=best))
         return best
+
+    @cached_property
+    def undisturbed(self) -> Scored:
+        """The best linear paths under white noise, as far as they gain much."""
+        near = neighbours(self.scorer, OF_THE_PLANT, noisy=False)
+        least = MISFIT_GAIN * self.record.readings
+        return stepwise(self.scorer, self.rough, near, lambda fit: far_moves(fit, False), lambda best: least)
 
     @cached_property
     def first(self) -> Scored:
@@ -97,35 +101,23 @@ class Search:
             best = best_of(best, scorer.refined(coloured(scorer.fit(together)), 8))
         return scorer.refined(best.hypothesis, 8)
 
-    def kinds(self, disturbed: bool) -> tuple[type[Term], ...]:
-        """The terms that may be added."""
-        return (
-            OF_THE_PLANT
-            + (CURVES if self.constraints.curves else ())
-            + (DISTURBANCES if disturbed and self.constraints.events else ())
-        )
-
-    def walk(self, start: Scored, disturbed: bool = True, rival: Scored | None = None, far: bool = True) -> Scored:
+    def walk(self, start: Scored, rival: Scored | None = None, far: bool = True) -> Scored:
         """The stepwise search from a start. It gives up where it cannot catch up with a `rival` or the yardstick."""
-        readings = self.record.readings
+        known = self.constraints
 
-        def stop(best: Scored, gain: float) -> bool:
-            piled_up = best.hypothesis.flexibility > 2
-            hope = 0 if not far else 1 if piled_up else _HOPE
-            if disturbed and self.behind(best) > hope * gain:
-                return True
-            if rival and (best.score - rival.score > _HOPE * gain or _same(best, rival)):
-                return True
-            return piled_up and gain < _ELABORATE * readings and not off("x_piled")
+        def least_gain(best: Scored) -> float:
+            if rival and _same(best, rival):
+                return np.inf
+            behind = max(self.behind(best), best.score - rival.score if rival else 0.0)
+            untrue = best.hypothesis.flexibility > 2 or restlessness(self.scorer.fit(best)).matters
+            return max(behind / _HOPE, MISFIT_GAIN * self.record.readings * untrue * (not off("x_piled")))
 
         def further(fit: Fit) -> Iterator[Move]:
-            if not fit.hypothesis.paths or not (
-                fit.hypothesis.curves or fit.hypothesis.flexibility > 2 or _is_white(fit)
-            ):
-                yield from far_moves(fit, disturbed)
+            if not (fit.hypothesis.curves or _is_white(fit)):
+                yield from far_moves(fit, True)
 
-        near = neighbours(self.scorer, self.kinds(disturbed), disturbed)
-        return stepwise(self.scorer, start, near, further if far else None, stop)
+        kinds = OF_THE_PLANT + (CURVES if known.curves else ()) + (DISTURBANCES if known.events else ())
+        return stepwise(self.scorer, start, neighbours(self.scorer, kinds, True), further if far else None, least_gain)
 
     def behind(self, found: Scored) -> float:
         """The score by which a hypothesis misses the yardstick, although it already has coloured noise."""
@@ -134,16 +126,16 @@ class Search:
         fit = self.scorer.fit(found)
         return fit.count * math.log(fit.variance / self.yardstick)
 
+    def is_lost(self, found: Scored) -> bool:
+        """Whether no more disturbances could make a hypothesis true: it is behind, or its errors are the plant's own."""
+        return self.behind(found) > 0 or restlessness(self.scorer.fit(found)).matters
+
     def _doubtful(self, best: Scored) -> bool:
         """Whether a walk from another start is worth its time."""
         if len(self.constraints.inputs) > _FEW_INPUTS or self.behind(best) > 0:
             return False
         fit = self.scorer.fit(best)
-        if not best.violations and _is_plain(fit) and not pattern(fit).significant:
-            return False
-        return best.hypothesis.flexibility < 3 or pattern(fit).share * fit.variance < 0.2 * (
-            fit.variance + self.scorer.floor
-        )
+        return bool(best.violations) or not _is_plain(fit) or pattern(fit).significant
 
     def _with_events_for_noise(self, best: Scored) -> Scored:
         """With as many steps, or tones, as pay, in place of coloured noise, which no single one of them beats.

@@ -10,6 +10,7 @@ from statefit.engine.search.stepwise import neighbours, stepwise
 from statefit.engine.starts.fresh import coloured
 from statefit.engine.terms.harmonics import Harmonics
 from statefit.engine.terms.kinds import DISTURBANCES
+from statefit.engine.terms.path import Path
 from statefit.engine.terms.tone import Tone
 
 WALKED = 50_000  # rows: on more, only a few of the neighbouring forms are tried
@@ -23,7 +24,7 @@ def polished(search: Search, start: Hypothesis, noisy: bool, disturbed: bool) ->
     best = scorer.refined(start, 2 if piled_up or noisy else 10)
     if disturbed and noisy and not start.noise.order:
         best = best_of(best, scorer.refined(coloured(scorer.fit(best)), 4))
-    if piled_up or not disturbed:
+    if piled_up or not disturbed or (search.is_lost(best) and not known.cycles):
         return best
     short = len(search.record) <= WALKED
     if known.cycles or (short and start.first(Tone)):
@@ -44,7 +45,7 @@ def _reshaped(search: Search, best: Scored) -> Scored:
     head = Scorer.plain(Projection(search.record.head(WALKED), search.constraints))
     events = best.hypothesis.events
     start = head.refined(best.hypothesis, 3)
-    chosen = stepwise(head, start, neighbours(head, (), noisy=bool(best.hypothesis.noise.order), events_stay=True))
+    chosen = stepwise(head, start, neighbours(head, (), noisy=bool(best.hypothesis.noise.order), only=Path))
     if chosen.hypothesis.form == best.hypothesis.form:
         return best
     found = scorer.refined(chosen.hypothesis.with_parts({term.part for term in events}, best.hypothesis), 4)

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import math
+import os
+
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import neighbours, stepwise
+from statefit.engine.spread import held_out_variance
+from statefit.engine.term import Curve
 from statefit.engine.terms.kinds import CURVES, OF_THE_PLANT
+from statefit.engine.terms.path import Path
 from statefit.likelihood.criteria import CLOSE_ENOUGH, excursions, optimism
 from statefit.numerics.correlation import correlation_time
 
@@ -46,10 +52,17 @@ class SimulatorSearch:
         orders.pop(best.hypothesis.order, None)
         return [search.scorer.refined(one.hypothesis, 20, tolerance=0.02) for one in (best, *list(orders.values())[:2])]
 
-    def curved(self, starts: list[Scored]) -> Scored:
-        """The best with any curves, from the best of these starts."""
-        search = self._search
-        scorer = self._scorer(starts[0])
-        start = best_of(*(scorer.refined(one.hypothesis.undisturbed(), 3 * one.hypothesis.disturbed) for one in starts))
-        best = stepwise(scorer, start, neighbours(scorer, OF_THE_PLANT + CURVES, noisy=False))
-        return search.scorer.refined(best.hypothesis, 20 * bool(best.hypothesis.curves), tolerance=0.02)
+    def curved(self, straight: Scored, other: Scored | None) -> Scored:
+        """The best with any curves, from the best `straight` one or from an `other` that has some."""
+        search, scorer = self._search, self._scorer(straight)
+        start = plain = scorer.refined(straight.hypothesis, 0)
+        if other:
+            start = best_of(start, scorer.refined(other.hypothesis.undisturbed(), 4))
+        near, far = neighbours(scorer, CURVES, False, only=Curve), neighbours(scorer, OF_THE_PLANT, False, only=Path)
+        best = stepwise(scorer, start, near, lambda fit: far(fit) if fit.hypothesis.curves else (), lambda _: scorer.penalty)
+        if not best.hypothesis.curves:
+            return straight
+        best = search.scorer.refined(best.hypothesis, 10, tolerance=0.005 * self._search.record.readings / 10)
+        fits = search.scorer.fit(best), scorer.fit(plain)
+        if "DUMP" in os.environ: print("      cv", *(f"{f.variance**.5:.4g}/{held_out_variance(f)**.5:.4g}" for f in fits), round(math.log(held_out_variance(fits[0]) / held_out_variance(fits[1])) / 2, 2))
+        return best if held_out_variance(fits[0]) < held_out_variance(fits[1]) else straight

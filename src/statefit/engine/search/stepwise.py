@@ -10,31 +10,35 @@ import numpy as np
 
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
+from statefit.engine.residuals import restlessness
 from statefit.engine.rules import allowed
 from statefit.engine.search.scoring import Scored, Scorer, best_of, ranked
 from statefit.engine.starts.fresh import coloured
-from statefit.engine.term import Move, Term
+from statefit.engine.term import Event, Move, Term
 from statefit.engine.terms.initial_state import InitialState
 
 Neighbours = Callable[[Fit], Iterable[Move]]
-Stop = Callable[[Scored, float], bool]  # given the new best, and what the last round gained
+LeastGain = Callable[[Scored], float]  # what a round that led to this must have gained, for there to be another
 
+MISFIT_GAIN = 0.05  # of the errors' variance: what is still worth gaining once no hypothesis can be true
 _ROUNDS = 20
 _GAIN = 0.5  # chi-squared: a neighbour that gains less is no better
 _INTERPLAY = 0.25  # of what one change gains: the most by which it is expected to alter the worth of another
 _LONG = 8000  # rows, from which a single step shows enough of a start
 
 
-def neighbours(scorer: Scorer, kinds: Iterable[type[Term]], noisy: bool, events_stay: bool = False) -> Neighbours:
-    """The moves of each term that a fit has, the additions of these kinds, and if `noisy` the noise's moves."""
+def neighbours(scorer: Scorer, kinds: Iterable[type[Term]], noisy: bool, only: type[Term] = Term) -> Neighbours:
+    """The moves of a fit's terms, or `only` of some; the additions of these kinds, and if `noisy` the noise's moves."""
 
     def moves(fit: Fit) -> Iterator[Move]:
         hypothesis = fit.hypothesis
+        # Errors that are the plant's own offer no end of small events.
+        for_events = max(scorer.enough, MISFIT_GAIN * fit.count) if noisy and restlessness(fit).matters else scorer.enough
         for term in hypothesis.terms:
-            if not (events_stay and term.disturbs):
+            if isinstance(term, only):
                 yield from term.neighbours(fit)
         for kind in kinds:
-            yield from kind.additions(fit, scorer.enough)
+            yield from kind.additions(fit, for_events if issubclass(kind, Event) else scorer.enough)
         if noisy:
             yield from (Move(hypothesis.with_noise(noise)) for noise in hypothesis.noise.neighbours())
             if hypothesis.noise.order != 1:
@@ -44,19 +48,20 @@ def neighbours(scorer: Scorer, kinds: Iterable[type[Term]], noisy: bool, events_
 
 
 def stepwise(
-    scorer: Scorer, best: Scored, near: Neighbours, far: Neighbours | None = None, stop: Stop | None = None
+    scorer: Scorer, best: Scored, near: Neighbours, far: Neighbours | None = None, least: LeastGain | None = None
 ) -> Scored:
-    """Downhill from `best`. The `far` moves are tried only where no `near` one gains."""
+    """Downhill from `best`, until no round gains the `least` that is asked of it.
+
+    The `far` moves are tried only where the `near` ones gain less than that.
+    """
     tried = _Tried()
     for _ in range(_ROUNDS):
-        fit = scorer.fit(best)
-        found = _round(scorer, best, near(fit), tried)
-        if found is None and far:
-            found = _round(scorer, best, far(fit), _Tried())
-        if found is None:
-            break
-        gain, best = best.score - found.score, found
-        if stop and not best.violations and gain > 0 and stop(best, gain):
+        before = best
+        best = _round(scorer, best, near(scorer.fit(best)), tried) or best
+        wanted = least(best) if least and not best.violations else 0.0
+        if far and wanted < np.inf and best.violations == before.violations and before.score - best.score <= wanted:
+            before, best = best, _round(scorer, best, far(scorer.fit(best)), _Tried()) or best
+        if best.violations == before.violations and not before.score - best.score > wanted:
             break
     return best
 

@@ -17,7 +17,7 @@ from statefit.engine.starts.fresh import coloured, swapped
 from statefit.likelihood.criteria import NEAR, penalty
 from statefit.structures import judging
 from statefit.structures.candidate import Candidate
-from statefit.structures.judging import TIE, Judge
+from statefit.structures.judging import Judge
 from statefit.structures.process.making import Maker
 from statefit.structures.process.searching import Searches
 from statefit.structures.process.simulator import ProcessSimulator
@@ -94,20 +94,15 @@ class ProcessField:
             field.append([scorer.refined(coloured(fit), 10) for scorer, fit in pairs])
         return [self._maker(best).candidate() for best in field]
 
-    def with_curves(self, field: list[Candidate], judge: Judge, by_likelihood: bool) -> list[Candidate]:
+    def with_curves(self, field: list[Candidate], judge: Judge) -> list[Candidate]:
         """A judged field, whose winner gets curves if a plant with them would simulate other rows plainly better."""
-        if not self.searches.rough[0].constraints.curves:
+        if not (self.searches.rough[0].constraints.curves and (best := self.searches.curved_simulator())):
             return field
-        makers = [self._likeliest[1]] if by_likelihood and self._likeliest else []
-        makers += [self._maker(best)] if (best := self.searches.curved_simulator()) else []
-        makers = [maker for maker in makers if any(fit.hypothesis.curves for fit in maker.best)]
-        scores = [judge.misfit(ProcessSimulator(maker.best)).score for maker in makers]
-        winner = min(field, key=lambda one: one.score)
-        if "DUMP" in os.environ:
-            judging.DUMP.append((makers, scores, judge))
-        if not makers or min(scores) > winner.score * TIE / NEAR - TIE:
+        maker, winner = self._maker(best), min(field, key=lambda one: one.score)
+        score = judge.score(ProcessSimulator(maker.best))
+        if "DUMP" in os.environ: judging.DUMP.append(([maker], [score], judge))
+        if score > winner.score - NEAR:
             return field
-        maker = makers[int(np.argmin(scores))]
         curved = replace(winner, model=Lazy(lambda: maker.with_curves(winner.model.get())))
         return [curved if one is winner else one for one in field]
 

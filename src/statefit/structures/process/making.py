@@ -15,9 +15,10 @@ from statefit.engine.finishing import restricted, robust
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.projection import Projection
-from statefit.engine.residuals import Pattern, pattern
+from statefit.engine.residuals import Pattern, is_clean, pattern
 from statefit.engine.spread import Spread
 from statefit.engine.term import Naming
+from statefit.engine.terms.tone import Tone
 from statefit.model.model import Model
 from statefit.structures.candidate import Candidate
 from statefit.structures.process.building import model_of
@@ -48,14 +49,15 @@ class Maker:
 
     @property
     def fits_record(self) -> bool:
-        """Whether the errors hold no pattern that matters."""
-        return not any(one.matters for one in self._patterns)
+        """Whether the errors hold no pattern that matters, and owe nothing to the inputs."""
+        return all(is_clean(fit, self.evidence.study.feedthrough) for fit in self.best)
 
     @property
     def is_true(self) -> bool:
         """Several disturbances, or noise of high order, can follow a wrong plant's errors and leave no pattern. In a
         loop, though, that is how the loads show."""
-        plain = self.evidence.study.feedback or all(fit.hypothesis.flexibility < 2 for fit in self.best)
+        looped = self.evidence.study.feedback
+        plain = all(fit.hypothesis.flexibility < 2 or (looped and not fit.hypothesis.first(Tone)) for fit in self.best)
         return self.likeliest and plain and self.fits_record
 
     def _fits(self, hypotheses: list[Hypothesis]) -> list[Fit]:
@@ -77,7 +79,7 @@ class Maker:
             self.is_true,
             self.simulates,
             rough=Lazy(lambda: model_of(self._straight(self._fits(own)), self.evidence)),
-            simulator=None if hypotheses else ProcessSimulator(self._straight(self.best)),
+            simulator=None if hypotheses else ProcessSimulator(self._straight(self.best), self.best if self.likeliest and self.fits_record else None),
         )
 
     def with_curves(self, model: Model) -> Model:

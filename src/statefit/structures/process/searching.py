@@ -89,7 +89,7 @@ class Searches:
         best = []
         for (simulator, straight), search in zip(self._simulators, self.rough, strict=True):
             curved = [one for one in search.scorer.seen.values() if one.hypothesis.curves and one.usable]
-            best.append(simulator.curved([*straight, *ranked(curved)[:1]]))
+            best.append(simulator.curved(straight[0], next(iter(ranked(curved)), None)))
         return self._on_all_rows(best, False, False) if any(one.hypothesis.curves for one in best) else []
 
     def _set_yardsticks(self) -> None:
@@ -108,7 +108,7 @@ class Searches:
     def _on_all_rows(self, best: list[Scored], disturbed: bool, gives_up: bool) -> list[Scored]:
         if self.order and len(best) > 1:
             best = _sharing(self.order, self.rough, disturbed)
-        lost = any(search.behind(one) > 0 for search, one in zip(self.rough, best, strict=False))
+        lost = any(search.is_lost(one) for search, one in zip(self.rough, best, strict=False))
         for (fewer, _), (_, searches) in pairwise(self.stages):
             starts = [
                 (one.hypothesis.retimed(fewer.size, fewer.time_of), bool(one.hypothesis.noise.order)) for one in best

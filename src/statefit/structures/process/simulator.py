@@ -13,12 +13,16 @@ from statefit.engine.fit import Fit
 
 
 class ProcessSimulator:
-    """See `Simulator`. There is a fit for each output."""
+    """See `Simulator`. There is a fit for each output. credited: fits whose events are what they seem."""
 
-    def __init__(self, fits: list[Fit]) -> None:
+    def __init__(self, fits: list[Fit], credited: list[Fit] | None = None) -> None:
         self._outputs = [curved_output(fit, 0.0, slope_at_zero_input(fit)) for fit in fits]
         self.dead_time = math.ceil(max((path.dead for fit in fits for path in fit.hypothesis.paths), default=0))
         self.parameters = sum(fit.plant_parameters for fit in fits)
+        self.events = None
+        if credited and any(fit.hypothesis.events for fit in credited):
+            self.events = np.column_stack([fit.effect(fit.hypothesis.events) for fit in credited])
+            self.parameters = sum(fit.parameters for fit in credited)
 
     def simulate(self, u: Array) -> Array:
         return np.column_stack([output.simulate(np.ascontiguousarray(u.T)) for output in self._outputs])

@@ -30,6 +30,7 @@ from statefit.structures.statespace.likeliest import (
     simulation_for,
     simulator_plants,
 )
+from statefit.structures.statespace.linearity import owes_to_inputs
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.order import order_table
 from statefit.structures.statespace.problem import Problem
@@ -95,7 +96,9 @@ class FreeForm:
         # But none follows a drifting plant. Under a rich input its likeliest model is kept, unless that surely misfits.
         if not (settles or study.narrow_band or study.seldom_moves or significant(likely.excess, likely.freedom, 1e-4)):
             is_true = fits
-        return replace(self._candidate(self._optimum), fits=fits and not likely.strained, is_true=is_true)
+        one = self._candidate(self._optimum)
+        linear = not (fits or is_true) or not owes_to_inputs(study, self._optimum.fit.plant)
+        return replace(one, fits=fits and linear and not likely.strained, is_true=is_true and linear)
 
     @property
     def _smooth(self) -> bool:
@@ -150,7 +153,7 @@ class FreeForm:
         job = job_for(problem, likeliest, self._simulation)
 
         def score(plant: Plant) -> float:
-            return judge.misfit(self._simulator(plant)).score
+            return judge.score(self._simulator(plant))
 
         plants = simulator_plants(problem, likeliest, job, self._higher, score)
         orders = order_table(problem.study, {plant.order: score for plant, score in plants}) if len(plants) > 1 else ()

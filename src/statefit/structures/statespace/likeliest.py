@@ -35,7 +35,7 @@ def optimum(problem: Problem, **limits: Any) -> Optimum:
     judge, none = Judge(study.record, problem.options.at_rest, job.horizon), np.zeros(study.record.inputs, int)
 
     def score(plant: Plant) -> float:
-        return judge.misfit(FreeSimulator(plant, none)).score
+        return judge.score(FreeSimulator(plant, none))
 
     plants = simulator_plants(problem, found, job, higher_order(problem, found.likely), score)
     orders = order_table(study, {plant.order: score for plant, score in plants}) if len(plants) > 1 else ()

@@ -17,6 +17,7 @@ class FreeSimulator:
 
     plant: Plant
     delay: Array
+    events: None = None
 
     @property
     def parameters(self) -> int:

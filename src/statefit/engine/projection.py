@@ -11,7 +11,6 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
-from statefit.cleaning.spikes import resolution
 from statefit.engine.constraints import Constraints
 from statefit.engine.coordinates import Coordinates, Movable
 from statefit.engine.fit import Fit
@@ -26,7 +25,7 @@ from statefit.numerics.linalg import log_det, tall_triangle, triangle
 _NUDGE = 1e-6  # in a coordinate's unit: the step of a difference quotient
 _DISTINCT = 1e-4  # what a regressor of unit size must add to the others, to count as one more
 _EXACT = 1e-8  # of the output's spread: errors below this are rounding, and explaining them gains nothing
-_REMEMBERED = 400_000  # rows times blocks of columns that are kept for the next hypothesis
+_PLATEAUS = 8
 _BATCHES = 30  # of correlated errors: few enough to be long, and enough to average
 ALL = Movable()
 
@@ -42,7 +41,6 @@ class Projection:
         self.record, self.constraints, self._integrated = record, constraints, integrated
         self._least_variance = (_EXACT * float(record.y[record.read].std())) ** 2 + 1e-200
         self._root_weights = None if record.weights is None else np.sqrt(record.weights)
-        self._columns = remembering(self._made, max(_REMEMBERED // len(record), 8))
         self._whitener = remembering(self._filter, 8)
         self._alive = WeakValueDictionary[Hypothesis, Fit]()
 
@@ -61,9 +59,6 @@ class Projection:
     ) -> Fit:
         """The most likely hypothesis of this form near `start`. The other arguments are those of `refine`."""
         return refine(self, start, movable, steps, tolerance, rival=rival).errors
-
-    def _made(self, block: Block) -> Array:
-        return block.make(self.record, *block.arguments)
 
     def _filter(self, noise: Noise, burn_in: int) -> Whitener | None:
         """The noise's filter. Its log determinant includes that of what is integrated out."""
@@ -116,7 +111,7 @@ class Projection:
 
     def _design(self, hypothesis: Hypothesis) -> tuple[Array, int, list[list[tuple[Block, slice]]]]:
         """The regressors and then the output, as rows; and the `own` and `places` of a Fit."""
-        made = [[(block, self._columns(block)) for block in term.blocks(hypothesis)] for term in hypothesis.terms]
+        made = [[(block, self.record.columns(block)) for block in term.blocks(hypothesis)] for term in hypothesis.terms]
         own = sum(len(columns) for blocks in made for block, columns in blocks if block.per_experiment)
         stacks: tuple[list[Array], list[Array]] = [], []  # shared weights, and weights for each experiment
         ends, places = [own, 0], []
@@ -150,7 +145,7 @@ class Projection:
         for term, places in zip(nudged.terms, fit.places, strict=True):
             for block, (old, place) in zip(term.blocks(nudged), places, strict=True):
                 if block != old:
-                    change = self._made(block)
+                    change = block.make(self.record, *block.arguments)
                     change -= fit.columns[place]
                     out += fit.weighted(place, change)
 
@@ -207,16 +202,17 @@ class Projection:
 
     def _rounding(self, fit: Fit, coordinates: Coordinates) -> list[Array]:
         """The gradients that a coarse sensor's rounding gives. Where the output stands still it does not average out,
-        unless noise dithers it."""
+        unless noise dithers it: each reading that the output rests at has an error of its own."""
         record = self.record
-        step = resolution(record.y[record.read, None])[0]
+        step = record.resolution
         dither = max(fit.variance - step**2 / 12, 0)
         if not 3 * dither < step**2 < 1000 * fit.variance:  # errors far below the step are not those of rounding
             return []
-        angle = 2 * np.pi * (record.y - fit.residual) / step
+        values, counts = np.unique(record.y[record.read], return_counts=True)
+        commonest = values[np.argsort(-counts)[:_PLATEAUS]]
         size = step / math.sqrt(12) * math.exp(-2 * np.pi**2 * dither / step**2)
-        waves = fit.whiten(size * np.array([np.sin(angle), np.cos(angle)]))
-        return [waves @ self.jacobian(fit, coordinates)[0][:-1].T / fit.variance]
+        errors = fit.whiten(size * (record.y == commonest[:, None]))
+        return [errors @ self.jacobian(fit, coordinates)[0][:-1].T / fit.variance]
 
     def restricted(self, fit: Fit) -> Projection:
         """The restricted likelihood: the noise is fitted only to what no change of this fit's terms can follow."""

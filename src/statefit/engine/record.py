@@ -8,8 +8,12 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
+from statefit.cleaning.spikes import resolution
 from statefit.cleaning.step_tests import moves_seldom, seen_at_rest, sudden_moves
 from statefit.engine.starts.scan import Scan
+from statefit.engine.term import Block
+
+_REMEMBERED = 400_000  # rows times blocks of columns that are kept for the next hypothesis
 
 
 class Inputs:
@@ -38,6 +42,7 @@ class OutputRecord:
 
     weights: of each row's error, if they are unequal.
     span: the length of the longest experiment. read: a mask of the rows that have a reading.
+    columns: gives those of a Block, and remembers the latest. They must not be changed.
     """
 
     def __init__(self, y: Array, inputs: Inputs, weights: Array | None = None) -> None:
@@ -49,6 +54,10 @@ class OutputRecord:
         self.lengths = np.diff(self.edges)
         self.span = float((self.times[self.edges[1:] - 1] - self.times[self.edges[:-1]]).max()) + 1
         self.counted = remembering(self._counted)
+        self.columns = remembering(self._made, max(_REMEMBERED // len(y), 8))
+
+    def _made(self, block: Block) -> Array:
+        return block.make(self, *block.arguments)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -80,6 +89,11 @@ class OutputRecord:
         y, stamps = self.where_read(self.y)[:rows], self.inputs.stamps
         edges = np.append(self.edges[self.edges < len(y)], len(y))
         return OutputRecord(y, Inputs(self.u[:, :rows], edges, None if stamps is None else stamps[:rows]))
+
+    @cached_property
+    def resolution(self) -> float:
+        """The step of a coarse sensor; 0 for any other."""
+        return float(resolution(self.y[self.read, None])[0])
 
     @cached_property
     def is_step_test(self) -> bool:

@@ -22,6 +22,8 @@ _RECENT = 6  # lags of the errors and of each input that are tried one by one
 _FALSE_ALARM = 1e-4  # the chance that the right model is found to leave a pattern
 _SLIGHT = 0.015  # of the errors' variance: a pattern that explains less, however sure, is too small to matter
 _ACTIVE = 6, 40  # rows over which the response's activity is summed
+_SLIGHT_SIZE = 0.04  # the same, of the variance of their sizes
+_ROUNDED = 4.0  # the square of a sensor's step over the errors' variance, from which rounding is much of them
 _ROWS = 30_000  # enough to show any pattern that matters
 
 
@@ -31,6 +33,7 @@ class Pattern(NamedTuple):
     statistic: float
     freedom: int
     readings: int
+    slight: float = _SLIGHT
 
     @property
     def significant(self) -> bool:
@@ -43,7 +46,7 @@ class Pattern(NamedTuple):
 
     @property
     def matters(self) -> bool:
-        return self.significant and self.share > _SLIGHT
+        return self.significant and self.share > self.slight
 
 
 def pattern(fit: Fit, at_once: bool = False) -> Pattern:
@@ -102,6 +105,8 @@ def _remembered(record: OutputRecord, signal: Array, first: int, lags: list[Path
 
 def restlessness(fit: Fit) -> Pattern:
     """The test of the size of a fit's errors. See `restlessness_in`."""
+    if fit.record.resolution**2 > _ROUNDED * fit.variance:  # a coarse sensor errs only while the output moves
+        return Pattern(0.0, 1, fit.count)
     if restlessness not in fit.notebook:
         response = fit.effect([*fit.hypothesis.all(Carrier), *fit.hypothesis.curves])
         fit.notebook[restlessness] = restlessness_in(fit.errors, fit.counted & (fit.record.positions > 1), response)
@@ -119,7 +124,13 @@ def restlessness_in(errors: Array, counted: Array, response: Array) -> Pattern:
     activity = [abs(speed), abs(np.diff(speed, prepend=0))]
     for total in [np.cumsum(own) for own in activity]:
         activity += [abs(total - np.append(np.zeros(span), total)[: len(total)]) for span in _ACTIVE]
-    return _explained(abs(_clipped(errors[rows])), np.sqrt(np.array(activity)[:, rows]))
+    sizes = abs(_clipped(errors[rows]))
+    found = _explained(sizes, np.sqrt(np.array(activity)[:, rows]))
+    # Large errors that come in spells, as those after a load do, fall on busy rows more often by chance.
+    spells = sizes - sizes.mean()
+    spells = np.add.reduceat(spells, np.arange(0, len(spells), _ACTIVE[1])) if len(spells) else spells
+    alike = max(float(spells @ spells / (sizes.var() * len(sizes) + 1e-300)) * (1 - found.statistic / found.readings), 1) ** 0.5
+    return Pattern(found.statistic / alike, found.freedom, round(found.readings / alike), _SLIGHT_SIZE)
 
 
 def bends_in(errors: Array, counted: Array, signals: Array) -> Pattern:

@@ -15,8 +15,8 @@ def correlation_time(e: Array) -> float:
     for column in e.T:
         readings = column[~np.isnan(column)][:32_768].clip(-1e30, 1e30)
         power = np.square(abs(np.fft.rfft(readings, max(len(readings), 2)))) + 1e-100
-        # Neighbouring frequencies are independent, so their product has no bias, where a square would.
-        times.append(max(power[: len(power) // 2 * 2].reshape(-1, 2).prod(axis=1).mean() / power.mean() ** 2, 1))
+        # The square of a periodogram is on average twice that of the spectrum.
+        times.append(max(np.square(power / power.mean()).mean() / 2, 1))
     return float(np.mean(times))
 
 

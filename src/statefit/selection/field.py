@@ -22,7 +22,6 @@ from statefit.structures.process.searching import Searches
 from statefit.structures.statespace.family import FreeForm
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
-from statefit.structures.statespace.simulating.simulation import plainly_stable
 from statefit.transforms.wide import MOST_OUTPUTS
 
 MOST_PAIRS = 36  # outputs times inputs, for which process models are tried unasked
@@ -53,9 +52,7 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     readings = Readings.of(*evidence.whole)
     if not process:
         return chosen(None, free, options, readings)
-    # In a plant that plainly settles, an integrator would only be used to follow a drift.
-    settles = not (options.integrators or study.feedback) and plainly_stable(study.slowest, study.windows.count)
-    known = Process(integrates=False if settles else None).constraints(evidence, options)
+    known = Process().constraints(evidence, options)
     return chosen(ProcessField(Searches(evidence, readings, known, options.order), True), free, options, readings)
 
 

@@ -26,6 +26,10 @@ class Simulator(Protocol):
         """The longest, in rows."""
 
     @property
+    def whitened(self) -> bool:
+        """Whether it was fitted under a noise model that left no pattern, so that it has not followed that noise."""
+
+    @property
     def events(self) -> Array | None:
         """What is known to have moved the outputs besides the inputs, in every row of the record."""
 

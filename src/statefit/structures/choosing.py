@@ -34,7 +34,7 @@ def chosen(
     leaders = field[:1]
     if free:
         free = _with_dead_time_of(field, free)
-        likeliest = _likeliest_free_form(free, readings, bool(field), not process) if by_likelihood else None
+        likeliest = _likeliest_free_form(free, readings, bool(field), process) if by_likelihood else None
         field, leaders = (field, leaders) if likeliest is None else ([*field, likeliest], [*leaders, likeliest])
     if options.focus == "prediction" or (field and min(field, key=lambda one: one.score).is_true):
         return field
@@ -56,16 +56,16 @@ def _with_dead_time_of(field: list[Candidate], free: FreeForm) -> FreeForm:
     return FreeForm(free.source, free.options, np.maximum(lags - 1, 0))
 
 
-def _likeliest_free_form(free: FreeForm, readings: Readings, rivalled: bool, alone: bool) -> Candidate:
+def _likeliest_free_form(free: FreeForm, readings: Readings, rivalled: bool, process: ProcessField | None) -> Candidate:
     """Scored where it has a rival. It gets events where it stands alone, or has spent states on them."""
     plain = free.likeliest
     if rivalled and (plain.is_true or plain.fits or free.options.focus == "prediction"):
         plain = replace(plain, score=free.score(readings.record))
     elif rivalled:
         plain = replace(plain, score=np.inf)
-    if not (alone or (plain.is_true and free.may_hold_disturbances)):
+    if process and not (plain.is_true and free.may_hold_disturbances):
         return plain
-    beside = with_events(free.source, lambda source: FreeForm(source, free.options, free.delay).likeliest, plain)
+    beside = with_events(free.source, lambda source: FreeForm(source, free.options, free.delay).likeliest, plain, process and process.likeliest_fits)
     return beside if beside is plain else replace(beside, is_true=beside.fits)
 
 
@@ -73,6 +73,8 @@ def _by_simulation(
     leaders: list[Candidate], process: ProcessField | None, free: FreeForm | None, options: Options, readings: Readings
 ) -> list[Candidate]:
     judge = Judge(readings.record, options.at_rest, free.horizon if free else None)
+    if leaders and (simulator := leaders[0].simulator) and simulator.whitened:
+        judge.expect(simulator)
     field = [judge.scored(one) for one in leaders] + (free.simulators(judge) if free else [])
     if process and (not field or process.may_win(judge, min(one.misfit or np.inf for one in field))):
         wanted = [one for one in process.simulators() if one.simulates or options.focus != "simulation"]

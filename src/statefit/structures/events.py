@@ -55,6 +55,12 @@ class _Events:
     fits: list[Fit]
     terms: list[list[Term]]
 
+    @classmethod
+    def among(cls, fits: list[Fit]) -> _Events | None:
+        """None if there are none. With no inputs, trends and tones are the model itself, and stay."""
+        terms = [[term for term in fit.hypothesis.events if len(fit.record.u) or term.recurs] for fit in fits]
+        return cls(fits, terms) if any(terms) else None
+
     @property
     def courses(self) -> Array:
         """What is taken out, as (time, outputs) in working units."""
@@ -70,8 +76,11 @@ class _Events:
         ]
 
 
-def with_events(source: Source, fitter: Fitter, plain: Candidate) -> Candidate:
-    """`plain` is what the `fitter` makes of the source. It is returned unless one with events is better."""
+def with_events(source: Source, fitter: Fitter, plain: Candidate, known: list[Fit] | None = None) -> Candidate:
+    """`plain` is what the `fitter` makes of the source. It is returned unless one with events is better.
+
+    known: the most likely process fits, if they have been made.
+    """
     if not (isinstance(source, Memory) and source.options.disturbances and len(source.data.outputs) <= _MOST_OUTPUTS):
         return plain
     evidence = source.excerpt()
@@ -79,9 +88,11 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate) -> Candidate:
     readings, best, taken = Readings.of(*evidence.whole), plain, None
     # The disturbances have bent the first fit, and may have added states to it. So paths stand in for it at first.
     for turn in range(_TURNS):
-        events = _found(
-            readings, source, best.model.get(), by_paths=not turn and readings.record.z.shape[1] <= _FEW_CHANNELS
-        )
+        if known and not turn:
+            events = _Events.among(known)
+        else:
+            by_paths = not turn and readings.record.z.shape[1] <= _FEW_CHANNELS
+            events = _found(readings, source, best.model.get(), by_paths)
         if events is None:
             return plain
         if taken and _alike(events, taken):
@@ -130,9 +141,7 @@ def _found(readings: Readings, source: Memory, model: Model, by_paths: bool) -> 
             given += [InitialState(max(delay))] if moving and any(delay) else []
         scorer = Scorer(Projection(record, known))
         fits.append(scorer.fit(Search(scorer, given=given).likeliest()))
-    # With no inputs, trends and tones are the model itself.
-    terms = [[term for term in fit.hypothesis.events if model.inputs or term.recurs] for fit in fits]
-    return _Events(fits, terms) if any(terms) else None
+    return _Events.among(fits)
 
 
 def _alike(one: _Events, other: _Events) -> bool:

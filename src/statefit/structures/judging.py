@@ -24,6 +24,7 @@ ROWS = 25_000  # that are simulated
 _TIE = 0.1  # of the misfit: candidates within this of the best are near ties
 _OCTAVES = 0.3  # the weight of the misfits octave by octave, beside that of the whole
 _RUNS_AWAY = 1e30  # in working units
+_SLOW = 0.25  # the share of the parameters that slow errors can lead astray
 _LOST = 1e3  # the misfit of a simulation that has run away
 
 
@@ -55,8 +56,14 @@ class Judge:
         self.at_rest = at_rest and whole and not horizon
         self.record = record.in_pieces(horizon) if horizon else record
         self.spread = spreads(record.y)
+        self._alike = 1.0  # the least number of errors that count as one
         self._excursions = excursions(record.y)
         self._powers = self._octave_powers(record.y) + 1e-300
+
+    def expect(self, simulator: Simulator) -> None:
+        """Take what this one leaves for the disturbances. A fit that has followed those leaves quicker errors, which
+        would understate what it gained by chance."""
+        self._alike = correlation_time(self.errors(simulator))
 
     def errors(self, simulator: Simulator) -> Array:
         """What a simulation leaves, from the level and the first state that suit each experiment best."""
@@ -90,8 +97,10 @@ class Judge:
         errors = self.errors(simulator)
         whole = np.sqrt(_means(np.square(errors)) + CLOSE_ENOUGH**2).mean()
         shares = self._octave_powers(errors * self.spread) / self._powers
-        octaves = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1)).mean()
-        independent = np.isfinite(errors).sum() / correlation_time(errors)
+        self.last = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1)); octaves = self.last.mean()
+        # Only the slow parameters gain from slow errors, unless those are known to be noise.
+        alike = 1.0 if simulator.whitened else max(_SLOW * correlation_time(errors), self._alike)
+        independent = np.isfinite(errors).sum() / alike
         each = optimism(independent, self._excursions * errors.shape[1])
         return Misfit(float(whole), float(octaves), each * simulator.parameters)
 
@@ -102,7 +111,7 @@ class Judge:
         assert candidate.simulator is not None
         misfit = self.misfit(candidate.simulator)
         if "DUMP" in os.environ:
-            DUMP.append((candidate, misfit, self))
+            DUMP.append((candidate, (*misfit, self.last) if "VEC" in os.environ else misfit, self))
         return replace(candidate, score=misfit.score, misfit=misfit.whole)
 
 

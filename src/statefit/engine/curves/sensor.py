@@ -11,7 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.engine.curves.curve import Shaped, powers, straight_over
 from statefit.engine.screening import screen
-from statefit.engine.term import Block, Curve, Move, Unknown
+from statefit.engine.term import Block, Move, Unknown
 from statefit.engine.terms.path import Path
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Sensor(Shaped):
         return np.array(dict(self.weights)[path.input])
 
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
-        paths = tuple([(path, hypothesis.curves_on(path.input)) for path in hypothesis.paths])
+        paths = tuple([path.block(hypothesis) for path in hypothesis.paths])
         return (Block(_read, (self, paths)),)
 
     def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:
@@ -69,8 +69,6 @@ class Sensor(Shaped):
             yield Move(hypothesis.adding(cls(curve, weights)), None)
 
 
-def _read(record: OutputRecord, sensor: Sensor, paths: tuple[tuple[Path, tuple[Curve, ...]], ...]) -> Array:
-    inner = sum(
-        sensor.weights_within(path) @ path.respond(record, path.driven(record, curves)) for path, curves in paths
-    )
-    return sensor.curve(inner)[None]
+def _read(record: OutputRecord, sensor: Sensor, paths: tuple[Block, ...]) -> Array:
+    pairs = zip(sensor.weights, paths, strict=True)
+    return sensor.curve(sum(np.dot(weights, record.columns(block)) for (_, weights), block in pairs))[None]

@@ -29,6 +29,7 @@ from statefit.engine.terms.shared_lag import SharedLag
 from statefit.engine.terms.tone import Tone
 
 _FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each path is a smaller part of the score
+_ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
 _HOPE = 4  # times the gain of its last round: how far behind a walk may be, and yet go on
 _SLIVER = 0.15  # of a sample
 
@@ -55,7 +56,13 @@ class Search:
         best = self.walk(self.first)
         # A disturbance that comes early can follow a wrong path's errors, and keep the right one from being found.
         if self._doubtful(best) and not off("s_plain"):
-            best = best_of(best, self.walk(self.undisturbed, rival=best))
+            start = self.undisturbed
+            if self.is_lost(best):  # only another path could mend that, and it would show at once
+                start = self.scorer.refined(coloured(self.scorer.fit(start)), 6)
+            if start.rank < best.rank or not self.is_lost(best):
+                best = best_of(best, self.walk(start, rival=best))
+        if self._doubtful(best) and not self.is_lost(best) and not off("s_rough"):
+            best = best_of(best, self.walk(self.rough, rival=best))
         flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
         if self.constraints.events and flexible and not self.is_lost(best) and not off("s_events"):
             events = self._with_events_for_noise(best)
@@ -67,7 +74,7 @@ class Search:
     def undisturbed(self) -> Scored:
         """The best linear paths under white noise, as far as they gain much."""
         near = neighbours(self.scorer, OF_THE_PLANT, noisy=False)
-        least = MISFIT_GAIN * self.record.readings
+        least = _ELABORATE * self.record.readings
         return stepwise(self.scorer, self.rough, near, lambda fit: far_moves(fit, False), lambda best: least)
 
     @cached_property
@@ -109,11 +116,11 @@ class Search:
             if rival and _same(best, rival):
                 return np.inf
             behind = max(self.behind(best), best.score - rival.score if rival else 0.0)
-            untrue = best.hypothesis.flexibility > 2 or restlessness(self.scorer.fit(best)).matters
-            return max(behind / _HOPE, MISFIT_GAIN * self.record.readings * untrue * (not off("x_piled")))
+            share = MISFIT_GAIN if restlessness(self.scorer.fit(best)).matters else _ELABORATE * (best.hypothesis.flexibility > 2)
+            return max(behind / _HOPE, share * self.record.readings * (not off("x_piled")))
 
         def further(fit: Fit) -> Iterator[Move]:
-            if not (fit.hypothesis.curves or _is_white(fit)):
+            if not (fit.hypothesis.curves or _is_white(fit) or (fit.hypothesis.flexibility > 2 and not off("x_far"))):
                 yield from far_moves(fit, True)
 
         kinds = OF_THE_PLANT + (CURVES if known.curves else ()) + (DISTURBANCES if known.events else ())

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import os
-
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import neighbours, stepwise
@@ -12,57 +9,52 @@ from statefit.engine.spread import held_out_variance
 from statefit.engine.term import Curve
 from statefit.engine.terms.kinds import CURVES, OF_THE_PLANT
 from statefit.engine.terms.path import Path
-from statefit.likelihood.criteria import CLOSE_ENOUGH, excursions, optimism
-from statefit.numerics.correlation import correlation_time
+from statefit.likelihood.criteria import CLOSE_ENOUGH
 
-_DEAREST = 0.3  # of the errors' variance: the most that a parameter must gain
+_WORTH = 0.15, 0.04, 0.01  # of the errors' variance: what a parameter must gain, from a plain simulator to a rich one
+_SETTLED = 5e-4  # the same, for a step of the last refinement
 
 
-class SimulatorSearch:
-    """The stepwise search under white noise, with each parameter as dear as it is to the judge of simulations."""
+def _scorer(search: Search, worth: float) -> Scorer:
+    """Under white noise, with no reward for errors smaller than a plant's own changes."""
+    record = search.record
+    floor = float(CLOSE_ENOUGH * record.y[record.read].std()) ** 2
+    return Scorer(search.scorer.projection, floor, max(worth * record.readings, search.scorer.penalty))
 
-    def __init__(self, search: Search) -> None:
-        self._search, record = search, search.record
-        self._excursions = excursions(record.y[record.read, None])
-        self._floor = float(CLOSE_ENOUGH * record.y[record.read].std()) ** 2
 
-    def _scorer(self, start: Scored) -> Scorer:
-        """One for errors that are as correlated as this start's."""
-        fit = self._search.scorer.fit(start)
-        independent = fit.count / correlation_time(fit.errors[fit.counted, None])
-        each = fit.count * min(2 * optimism(independent, self._excursions), _DEAREST)
-        return Scorer(fit.projection, self._floor, max(each, self._search.scorer.penalty))
+def straight_simulators(search: Search) -> list[Scored]:
+    """Linear ones, from the plainest to the richest. Which of them to trust is for a judge to say."""
+    start = search.undisturbed if len(search.constraints.inputs) < 3 else search.rough
+    richest = _scorer(search, _WORTH[-1])
+    near, least = neighbours(richest, OF_THE_PLANT, noisy=False), _WORTH[1] * search.record.readings
+    stepwise(richest, richest.refined(start.hypothesis, 0), near, least=lambda _: least)
+    # The walks have met the plainer forms on their way.
+    met = [one.hypothesis for scorer in (search.scorer, richest) for one in scorer.seen.values() if one.usable]
+    forms = [one for one in dict.fromkeys([start.hypothesis, *met]) if not (one.disturbed or one.curves)]
+    scorers = [_scorer(search, worth) for worth in _WORTH]
+    scores = [[scorer.refined(one, 0) for scorer in scorers] for one in forms]
+    chosen = [best_of(*column) for column in zip(*scores, strict=True)]
+    finished = {one.hypothesis: one for one in chosen}
+    finished = {hypothesis: _finished(search, one) for hypothesis, one in finished.items()}
+    return [finished[one.hypothesis] for one in chosen]
 
-    def straight(self) -> list[Scored]:
-        """The best with no curves; then the best of each other order that came near."""
-        search = self._search
-        scorer = self._scorer(search.rough)
-        known = [one.hypothesis for one in search.scorer.seen.values() if one.score < float("inf")]
-        starts = [
-            one
-            for one in known
-            if not (one.disturbed or one.curves) and len(one.paths) >= len(search.rough.hypothesis.paths)
-        ]
-        start = best_of(*(scorer.refined(one, 0) for one in [search.rough.hypothesis, *starts]))
-        best = stepwise(scorer, start, neighbours(scorer, OF_THE_PLANT, noisy=False))
-        orders: dict[int, Scored] = {}
-        for one in sorted(scorer.seen.values(), key=lambda one: one.rank):
-            if one.usable and one.hypothesis.paths and one.score < best.score + 6 * scorer.penalty:
-                orders.setdefault(one.hypothesis.order, one)
-        orders.pop(best.hypothesis.order, None)
-        return [search.scorer.refined(one.hypothesis, 20, tolerance=0.02) for one in (best, *list(orders.values())[:2])]
 
-    def curved(self, straight: Scored, other: Scored | None) -> Scored:
-        """The best with any curves, from the best `straight` one or from an `other` that has some."""
-        search, scorer = self._search, self._scorer(straight)
-        start = plain = scorer.refined(straight.hypothesis, 0)
-        if other:
-            start = best_of(start, scorer.refined(other.hypothesis.undisturbed(), 4))
-        near, far = neighbours(scorer, CURVES, False, only=Curve), neighbours(scorer, OF_THE_PLANT, False, only=Path)
-        best = stepwise(scorer, start, near, lambda fit: far(fit) if fit.hypothesis.curves else (), lambda _: scorer.penalty)
-        if not best.hypothesis.curves:
-            return straight
-        best = search.scorer.refined(best.hypothesis, 10, tolerance=0.005 * self._search.record.readings / 10)
-        fits = search.scorer.fit(best), scorer.fit(plain)
-        if "DUMP" in os.environ: print("      cv", *(f"{f.variance**.5:.4g}/{held_out_variance(f)**.5:.4g}" for f in fits), round(math.log(held_out_variance(fits[0]) / held_out_variance(fits[1])) / 2, 2))
-        return best if held_out_variance(fits[0]) < held_out_variance(fits[1]) else straight
+def curved_simulator(search: Search, straight: list[Scored]) -> Scored | None:
+    """The best with curves, if that also does better on rows left out. `straight` is from `straight_simulators`."""
+    scorer = _scorer(search, _WORTH[1] / 2)
+    seen = [one for one in search.scorer.seen.values() if one.hypothesis.curves and one.usable]
+    plain = best_of(*(scorer.refined(one.hypothesis, 0) for one in straight))
+    start = best_of(plain, scorer.refined(best_of(*seen).hypothesis.undisturbed(), 4)) if seen else plain
+    near, far = neighbours(scorer, CURVES, False, only=Curve), neighbours(scorer, OF_THE_PLANT, False, only=Path)
+    least = _WORTH[1] * search.record.readings
+    best = stepwise(scorer, start, near, lambda fit: far(fit) if fit.hypothesis.curves else (), lambda _: least)
+    if not best.hypothesis.curves:
+        return None
+    best = _finished(search, best)
+    return best if held_out_variance(scorer.fit(best)) < held_out_variance(scorer.fit(plain)) else None
+
+
+def _finished(search: Search, found: Scored) -> Scored:
+    """Refined in full, unless that breaks a rule."""
+    refined = search.scorer.refined(found.hypothesis, 12, tolerance=_SETTLED * search.record.readings)
+    return refined if refined.usable else search.scorer.refined(found.hypothesis, 0)

@@ -20,7 +20,7 @@ from statefit.engine.terms.initial_state import InitialState
 Neighbours = Callable[[Fit], Iterable[Move]]
 LeastGain = Callable[[Scored], float]  # what a round that led to this must have gained, for there to be another
 
-MISFIT_GAIN = 0.05  # of the errors' variance: what is still worth gaining once no hypothesis can be true
+MISFIT_GAIN = 0.15  # of the errors' variance: what is still worth gaining once no hypothesis can be true
 _ROUNDS = 20
 _GAIN = 0.5  # chi-squared: a neighbour that gains less is no better
 _INTERPLAY = 0.25  # of what one change gains: the most by which it is expected to alter the worth of another
@@ -32,14 +32,15 @@ def neighbours(scorer: Scorer, kinds: Iterable[type[Term]], noisy: bool, only: t
 
     def moves(fit: Fit) -> Iterator[Move]:
         hypothesis = fit.hypothesis
-        # Errors that are the plant's own offer no end of small events.
-        for_events = max(scorer.enough, MISFIT_GAIN * fit.count) if noisy and restlessness(fit).matters else scorer.enough
+        # Errors that are the plant's own offer no end of disturbances, and only a large gain can make them clean.
+        own = noisy and restlessness(fit).matters
+        enough = max(scorer.enough, MISFIT_GAIN * fit.count / 2) if own else scorer.enough
         for term in hypothesis.terms:
             if isinstance(term, only):
                 yield from term.neighbours(fit)
         for kind in kinds:
-            yield from kind.additions(fit, for_events if issubclass(kind, Event) else scorer.enough)
-        if noisy:
+            yield from kind.additions(fit, enough if issubclass(kind, Event) else max(scorer.enough, enough / 4))
+        if noisy and not (own and hypothesis.noise.order and not hypothesis.integrates):
             yield from (Move(hypothesis.with_noise(noise)) for noise in hypothesis.noise.neighbours())
             if hypothesis.noise.order != 1:
                 yield Move(coloured(fit))

@@ -22,7 +22,7 @@ from statefit.engine.terms.load import Load
 from statefit.engine.terms.path import MOST_LAGS, Path
 from statefit.engine.terms.shared_lag import SharedLag
 
-_SMOOTH = 0.1
+_SMOOTH = 0.1  # the variance of the changes of a smooth signal, over its own
 
 
 def with_freest_start(hypothesis: Hypothesis, fit: Fit) -> Hypothesis:
@@ -74,8 +74,8 @@ def scanned(fit: Fit, input: int, disturbed: bool) -> Iterator[Move]:
 
 def _coasts(y: Array) -> bool:
     """Whether an output's speed is itself smooth, as a position's is. No bank of shapes then fits it well enough."""
-    speed = np.diff(y)
-    return bool(np.nanvar(np.diff(speed)) < _SMOOTH * np.nanvar(speed))
+    speed = np.diff(y[~np.isnan(y)])
+    return len(speed) > 2 and bool(np.diff(speed).var() < _SMOOTH * speed.var())
 
 
 def far_moves(fit: Fit, disturbed: bool) -> Iterator[Move]:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.cleaning.spikes import resolution
 from statefit.data.info import DisturbanceRow
 from statefit.engine._off import off
 from statefit.engine.screening import onsets, open_rows
@@ -65,5 +64,5 @@ def _abrupt(fit: Fit) -> Array:
     """A mask of the readings at which the noise changes far more than it usually does."""
     record, rows = fit.record, np.flatnonzero(fit.record.read)
     changes, abrupt = abs(np.diff(fit.residual[rows])), np.zeros(len(record), bool)
-    abrupt[rows[1:]] = changes > _ABRUPT * max(np.quantile(changes, 0.9), resolution(record.y[rows, None])[0])
+    abrupt[rows[1:]] = changes > _ABRUPT * max(np.quantile(changes, 0.9), record.resolution)
     return abrupt

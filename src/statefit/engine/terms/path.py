@@ -117,7 +117,10 @@ class Path(Carrier):
 
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
         """None behind a curve on the output, whose column holds them."""
-        return () if hypothesis.curves_on(None) else (Block(_response, (self, hypothesis.curves_on(self.input))),)
+        return () if hypothesis.curves_on(None) else (self.block(hypothesis),)
+
+    def block(self, hypothesis: Hypothesis) -> Block:
+        return Block(_response, (self, hypothesis.curves_on(self.input)))
 
     def weights(self, fit: Fit) -> Array:
         """Those of its columns, wherever they are kept."""
@@ -132,7 +135,10 @@ class Path(Carrier):
 
     def driven(self, record: OutputRecord, curves: tuple[Curve, ...]) -> Array:
         """Its input, as these curves pass it on."""
-        return self.drive(curves).run(record.u, record.edges, self.lags)[0] if curves else record.u[self.input]
+        if not curves:
+            return record.u[self.input]
+        drive = self.drive(curves)
+        return record.columns(Block(_driven, (drive, self.times if drive.has_store else ())))[0]
 
     def load_block(self, time: float) -> Block:
         return Block(_load, (self.times, self.zeros, self.integrates, time))
@@ -246,6 +252,10 @@ class Path(Carrier):
 
 def _response(record: OutputRecord, path: Path, curves: tuple[Curve, ...]) -> Array:
     return path.respond(record, path.driven(record, curves))
+
+
+def _driven(record: OutputRecord, drive: Drive, times: tuple[float, ...]) -> Array:
+    return drive.run(record.u, record.edges, _lags(times))
 
 
 def _load(record: OutputRecord, times: tuple[float, ...], zeros: int, integrates: bool, time: float) -> Array:

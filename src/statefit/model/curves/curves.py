@@ -96,7 +96,7 @@ class Curves:
             for output, y, column in zip(self._plant.outputs, data.y[span].T, out[span].T, strict=True):
                 if output.paths:
                     free = np.vstack([path.free_responses(len(y)) for path in output.paths]).T
-                    read = ~np.isnan(y) & (np.arange(len(y)) >= max(path.dead_time for path in output.paths))
+                    read = ~np.isnan(y)
                     column += free @ np.linalg.lstsq(free[read], (y - column)[read], rcond=1e-10)[0]
         return out
 

@@ -47,6 +47,10 @@ class ProcessField:
         orders = () if self.searches.order else _orders(self._scorers, best)
         return best, Maker(self.searches, self._fits(best), acting, orders)
 
+    @property
+    def likeliest_fits(self) -> list[Fit] | None:
+        return self._likeliest and self._likeliest[1].best
+
     def likeliest(self) -> list[Candidate]:
         """The most likely model, and if that may be true, those near it. Empty if there is none."""
         if self._likeliest is None:
@@ -87,10 +91,10 @@ class ProcessField:
         return bool(ahead > 0)
 
     def simulators(self) -> list[Candidate]:
-        """The linear paths that follow the record best from the inputs alone; then the first under coloured noise."""
+        """The linear paths that follow the record best from the inputs alone; then one under coloured noise."""
         field = self.searches.simulators()
         if field:
-            pairs = zip(self._scorers, self._fits(field[0]), strict=True)
+            pairs = zip(self._scorers, self._fits(field[len(field) // 2]), strict=True)
             field.append([scorer.refined(coloured(fit), 10) for scorer, fit in pairs])
         return [self._maker(best).candidate() for best in field]
 

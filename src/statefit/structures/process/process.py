@@ -17,6 +17,7 @@ from statefit.structures.choosing import chosen
 from statefit.structures.process.fitting import ProcessField
 from statefit.structures.process.readings import Readings
 from statefit.structures.process.searching import Searches
+from statefit.structures.statespace.simulating.simulation import plainly_stable
 
 MOST_PAIRS = 400  # outputs times inputs
 
@@ -90,11 +91,11 @@ class Process:
             if np.size(self.dead_time) not in (1, shape[1]) or dead is not None:
                 raise ValueError(f"Give one dead_time, or one for each of the {shape[1]} inputs, and no delay.")
             dead = np.broadcast_to(np.asarray(self.dead_time, float).ravel() / (data.dt or 1.0), shape[1])
-        integrates = (
-            False
-            if options.stable or (self.lags == 1 and self.integrates is None and not options.integrators)
-            else self.integrates
-        )
+        # In a plant that plainly settles, an integrator would only be used to follow a drift.
+        study, integrates = evidence.study, self.integrates
+        settles = not study.feedback and plainly_stable(study.slowest, study.windows.count)
+        if options.stable or (integrates is None and not options.integrators and (self.lags == 1 or (settles and self.lags != 0))):
+            integrates = False
         # A dead time or a form that was given belongs to a path, so there must be one.
         insists = dead is not None or ((self.lags is not None or self.zeros) and np.prod(shape) == 1)
         constraints: list[Constraints] = []

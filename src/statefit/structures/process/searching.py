@@ -18,8 +18,8 @@ from statefit.engine.record import OutputRecord
 from statefit.engine.residuals import pattern
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.polishing import WALKED, polished
-from statefit.engine.search.scoring import Scored, Scorer, ranked
-from statefit.engine.search.simulator import SimulatorSearch
+from statefit.engine.search.scoring import Scored, Scorer
+from statefit.engine.search.simulator import curved_simulator, straight_simulators
 from statefit.numerics.linalg import triangle
 from statefit.sources.source import Evidence
 from statefit.structures.candidate import OUTCLASSED
@@ -45,12 +45,13 @@ class Searches:
 
     def __init__(self, evidence: Evidence, readings: Readings, known: list[Constraints], order: int | None) -> None:
         self.evidence, self.readings, self.order = evidence, readings, order
-        self.stages, size = [_stage(readings, known, 1)], 1
+        coarse = evidence.study.coarse
+        self.stages, size = [_stage(readings, known, 1, coarse)], 1
         for count in int(WALKED / 1.25), SEARCHED:
             fewer = self.stages[0].readings.for_search(count)
             if fewer is not self.stages[0].readings:
                 size *= fewer.size
-                self.stages.insert(0, _stage(fewer, [replace(one, cycles=()) for one in known], size))
+                self.stages.insert(0, _stage(fewer, [replace(one, cycles=()) for one in known], size, coarse))
         self.rough, self.whole = self.stages[0].searches, self.stages[-1].searches
 
     @property
@@ -75,21 +76,18 @@ class Searches:
         return self._on_all_rows([found[search] for search in self.rough], True, gives_up)
 
     @cached_property
-    def _simulators(self) -> list[tuple[SimulatorSearch, list[Scored]]]:
-        return [(own := SimulatorSearch(search), own.straight()) for search in self.rough]
+    def _straight(self) -> list[list[Scored]]:
+        return [straight_simulators(search) for search in self.rough]
 
     def simulators(self) -> list[list[Scored]]:
-        """Each output's best linear simulator; then, where there is one output, the best of other orders."""
-        found = [own for _, own in self._simulators]
-        fields = [[one] for one in found[0]] if len(found) == 1 else [[own[0] for own in found]]
-        return [best for field in fields if (best := self._on_all_rows(field, False, False))]
+        """Linear simulators of all outputs, from the plainest to the richest."""
+        fields = dict.fromkeys(zip(*self._straight, strict=True))
+        return [best for field in fields if (best := self._on_all_rows(list(field), False, False))]
 
     def curved_simulator(self) -> list[Scored]:
         """Each output's best simulator, if any of them has curves."""
-        best = []
-        for (simulator, straight), search in zip(self._simulators, self.rough, strict=True):
-            curved = [one for one in search.scorer.seen.values() if one.hypothesis.curves and one.usable]
-            best.append(simulator.curved(straight[0], next(iter(ranked(curved)), None)))
+        pairs = zip(self.rough, self._straight, strict=True)
+        best = [curved_simulator(search, straight) or straight[1] for search, straight in pairs]
         return self._on_all_rows(best, False, False) if any(one.hypothesis.curves for one in best) else []
 
     def _set_yardsticks(self) -> None:
@@ -122,13 +120,14 @@ class Searches:
         return best if all(one.usable for one in best) else []
 
 
-def _stage(readings: Readings, known: list[Constraints], size: int) -> Stage:
-    """For rows that each stand for `size` of the record's."""
+def _stage(readings: Readings, known: list[Constraints], size: int, coarse: bool) -> Stage:
+    """For rows that each stand for `size` of the record's. coarse: whether the errors are mostly those of rounding."""
     searches = []
     for i, own in enumerate(known):
         own = replace(own, dead={j: time / size for j, time in own.dead.items()})
-        floor = _blur(readings.output(i)) if size > 1 else 0.0
-        searches.append(Search(Scorer(Projection(readings.output(i), own), floor)))
+        record = readings.output(i)
+        floor = _blur(record) if size > 1 else record.resolution**2 / 12 * coarse
+        searches.append(Search(Scorer(Projection(record, own), floor)))
     return Stage(readings, searches)
 
 

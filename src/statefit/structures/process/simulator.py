@@ -19,7 +19,7 @@ class ProcessSimulator:
         self._outputs = [curved_output(fit, 0.0, slope_at_zero_input(fit)) for fit in fits]
         self.dead_time = math.ceil(max((path.dead for fit in fits for path in fit.hypothesis.paths), default=0))
         self.parameters = sum(fit.plant_parameters for fit in fits)
-        self.events = None
+        self.events, self.whitened = None, credited is not None
         if credited and any(fit.hypothesis.events for fit in credited):
             self.events = np.column_stack([fit.effect(fit.hypothesis.events) for fit in credited])
             self.parameters = sum(fit.parameters for fit in credited)

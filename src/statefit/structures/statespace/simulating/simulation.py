@@ -220,7 +220,7 @@ class Simulation:
             found.append((plant, score(plant)))
             best = min(range(len(found)), key=lambda k: found[k][1])
             # A plant of many modes gains little from each, so the climb goes on while most is unexplained.
-            if len(found) - best > 3 - (found[best][0].order > 12) and misfit < 1.1 * bar.get():
+            if plant.order >= _GLANCE - 2 and len(found) - best > 2 and misfit < 1.1 * bar.get():
                 break
         best = min(range(len(found)), key=lambda k: found[k][1])
         polished = self.refined(found[best][0], 20)

@@ -18,6 +18,7 @@ class FreeSimulator:
     plant: Plant
     delay: Array
     events: None = None
+    whitened: bool = False
 
     @property
     def parameters(self) -> int:

@@ -129,7 +129,10 @@ def restlessness_in(errors: Array, counted: Array, response: Array) -> Pattern:
     # Large errors that come in spells, as those after a load do, fall on busy rows more often by chance.
     spells = sizes - sizes.mean()
     spells = np.add.reduceat(spells, np.arange(0, len(spells), _ACTIVE[1])) if len(spells) else spells
-    alike = max(float(spells @ spells / (sizes.var() * len(sizes) + 1e-300)) * (1 - found.statistic / found.readings), 1) ** 0.5
+    alike = (
+        max(float(spells @ spells / (sizes.var() * len(sizes) + 1e-300)) * (1 - found.statistic / found.readings), 1)
+        ** 0.5
+    )
     return Pattern(found.statistic / alike, found.freedom, round(found.readings / alike), _SLIGHT_SIZE)
 
 
@@ -154,7 +157,9 @@ def _explained(target: Array, regressors: Array) -> Pattern:
     """How much of a target's variance some regressors, as rows, explain."""
     M = np.vstack([np.ones(len(target)), regressors, target])
     last = cholesky(M @ M.T, 1e-9)[1:, -1]
-    return Pattern(float(last[:-1] @ last[:-1] / (last @ last + 1e-300) * len(target)), len(regressors), max(len(target), 1))
+    return Pattern(
+        float(last[:-1] @ last[:-1] / (last @ last + 1e-300) * len(target)), len(regressors), max(len(target), 1)
+    )
 
 
 def is_clean(fit: Fit, at_once: bool = False) -> bool:

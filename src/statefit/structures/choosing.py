@@ -65,7 +65,12 @@ def _likeliest_free_form(free: FreeForm, readings: Readings, rivalled: bool, pro
         plain = replace(plain, score=np.inf)
     if process and not (plain.is_true and free.may_hold_disturbances):
         return plain
-    beside = with_events(free.source, lambda source: FreeForm(source, free.options, free.delay).likeliest, plain, process and process.likeliest_fits)
+    beside = with_events(
+        free.source,
+        lambda source: FreeForm(source, free.options, free.delay).likeliest,
+        plain,
+        process and process.likeliest_fits,
+    )
     return beside if beside is plain else replace(beside, is_true=beside.fits)
 
 

@@ -97,7 +97,8 @@ class Judge:
         errors = self.errors(simulator)
         whole = np.sqrt(_means(np.square(errors)) + CLOSE_ENOUGH**2).mean()
         shares = self._octave_powers(errors * self.spread) / self._powers
-        self.last = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1)); octaves = self.last.mean()
+        self.last = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1))
+        octaves = self.last.mean()
         # Only the slow parameters gain from slow errors, unless those are known to be noise.
         alike = 1.0 if simulator.whitened else max(_SLOW * correlation_time(errors), self._alike)
         independent = np.isfinite(errors).sum() / alike

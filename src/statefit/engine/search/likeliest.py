@@ -116,7 +116,11 @@ class Search:
             if rival and _same(best, rival):
                 return np.inf
             behind = max(self.behind(best), best.score - rival.score if rival else 0.0)
-            share = MISFIT_GAIN if restlessness(self.scorer.fit(best)).matters else _ELABORATE * (best.hypothesis.flexibility > 2)
+            share = (
+                MISFIT_GAIN
+                if restlessness(self.scorer.fit(best)).matters
+                else _ELABORATE * (best.hypothesis.flexibility > 2)
+            )
             return max(behind / _HOPE, share * self.record.readings * (not off("x_piled")))
 
         def further(fit: Fit) -> Iterator[Move]:

@@ -104,7 +104,8 @@ class ProcessField:
             return field
         maker, winner = self._maker(best), min(field, key=lambda one: one.score)
         score = judge.score(ProcessSimulator(maker.best))
-        if "DUMP" in os.environ: judging.DUMP.append(([maker], [score], judge))
+        if "DUMP" in os.environ:
+            judging.DUMP.append(([maker], [score], judge))
         if score > winner.score - NEAR:
             return field
         curved = replace(winner, model=Lazy(lambda: maker.with_curves(winner.model.get())))

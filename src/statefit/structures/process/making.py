@@ -79,7 +79,11 @@ class Maker:
             self.is_true,
             self.simulates,
             rough=Lazy(lambda: model_of(self._straight(self._fits(own)), self.evidence)),
-            simulator=None if hypotheses else ProcessSimulator(self._straight(self.best), self.best if self.likeliest and self.fits_record else None),
+            simulator=None
+            if hypotheses
+            else ProcessSimulator(
+                self._straight(self.best), self.best if self.likeliest and self.fits_record else None
+            ),
         )
 
     def with_curves(self, model: Model) -> Model:

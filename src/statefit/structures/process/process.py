@@ -94,7 +94,9 @@ class Process:
         # In a plant that plainly settles, an integrator would only be used to follow a drift.
         study, integrates = evidence.study, self.integrates
         settles = not study.feedback and plainly_stable(study.slowest, study.windows.count)
-        if options.stable or (integrates is None and not options.integrators and (self.lags == 1 or (settles and self.lags != 0))):
+        if options.stable or (
+            integrates is None and not options.integrators and (self.lags == 1 or (settles and self.lags != 0))
+        ):
             integrates = False
         # A dead time or a form that was given belongs to a path, so there must be one.
         insists = dead is not None or ((self.lags is not None or self.zeros) and np.prod(shape) == 1)

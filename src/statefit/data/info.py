@@ -86,6 +86,20 @@ class DisturbanceRow:
 
 
 @dataclass(frozen=True)
+class LoggedController:
+    """The controller that ran during the log: input = kc (e + integral of e / ti + td de/dt), e = setpoint - output.
+
+    ti, td: in seconds, or in samples where `dt` is unknown. `ti` is infinite where there is no integral action.
+    """
+
+    kc: float
+    ti: float
+    td: float
+    output: str
+    input: str
+
+
+@dataclass(frozen=True)
 class Info:
     """How a model was found.
 
@@ -100,6 +114,9 @@ class Info:
     orders: the table behind the choice of order; empty where the order was given.
     candidates: the winner, then the runners-up; empty where only one was fitted.
     disturbances: those that were found, and fitted with the plant.
+    left_out: (start, stop) rows of each stretch in which the plant was not the one modelled, as in a shutdown.
+    used: of a long log, (start, stop) rows of the stretches that the fit rests on; empty where it rests on all.
+    controller: the one that ran during the log, where the log shows it.
     history: the objective after each iteration, for the methods that iterate.
     """
 
@@ -116,6 +133,9 @@ class Info:
     history: tuple[float, ...] = field(default=(), repr=False)
     candidates: tuple[CandidateRow, ...] = field(default=(), repr=False)
     disturbances: tuple[DisturbanceRow, ...] = field(default=(), repr=False)
+    left_out: tuple[tuple[int, int], ...] = field(default=(), repr=False)
+    used: tuple[tuple[int, int], ...] = field(default=(), repr=False)
+    controller: LoggedController | None = field(default=None, repr=False)
     scoring: Lazy[Score] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike, packed, read_document, to_array, write_document
-from statefit.data.info import CandidateRow, DisturbanceRow, Info, Lazy, Note, OrderRow, Score
+from statefit.data.info import CandidateRow, DisturbanceRow, Info, Lazy, LoggedController, Note, OrderRow, Score
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.curves.curves import CurvedPlant
 from statefit.model.disturbance import Disturbance
@@ -120,6 +120,10 @@ def _check_matrices(again: dict[str, Any], arguments: dict[str, Any], origin: st
             raise ValueError(f"its {origin} do not give its matrix {name}")
 
 
+def _stretches(saved: list[list[int]]) -> tuple[tuple[int, int], ...]:
+    return tuple((int(start), int(stop)) for start, stop in saved)
+
+
 def _info(saved: dict[str, Any]) -> Info:
     """Keys that this release does not know are passed over, and absent ones keep their defaults."""
     readers: dict[str, Any] = {
@@ -133,6 +137,9 @@ def _info(saved: dict[str, Any]) -> Info:
         ),
         "candidates": lambda rows: tuple(CandidateRow(**row | {"score": float(row["score"])}) for row in rows),
         "disturbances": lambda rows: tuple(DisturbanceRow(**row) for row in rows),
+        "left_out": _stretches,
+        "used": _stretches,
+        "controller": lambda law: LoggedController(**law | {name: float(law[name]) for name in ("kc", "ti", "td")}),
         "history": lambda values: tuple(map(float, values)),
     }
     values = {

@@ -35,6 +35,15 @@ def tank(name, start, rows, seed):
     write(name, {"time": pd.date_range(start, periods=rows, freq="5s"), "valve (%)": valve, "level (cm)": level})
 
 
+def valve():
+    """An equal-percentage valve: a flow of 100 * 50 ** (opening / 100 - 1), a lag of 60 s and 10 s of dead time."""
+    opening = np.repeat([30, 40, 50, 60, 70, 80, 90, 80, 70, 60, 50, 40, 30], 60)
+    passed = 100 * 50 ** (opening / 100 - 1)
+    pipe = sf.process_model([[sf.Transfer([1], [1, 60], False, 10)]], dt=5.0, u0=passed[0], y0=passed[0])
+    flow = sf.systems.simulate(pipe, passed, sensor=0.2).y[:, 0]
+    write("valve.csv", {"time (s)": 5 * np.arange(780), "opening (%)": opening, "flow (l/min)": flow})
+
+
 def plan():
     write("plan.csv", {"time (s)": 5 * np.arange(120), "valve (%)": np.repeat([40, 45], [20, 100])})
 
@@ -94,6 +103,7 @@ if __name__ == "__main__":
     bump()
     tank("tank.csv", "2024-03-08 09:00", 1000, seed=1)
     tank("monday.csv", "2024-03-11 09:00", 400, seed=2)
+    valve()
     plan()
     floors()
     room()

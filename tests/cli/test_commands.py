@@ -84,7 +84,17 @@ def test_options_reach_the_fit(log, monkeypatch):
     run("fit", "log.csv", *COLUMNS, *options.split())
     expected = {"order": 3, "method": sf.Moments(4, stabiliser="none", average=True), "stable": True}
     expected |= {"u_before": [0, 2.5], "initial": "auto"}
-    assert calls == [expected | {"focus": "simulation", "feedthrough": False, "integrators": 1, "delay": [2, 0]}]
+    assert calls == [
+        expected
+        | {
+            "curves": True,
+            "disturbances": True,
+            "focus": "simulation",
+            "feedthrough": False,
+            "integrators": 1,
+            "delay": [2, 0],
+        }
+    ]
 
 
 @pytest.mark.parametrize(
@@ -178,25 +188,26 @@ def test_the_hair_dryer(public_data):
 
 
 def test_a_stream_hands_every_row_to_the_summary_and_holds_the_last_out(rng, monkeypatch):
-    experiments, fitted = [], []
+    fitted = []
 
     class Recorder:
         def __init__(self, outputs, inputs):
             assert (outputs, inputs) == (1, 1)
+            self.experiments = []
 
         def new_experiment(self):
-            experiments.append([])
+            self.experiments.append([])
 
         def update(self, data):
-            experiments[-1].extend(data.y[:, 0])
+            self.experiments[-1].extend(data.y[:, 0])
 
     monkeypatch.setattr("statefit.io.read.CHUNK_ROWS", 500)
     monkeypatch.setitem(vars(sf), "Summary", Recorder)
-    monkeypatch.setattr(sf, "fit", lambda *_, **__: fitted.append(sum(map(len, experiments))) or TRUTH)
+    monkeypatch.setattr(sf, "fit", lambda summary, **_: fitted.append(summary.experiments) or TRUTH)
     logs = [write_log(name, rng.normal(size=3000), rng) for name in ("a.csv", "b.csv")]
     result = run("fit", "a.csv", "b.csv", *COLUMNS, "--stream", "--json")
-    assert_allclose(experiments, [log.level for log in logs], atol=1e-12)
-    assert result["samples"] == 6000 and fitted == [6000 - result["held_out"], 6000]
+    assert_allclose(fitted[0], [log.level for log in logs], atol=1e-12)
+    assert result["samples"] == 6000 and sum(map(len, fitted[1])) == 6000 - result["held_out"]
     assert 250 <= result["held_out"] < 1500 and result["fit"]["level"] > 95
 
 

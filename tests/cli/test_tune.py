@@ -85,7 +85,8 @@ def test_tune_judges_the_settings_in_use_and_writes_a_header():
 def test_the_page_refuses_settings_that_plausible_plants_would_not_bear(rng):
     rivals = [(0.2, sf.process_model([[lagged(2, [10], 40)]]))]
     model = sf.process_model([[doubted(lagged(2, [10], 3), rng)]], outputs="<i>y", rivals=rivals)
-    sf.write_tuning("t.html", model, model.pid())
+    with pytest.warns(sf.FitWarning, match="cannot be trusted"):
+        sf.write_tuning("t.html", model, model.pid())
     page = Path("t.html").read_text(encoding="utf-8")
     assert 'id="verdict" class="no"' in page and "would be unstable" in page and "<i>" not in page
 

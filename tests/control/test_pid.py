@@ -108,7 +108,8 @@ def test_a_direct_effect_reaches_the_controller_a_sample_later():
 
 def test_the_peak_is_given_for_each_plant_that_the_data_supports(rng):
     model = process_model([[doubted(PLANTS["two lags"], rng, 0.03)]], rivals=[(0.2, sf.Model(0.9, 1, 1, delay=30))])
-    pid = model.pid()
+    with pytest.warns(sf.FitWarning, match="would be unstable"):
+        pid = model.pid()
     loops = [pid.to_control() * each.to_control() for each in model.sample(12)]
     stable = [abs(control.feedback(loop).poles()).max() < 1 for loop in loops]
     expected = np.where(stable, [1 / abs(1 + loop(np.exp(1j * ANGLES))).min() for loop in loops], np.inf)

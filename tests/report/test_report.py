@@ -12,7 +12,8 @@ import statefit as sf
 from statefit.data.info import CandidateRow, DisturbanceRow, Info, Note
 from statefit.model.disturbance import Disturbance
 from statefit.model.scores.review import review
-from statefit.report.verdict import CARE, NO, YES, judge
+from statefit.model.scores.verdict import CARE, NO, YES
+from statefit.report.sections import judge
 
 PLANT = sf.Model([[1.5, -0.7], [1, 0]], [1, 0], [1, 0.5], dt=0.1, delay=2)
 

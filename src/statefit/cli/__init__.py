@@ -28,7 +28,7 @@ from statefit.cli.tune import tune
 
 
 def _failure(error: Exception) -> click.ClickException:
-    """The message for the user, with status 1 for bad data and 2 for a bad call."""
+    """The message for the user, with status 1 for bad data or a model that cannot be trusted, and 2 for a bad call."""
     from numpy.linalg import LinAlgError
 
     if isinstance(error, DataError | OSError):

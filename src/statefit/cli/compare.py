@@ -91,6 +91,8 @@ def compare(
         signals: dict[str, Any] = {}
         for name, measured, modelled in zip(score.data.outputs, score.data.y.T, score.output.T, strict=True):
             signals |= {labelled(name, data.units): measured, f"{name}, {score.label}": modelled}
+        if score.curved and len(score.curved.data) == len(score.data):
+            signals |= {f"{name}, with curves": y for name, y in zip(model.outputs, score.curved.output.T, strict=True)}
         write_signals(out, score.data, signals)
     if report:
         from statefit.model.scores.training import trained_on

@@ -27,8 +27,8 @@ from statefit.cli.options import (
     report_option,
 )
 from statefit.cli.process import path_fields, process_options, starts_at_rest
-from statefit.cli.terminal import emit, progress, say, score_fields
-from statefit.cli.writing import check_model_name, check_targets
+from statefit.cli.terminal import emit, progress, say, score_fields, verdict_fields
+from statefit.cli.writing import check_csv, check_model_name, check_targets
 
 if TYPE_CHECKING:
     from statefit.cli.scoring import Scored
@@ -100,6 +100,9 @@ def _chunks(logs: Sequence[Log], rows: int) -> Iterator[tuple[sf.Data, bool]]:
 @columns_option("--outputs", "The columns to explain: names, or positions from 0.  [required, but for --equations]")
 @columns_option("--inputs", "The columns that drive them, if any.")
 @click.option("--out", type=TARGET, metavar="FILE", help="Save the model, as .json or for MATLAB as .mat.")
+@click.option(
+    "--steps", type=TARGET, metavar="FILE.csv", help="Write every pair's step coefficients, until they settle."
+)
 @report_option
 @json_option
 @click.option("--process", is_flag=True, help="Fit a gain, lags and a dead time for each output and input.")
@@ -142,6 +145,7 @@ def fit(
     outputs: list[str],
     inputs: list[str],
     out: Path | None,
+    steps: Path | None,
     report: Path | None,
     as_json: bool,
     process: bool,
@@ -167,7 +171,7 @@ def fit(
       statefit fit run*.csv --outputs x,y --inputs force --order 4 --stable
       statefit fit log.csv --outputs y --inputs u --method moments --set horizon=4
     """
-    check_targets([*files, *filter(None, [options["equations"]])], out=out, report=report)
+    check_targets([*files, *filter(None, [options["equations"]])], out=out, steps=steps, report=report)
     if box := grey_box(options):
         if process or lags is not None or stream:
             raise click.UsageError("--equations goes with none of --process, --lags and --stream.")
@@ -176,10 +180,14 @@ def fit(
     if not outputs:
         raise click.UsageError("Missing option '--outputs'.")
     check_model_name(out)
+    check_csv(steps, "steps")
+    if steps and not inputs:
+        raise ValueError("--steps needs --inputs: a model with none has no step response.")
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError("A file is given twice, which would flatter the score. Give each once.")
     from statefit.cli.scoring import fit_and_score, stream_and_score
     from statefit.io.read import CHUNK_ROWS
+    from statefit.model.responses.length import step_length
 
     if process or lags is not None:
         options["structure"] = sf.Process(lags=lags)
@@ -192,6 +200,8 @@ def fit(
         scored = fit_and_score(fitter, data.stamped() if box else data, hold_out, starts_at_rest(options))
     if out:
         scored.model.save(out)
+    if steps:
+        scored.model.save_steps(steps, step_length(scored.model))
     if report:
         from statefit.report import write_report
 
@@ -208,7 +218,7 @@ def fit(
         emit(_result(scored, logs))
     else:
         say(f"{described(logs, scored.data)}\n\n{scored.model}\n\n{scored.score}\n{scored.account}")
-        for path in filter(None, (out, report)):
+        for path in filter(None, (out, steps, report)):
             say(f"Wrote {path}")
 
 
@@ -229,5 +239,7 @@ def _result(scored: Scored, logs: Sequence[Log]) -> dict[str, Any]:
         **constant_fields(model),
         **score_fields(score),
         "held_out": len(score.data) if scored.held_out else 0,
+        "curves": model.curves.kinds if model.curves else (),
+        **verdict_fields(model.verdict()),
         "notes": model.info.notes,
     }

@@ -45,11 +45,16 @@ _OPTIONS = [
         default="auto",
         help="Whether each log starts at rest, or from an unknown state.",
     ),
+    click.option(
+        "--curves/--no-curves", default=True, help="Look for curves, such as a valve's, around the linear plant."
+    ),
+    click.option("--disturbances/--no-disturbances", default=True, help="Look for trends, tones, jumps and loads."),
 ]
+DEFAULTS = {"u_before": None, "initial": "auto", "curves": True, "disturbances": True}
 
 
 def process_options(command: Command) -> Command:
-    """Add `lags`, `u_before` and `initial`."""
+    """Add `lags`, and the arguments of `statefit.fit` that `DEFAULTS` has."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command

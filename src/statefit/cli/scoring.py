@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -15,9 +16,10 @@ from statefit.cli.terminal import progress
 from statefit.data.data import Data
 from statefit.model.filters.setup import spread
 from statefit.model.model import Model
+from statefit.model.process.transfer import pairs
 from statefit.model.scores.compare import Comparison, compare, fair_horizon, spike_limit
 
-Fitter = Callable[[Any], Model]
+Fitter = Callable[..., Model]  # `statefit.fit`, with the command's options
 _LEAST_ROWS = 25
 _QUIET = 0.2  # A part of a signal is quiet if it has less than this share of the whole signal's spread.
 
@@ -58,9 +60,28 @@ def _splits(data: Data, share: float, at_rest: bool) -> Iterator[tuple[str, Data
             yield place, train, test
 
 
+def same_form(model: Model) -> dict[str, Any]:
+    """The arguments with which `statefit.fit` gives a model of this form from other rows."""
+    if model.parts.physics or not model.order or (model.disturbance and not model.inputs):
+        return {}  # equations are a form, and a series' cycles are not counted in its order
+    if not (model.transfers and model.inputs):
+        # Only a fit with no structure puts curves around the free form.
+        free = {"structure": sf.StateSpace()} if model.info.method == "auto" and not model.curves else {}
+        return {"order": model.order, **free}
+    paths = [path for _, _, path in pairs(model.transfers)]
+    forms = {(len(path.denominator) - 1, len(path.numerator) - 1, path.integrates) for path in paths}
+    shared: dict[str, Any] = (
+        dict(zip(("lags", "zeros", "integrates"), forms.pop(), strict=True)) if len(forms) == 1 else {}
+    )
+    effects = [[path is not None for path in row] for row in model.transfers]
+    return {"structure": sf.Process(effects=effects, **shared), "curves": bool(model.curves)}
+
+
 def _account(trial: Model, model: Model, part: str) -> str:
-    order = f" (order {trial.order})" if trial.order != model.order else ""
-    return f"The {part} were held out of a trial fit{order} for this score. The model above uses all rows."
+    differences = [f"order {trial.order}"] * (trial.order != model.order)
+    differences += ["no curves"] * bool(model.curves and not trial.curves)
+    form = f"(which has {' and '.join(differences)})" if differences else "of the same form"
+    return f"The {part} were held out of a trial fit {form} for this score. The model above uses all rows."
 
 
 def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = False) -> Scored:
@@ -76,7 +97,7 @@ def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = Fals
         for place, train, test in _splits(data, share, at_rest):
             try:
                 with progress("Scoring on held-out rows"):
-                    trial = fitter(train)
+                    trial = fitter(train, **same_form(model))
                     score = fair_score(trial, test)
             except DataError:
                 reason = "as the rest of the record would not give a model"
@@ -109,8 +130,9 @@ def stream_and_score(fitter: Fitter, chunks: Iterable[tuple[Data, bool]], share:
     test = test.replace(breaks=[row for row in test.breaks if row not in seams])
     if summary is None:
         return fit_and_score(fitter, test, share)
-    trial = fitter(summary) if share else None
+    earlier = deepcopy(summary)
     model = fitter(absorb(test, tail[0][1]))
+    trial = fitter(earlier, **same_form(model)) if share else None
     part = f"last {len(test):,} rows"
     account = _account(trial, model, part) if trial else f"Nothing was held out, as asked. These are the {part}."
     return Scored(model, test, fair_score(trial or model, test, spike_limit(model)), bool(trial), account)

@@ -18,12 +18,15 @@ from statefit.cli.writing import check_csv, check_targets, write_signals
 @click.argument("file", type=SOURCE)
 @columns_option("--inputs", "The input columns, in the model's order.  [default: the model's names]")
 @click.option("--out", type=TARGET, metavar="FILE.csv", help="Write the outputs here.  [default: print them]")
+@click.option("--curves/--no-curves", default=True, help="Run the model's curves, if it has any, or the linear model.")
 @json_option
 @reading_options
 def simulate(
-    model_file: Path, file: Path, inputs: list[str], out: Path | None, as_json: bool, reading: Reading
+    model_file: Path, file: Path, inputs: list[str], out: Path | None, curves: bool, as_json: bool, reading: Reading
 ) -> None:
     """Give the noise-free outputs of MODEL for the inputs in FILE, as CSV, starting at its operating point.
+
+    A model with curves starts from rest at the first inputs.
 
     \b
     Examples:
@@ -46,7 +49,8 @@ def simulate(
     blank = np.zeros((len(read), len(model.outputs)))
     data = read.replace(y=blank, u=read.y, outputs=model.outputs, inputs=read.outputs, dt=read.dt or model.dt)
     data = model._matched(data)
-    simulated = dict(zip(model.outputs, model.simulate(data).T, strict=True))
+    plant = model.curves if curves and model.curves else model
+    simulated = dict(zip(model.outputs, plant.simulate(data).T, strict=True))
     if out or not as_json:
         write_signals(out, data, {labelled(name, model.units): values for name, values in simulated.items()})
     if as_json:

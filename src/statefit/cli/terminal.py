@@ -15,6 +15,7 @@ import click
 
 if TYPE_CHECKING:
     from statefit.model.scores.compare import Comparison
+    from statefit.model.scores.verdict import Verdict
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -55,7 +56,14 @@ def emit(result: dict[str, Any]) -> None:
 def score_fields(score: Comparison) -> dict[str, Any]:
     """A score's part of the JSON. A `horizon` of null is a simulation."""
     fit, baseline = (dict(zip(score.data.outputs, row, strict=True)) for row in (score.fit, score.baseline))
-    return {"fit": fit, "baseline": baseline, "horizon": score.horizon}
+    curved = {"fit_with_curves": score_fields(score.curved)["fit"]} if score.curved else {}
+    return {"fit": fit, **curved, "baseline": baseline, "horizon": score.horizon}
+
+
+def verdict_fields(verdict: Verdict) -> dict[str, Any]:
+    """A verdict's part of the JSON."""
+    uses = {use.name.lower(): {"answer": use.answer, "reason": use.reason} for use in verdict.uses}
+    return {"verdict": {"headline": verdict.headline, "uses": uses, "advice": verdict.advice}}
 
 
 @contextmanager

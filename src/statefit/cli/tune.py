@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import statefit as sf
+from statefit.basics.errors import DataError
 from statefit.cli.options import (
     SOURCE,
     TARGET,
@@ -19,12 +20,14 @@ from statefit.cli.options import (
     reading_options,
     report_option,
 )
-from statefit.cli.process import path_fields, process_options
-from statefit.cli.terminal import emit, progress, say, say_notes, score_fields
+from statefit.cli.process import DEFAULTS, path_fields, process_options
+from statefit.cli.terminal import emit, progress, say, say_notes, score_fields, verdict_fields
 from statefit.cli.writing import check_model_name, check_targets
 
 if TYPE_CHECKING:
     from statefit.control.pid import PID
+    from statefit.control.schedule import Scheduled
+    from statefit.model.scores.verdict import Verdict
 
 _NUMBERS = ("kc", "ti", "td", "tf", "sensitivity", "gain_margin", "gain_reduction_margin", "phase_margin")
 
@@ -74,7 +77,7 @@ def _settings(_: click.Context, __: click.Parameter, text: str | None) -> dict[s
     "--current",
     metavar="kc=K,ti=S[,td=S]",
     callback=_settings,
-    help="Judge the settings in use too: the standard form, with times in seconds.",
+    help="Judge the settings in use too: the standard form, with times in seconds.  [default: those in the log]",
 )
 @click.option("--c", "header", type=TARGET, metavar="FILE.h", help="Write the new controller as a C header.")
 @click.option("--limits", type=(float, float), metavar="LOW HIGH", help="The input's range, for --c.  [default: none]")
@@ -105,6 +108,7 @@ def tune(
     """Give the settings with the most integral action whose sensitivity peak is within the limit.
 
     From logs, a process model is fitted first. Logs that follow a saved model are only compared with it.
+    If the model cannot be trusted for this loop, there are no settings, and the exit status is 1.
 
     \b
     Examples:
@@ -121,7 +125,8 @@ def tune(
     from statefit.basics.tables import as_text
     from statefit.cli.scoring import fair_score
     from statefit.control.embedded.header import c_name
-    from statefit.control.pid import side_by_side
+    from statefit.control.pid import logged_pid, side_by_side
+    from statefit.control.schedule import schedule, schedule_rows
 
     if header:
         c_name(header)
@@ -129,8 +134,9 @@ def tune(
     data, lines = None, []
     pair: dict[str, Any] = {}
     if _is_model(files[0]):
-        if lags is not None or start != {"u_before": None, "initial": "auto"}:
-            raise ValueError(f"--lags, --u-before and --initial are for fitting a log, but {files[0]} is a model.")
+        if lags is not None or start != DEFAULTS:
+            options = "--lags, --u-before, --initial, --no-curves and --no-disturbances"
+            raise ValueError(f"{options} are for fitting a log, but {files[0]} is a model.")
         model = sf.load(files[0])
         pair = {"output": _channel(outputs, model.outputs), "input": _channel(inputs, model.inputs)}
         if files[1:]:
@@ -145,32 +151,69 @@ def tune(
     if out:
         model.save(out)
     notes = list(dict.fromkeys((*model.info.notes, *(() if data is None else data.notes))))
-    in_use = None
+    source, in_use = ", ".join(file.name for file in files), None
     try:
         in_use = model.loop(**current, **pair) if current else None
-        pid = model.pid(kind, sensitivity, series=series, **pair)
+        pid, verdict = _trusted_settings(model, kind, sensitivity, series, **pair)
     except ValueError as error:  # the notes may say why the model is as it is
-        if in_use:
+        if in_use and not isinstance(error, DataError):
             say(f"In use: {in_use}", err=True)
-        say_notes((note for note in notes if note.message != str(error)), err=True)
+        say_notes((note for note in notes if note.message not in str(error)), err=True)
+        if report and data is not None and isinstance(error, DataError):
+            with suppress(DataError), progress("Writing the report"):  # the refusal says more
+                sf.write_report(report, model, data, source=source)
+                say(f"Wrote {report}, which shows the model beside the log.", err=True)
         raise
     path, score = model.path(pid.output, pid.input), None
     if data is not None:
-        lines, score = [described(logs, data)], fair_score(model, data.without(model.info.outliers if not pair else ()))
+        lines = [described(logs, data)]
+        # The verdict has the scores on the fitted log.
+        score = fair_score(model, data if pair else data.without(model.info.outliers)) if pair or as_json else None
     if header:
         pid.controller(setpoint=setpoint, limits=limits or (None, None)).to_c(header)
     if report:
         with progress("Writing the report"):
-            sf.write_tuning(report, model, pid, data, source=", ".join(file.name for file in files), current=in_use)
+            sf.write_tuning(report, model, pid, data, source=source, current=in_use)
+    in_use, points = in_use or logged_pid(model, pid.output, pid.input), schedule(model, pid)
     if as_json:
         result = _result(pid) | ({"current": _result(in_use)} if in_use else {})
-        emit(result | {"path": path_fields(path), **(score_fields(score) if score else {}), "notes": notes})
+        result |= {"schedule": [_point(model, point) for point in points]} if points else {}
+        result |= {"path": path_fields(path), **(score_fields(score) if score else {})}
+        emit(result | verdict_fields(verdict) | {"notes": notes})
         return
-    settings = [f"In use: {in_use}", f"New: {pid}", as_text(side_by_side(in_use, pid))] if in_use else [pid]
-    say("\n\n".join(map(str, filter(None, [*lines, path, score, *settings]))))
-    say_notes(notes)
+    settings: list[object] = [pid]
+    if in_use:
+        origin = "In use" if current else "In use during the log"
+        settings = [f"{origin}: {in_use}", f"New: {pid}", as_text(side_by_side(in_use, pid))]
+    if points:
+        settings.append("By operating point:\n" + as_text([["", *row] for row in schedule_rows(model, points)]))
+    say("\n\n".join(map(str, filter(None, [*lines, path, score, model.info.score and verdict, *settings]))))
+    say_notes(note for note in notes if not (model.info.score and note.message in verdict.advice))
     for written in filter(None, (out, header, report)):
         say(f"Wrote {written}")
+
+
+def _trusted_settings(
+    model: sf.Model, kind: str, sensitivity: float, series: bool, output: int | str = 0, input: int | str = 0
+) -> tuple[PID, Verdict]:
+    """Raises DataError, and says what test would mend it, if the verdict rejects the model for this loop."""
+    from statefit.control import trust
+    from statefit.control.pid import NoSettings, tuned_pid
+
+    try:
+        pid = tuned_pid(model, kind, sensitivity, output, input, series)
+    except NoSettings:  # that is the plant's fault only if the model is right
+        if model.info.score and (verdict := trust.verdict(model, output, input)).rejects_control:
+            raise DataError(trust.refusal(model, verdict, output, input)) from None
+        raise
+    if (verdict := trust.verdict(model, pid=pid)).rejects_control:
+        raise DataError(trust.refusal(model, verdict, output, input))
+    return pid, verdict
+
+
+def _point(model: sf.Model, point: Scheduled) -> dict[str, Any]:
+    settings = {name: getattr(point.pid, name) for name in ("kc", "ti", "td")}
+    return {"inputs": dict(zip(model.inputs, point.inputs, strict=True)), "level": point.level, **settings}
 
 
 def _result(pid: PID) -> dict[str, Any]:

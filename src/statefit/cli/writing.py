@@ -45,10 +45,10 @@ def check_model_name(path: Path | None) -> None:
         raise ValueError(f"--out {path} must end in .json or .mat.")
 
 
-def check_csv(path: Path | None) -> None:
+def check_csv(path: Path | None, option: str = "out") -> None:
     """Refuse a name that promises another format."""
     if path and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".mat", ".json", ".npy", ".npz", ".parquet", ".gz"):
-        raise ValueError(f"--out {path} would hold plain CSV. End its name in .csv.")
+        raise ValueError(f"--{option} {path} would hold plain CSV. End its name in .csv.")
 
 
 def write_signals(path: Path | None, data: Data, signals: Mapping[str, Array]) -> None:

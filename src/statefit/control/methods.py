@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike
-from statefit.control import interaction
+from statefit.basics.errors import FitWarning
+from statefit.control import interaction, trust
 from statefit.control.arguments import NO_LIMITS
 from statefit.control.multivariable.lqg import Controller, plant_gain
 from statefit.control.multivariable.lqr import feedback
 from statefit.control.multivariable.roles import input_roles
 from statefit.control.pid import PID, given_pid, tuned_pid
 from statefit.control.predictive.mpc import MPC
+from statefit.model.scores.verdict import Verdict
 from statefit.model.system import System
 
 
 class Controlling(System):
     """The interaction of loops, PID settings and controllers."""
+
+    def verdict(self, output: int | str | None = None, input: int | str | None = None) -> Verdict:
+        """What the model can be trusted for, by its scores on the fitted record, its error bars and its notes.
+
+        output, input: one pair to judge, by position or name. By default, the whole model.
+
+        The result has a `.headline`, the `.uses`, `.advice` and `.rejects_control`. Control is judged on the loop
+        that `pid()` gives.
+        """
+        return trust.verdict(self, output, input)
 
     def rga(self, hertz: float = 0.0) -> Array:
         """The relative gain array, (outputs, inputs): a pair's gain with other loops open, over that with them closed.
@@ -49,9 +62,13 @@ class Controlling(System):
         output, input: the pair to control, by position or name. Any other loops are taken to be open.
         series: keep to settings that a controller in the series (interacting) form can take.
 
-        The result has `.kc`, `.ti`, `.td`, the margins, and the loop's answers to steps.
+        The result has `.kc`, `.ti`, `.td`, the margins, and the loop's answers to steps. With curves, the limit holds
+        over the whole range that the record visited. Warns with FitWarning if the `verdict` rejects this loop.
         """
-        return tuned_pid(self, kind, sensitivity, output, input, series)
+        pid = tuned_pid(self, kind, sensitivity, output, input, series)
+        if (judged := trust.verdict(self, pid=pid)).rejects_control:
+            warnings.warn(trust.refusal(self, judged, output, input), FitWarning, stacklevel=2)
+        return pid
 
     def loop(
         self, kc: float, ti: float = np.inf, td: float = 0.0, *, output: int | str = 0, input: int | str = 0

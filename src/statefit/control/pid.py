@@ -32,6 +32,10 @@ _SETTLED = 0.01
 _BRISK = 2.0  # the highest sensitivity peak in common use, to which given settings are held
 
 
+class NoSettings(ValueError):
+    """The call was sound, but no such controller holds this pair of the model."""
+
+
 class Parallel(NamedTuple):
     """kp + ki / s + kd s / (1 + tf s)."""
 
@@ -85,7 +89,9 @@ def tuned_pid(system: System, kind: str, sensitivity: float, output: int | str, 
     plants, sweeps = [pair.plant for pair in pairs], [pair.sweep for pair in pairs]
     if (settings := tuned(plants, sweeps, kind == "PID", sensitivity, series)) is None:
         raise _no_settings(pairs[0], kind, sensitivity)
-    return _at_worst(system, pairs, kind, settings, float(sensitivity))
+    pid = _at_worst(system, pairs, kind, settings, float(sensitivity))
+    pid._keeps_to_series = series
+    return pid
 
 
 def pairs_over_range(system: System, output: int | str, input: int | str) -> list[Pair]:
@@ -117,6 +123,14 @@ def given_pid(system: System, kc: float, ti: float, td: float, output: int | str
     return _at_worst(system, pairs_over_range(system, output, input), kind, (float(kc), ti / step, td / step), _BRISK)
 
 
+def logged_pid(system: System, output: str, input: str) -> PID | None:
+    """The loop of the controller that ran during the fitted log, if it held this output by this input."""
+    law = system.info.controller
+    if law is None or (law.output, law.input) != (output, input):
+        return None
+    return given_pid(system, law.kc, law.ti, law.td, output, input)
+
+
 class PID:
     """u = kc (1 + 1 / (ti s) + td s / (1 + tf s)) (setpoint - y), with tf = td / 10. See `Model.pid` and `Model.loop`.
 
@@ -141,6 +155,7 @@ class PID:
         self.tf = self.td / FILTER
         self._pair, self._path, self._plant, self._settings = pair, pair.path, pair.plant, settings
         self.worst_at: Array | None = None
+        self._keeps_to_series = False
         self._home = pair.system  # whose operating point a controller starts from
         self._measure(pair.sweep)
 
@@ -340,7 +355,7 @@ def _no_settings(pair: Pair, kind: str, sensitivity: float) -> ValueError:
         cause = "integrates more than once"
     elif abs(pair.path.poles[pair.path.poles.imag > 0]).max(initial=0) > 1 - 1e-6:
         cause = "has an undamped mode"
-    return ValueError(
+    return NoSettings(
         f"No {kind} controller holds {pair.output!r} by {pair.input!r} with a sensitivity peak within "
         f"{sensitivity:g}: the plant {cause}. Try {'the kind PID, ' * (kind == 'PI')}a higher sensitivity, "
         "or model.lqg()."
@@ -354,4 +369,4 @@ def _no_effect(system: System, output: str, input: str) -> ValueError:
     remedy = "Check that these are the right channels, and move the input further or for longer."
     if system.D.size > 1:
         remedy = "Choose another pair with output= and input= (--outputs and --inputs)."
-    return ValueError(f"{input!r} has no lasting effect on {output!r}, so no integral action can hold it. {remedy}")
+    return NoSettings(f"{input!r} has no lasting effect on {output!r}, so no integral action can hold it. {remedy}")

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from statefit.basics import tables
 from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike
 from statefit.model.continuous.continuous import Continuous
@@ -15,7 +14,6 @@ from statefit.model.conversions import continuous, forms, reduction
 from statefit.model.conversions.exports import Export
 from statefit.model.files.matlab import save_mat
 from statefit.model.files.saved import save_json
-from statefit.model.overview import overview, title
 from statefit.model.process import path as paths
 from statefit.model.responses import modes, poles, sampling, steady, uncertainty
 from statefit.model.responses.zeros import zeros
@@ -24,12 +22,6 @@ from statefit.model.system import System
 
 class Describing(System):
     """Modes, standard errors, conversions and display."""
-
-    def __repr__(self) -> str:
-        return f"{title(self)}\n" + tables.as_text([["", *row] for row in overview(self)])
-
-    def _repr_html_(self) -> str:
-        return tables.as_html(overview(self), title(self))
 
     def save(self, path: PathLike) -> None:
         """Write `.json`, which keeps everything, or `.mat` for MATLAB's `ss(A, B, C, D, Ts)`."""

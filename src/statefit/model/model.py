@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from statefit.basics import tables
 from statefit.basics.document import PathLike
 from statefit.data.data import sample_time
 from statefit.model.continuous.continuous import Continuous
@@ -13,13 +15,31 @@ from statefit.model.describing import Describing
 from statefit.model.estimating import Estimating
 from statefit.model.files.matlab import load_mat
 from statefit.model.files.saved import load_json
+from statefit.model.overview import overview, title
 from statefit.model.physical.naming import Naming
 from statefit.model.process.realisation import realised
 from statefit.model.process.transfer import Transfers
+from statefit.model.scores.pending import PendingScore
 
 
 class Model(Describing, Estimating, Naming):
     """x' = A x + B (u - u0) + drift + w, y = y0 + C x + D (u - u0) + z. Immutable."""
+
+    def __repr__(self) -> str:
+        return f"{title(self)}\n" + tables.as_text([["", *row] for row in overview(self, self.verdict)])
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(overview(self, self.verdict), title(self))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some constructor arguments changed. New matrices drop the error bars, the curves and the score.
+
+        `process_covariance` or `sensor_covariance` may be changed alone; the other keeps its value.
+        """
+        model = super().replace(**changes)
+        if changes.get("curves") and not self.curves and isinstance(score := model.info.scoring, PendingScore):
+            return model.replace(info=replace(model.info, scoring=score.of_model(model)))  # by its curves too
+        return model
 
 
 def process_model(transfers: Transfers, *, dt: float | None = None, ramp: Any = 0.0, **keywords: Any) -> Model:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.tables import counted, labelled, lasting, measured, number, score_label
+from statefit.model.curves.describing import described
 from statefit.model.physical.parameters import Parameters
 from statefit.model.process.path import path
 from statefit.model.process.transfer import pairs
@@ -22,7 +24,11 @@ from statefit.model.responses.modes import (
 from statefit.model.responses.poles import pole_changes
 from statefit.model.responses.steady import integrators, rate_std, steady
 from statefit.model.responses.zeros import zeros
+from statefit.model.scores.checks import CheckedScore
 from statefit.model.system import System
+
+if TYPE_CHECKING:
+    from statefit.model.scores.verdict import Verdict
 
 _LISTED = 6  # channels that are named before the rest are only counted
 _POLES = 12
@@ -40,15 +46,17 @@ def title(system: System) -> str:
     return f"{'Complex model' if system.is_complex else 'Model'} of order {system.order}{origin}, {step}"
 
 
-def overview(system: System) -> list[list[str]]:
+def overview(system: System, verdict: Callable[[], Verdict]) -> list[list[str]]:
     """Rows of text cells; the first cell names the section that a row opens."""
     sections = {
         "outputs": [[listed([labelled(name, system.units) for name in system.outputs])]],
         "inputs": [[listed([labelled(name, system.units) for name in system.inputs]) or "none"]],
         **_constants(system),
         **({"paths": path_rows(system)} if system.transfers and system.inputs else _state_space(system)),
+        "curves": [[words] for words in described(system.curves)[:_LISTED]] if system.curves else [],
         "disturbances": disturbance_rows(system),
         "fit": _fit_rows(system),
+        "verdict": _verdict_rows(system, verdict),
         "notes": [[str(note)] for note in system.info.notes],
     }
     return [[name * (i == 0), *row] for name, rows in sections.items() for i, row in enumerate(rows)]
@@ -127,7 +135,11 @@ def disturbance_rows(system: System) -> list[list[str]]:
     poles, vectors = np.linalg.eig(extra.A)
     seen = abs(extra.C @ vectors) > 1e-9 * abs(extra.C).max(axis=1, keepdims=True)
     rows = []
+    # Beside curves, these states also follow what the linear model misses, which is no disturbance.
+    found = {row.output for row in system.info.disturbances if row.row is None} if system.curves else system.outputs
     for name, own in zip(system.outputs, seen, strict=True):
+        if name not in found:
+            continue
         # Rounding splits a repeated pole at 1 by the root of the precision.
         steady, lasts = abs(poles[own] - 1) < _ON_CIRCLE, abs(poles[own]) > 1 - _ON_CIRCLE
         words = [["a level that wanders"], ["a level and a slope that wander"]][int(steady.sum() > 1)][: steady.sum()]
@@ -255,13 +267,31 @@ def gain_rows(system: System, arrow: str = "->") -> list[list[str]]:
 
 
 def _fit_rows(system: System) -> list[list[str]]:
-    if (score := system.info.score) is None:
+    if (score := system.info.score) is None or np.isnan(score.fit).all():
         return []
-    pairs = [(fit, name) for fit, name in zip(score.fit, system.outputs, strict=True) if not np.isnan(fit)]
-    if len(pairs) > _LISTED:
-        (low, worst), (high, best) = min(pairs), max(pairs)
-        middle = np.median([fit for fit, _ in pairs])
-        fits = f"median {middle:.1f}%, from {low:.1f}% ({worst}) to {high:.1f}% ({best})"
-    else:
-        fits = ", ".join(f"{name} {fit:.1f}%" for fit, name in pairs)
-    return [[f"{fits} ({score_label(score.horizon)}, on the training data)"]] if pairs else []
+    rows = [[f"{_fits(system, score.fit)} ({score_label(score.horizon)}, on the training data)"]]
+    if isinstance(score, CheckedScore):
+        calm, curved = score.checks.simulation, score.checks.curves
+        if system.info.disturbances and (abs(np.subtract(calm, score.fit)) >= 0.05).any():
+            rows.append([f"{_fits(system, calm)} (simulation, without the disturbances that were found)"])
+        if system.curves and not np.isnan(curved).all():
+            rows.append([f"{_fits(system, curved)} (simulation, with its curves)"])
+    return rows
+
+
+def _fits(system: System, fits: Sequence[float]) -> str:
+    pairs = [(fit, name) for fit, name in zip(fits, system.outputs, strict=True) if not np.isnan(fit)]
+    if len(pairs) <= _LISTED:
+        return ", ".join(f"{name} {fit:.1f}%" for fit, name in pairs)
+    (low, worst), (high, best) = min(pairs), max(pairs)
+    return f"median {np.median([fit for fit, _ in pairs]):.1f}%, from {low:.1f}% ({worst}) to {high:.1f}% ({best})"
+
+
+def _verdict_rows(system: System, verdict: Callable[[], Verdict]) -> list[list[str]]:
+    """The headline, and why a use is refused. The error bars of a large model take too long for that."""
+    if not isinstance(system.info.score, CheckedScore):
+        return []
+    if system.order > _QUICK or system.D.size > _PATHS:
+        return [["see .verdict()"]]
+    judged = verdict()
+    return [[judged.headline], *([f"Not for {use.name.lower()}. {use.reason}"] for use in judged.uses if not use.level)]

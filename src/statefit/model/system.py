@@ -225,7 +225,7 @@ class System:
     @property
     def curves(self) -> Curves | None:
         """The same plant with the static curves that were found around it, if any."""
-        return self.parts.curves and Curves(self.parts.curves, self)
+        return Curves(self.parts.curves, self) if self.parts.curves else None
 
     @cached_property
     def rivals(self) -> list[tuple[float, Self]]:

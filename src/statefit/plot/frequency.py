@@ -21,6 +21,7 @@ from statefit.frequency.response import FrequencyResponse
 from statefit.model.continuous.continuous import Continuous
 from statefit.model.continuous.responses import bode as continuous_bode
 from statefit.model.model import Model
+from statefit.model.responses.length import rates_of
 from statefit.model.responses.modes import frequency_unit
 from statefit.model.responses.steady import integrators
 from statefit.model.responses.uncertainty import Z95, channels
@@ -29,7 +30,7 @@ from statefit.numerics.kalman import root_of
 from statefit.plot import canvas
 from statefit.plot.canvas import BAND, COLOURS, GREY, INK, ORANGE, Channels, heading, panels, text
 from statefit.plot.measured import dots, draw_lines, matched
-from statefit.plot.responses import pairs, rates_of
+from statefit.plot.responses import pairs
 from statefit.plot.ticks import logarithmic
 
 _DOTS = 70  # across a panel; more would merge into a line

@@ -15,6 +15,7 @@ from statefit.basics.errors import DataError, whole_number
 from statefit.basics.tables import labelled
 from statefit.data.data import Data
 from statefit.data.info import DisturbanceRow
+from statefit.model.curves.curves import Curves
 from statefit.model.filters.forecasting import Forecast
 from statefit.model.model import Model
 from statefit.model.overview import duration
@@ -29,7 +30,7 @@ _BREAKS = 50  # beyond this their lines would hide the record
 
 
 def compare(
-    model: Model | Comparison,
+    model: Model | Curves | Comparison,
     data: Data | None = None,
     horizon: int | None = None,
     *,
@@ -42,7 +43,9 @@ def compare(
     With no `horizon` the model runs free, if that is a fair test of it. Of many outputs, six are shown, from
     the worst fit to the best. A complex signal shows its real part.
     """
-    if not isinstance(model, Comparison):
+    if isinstance(model, Curves):
+        model = score(model, canvas.given(data, "compare"), horizon)
+    elif not isinstance(model, Comparison):
         data = model._matched(canvas.given(data, "compare"))
         model = score(model, data, fair_horizon(model, len(data)) if horizon is None else horizon)
     result, data = model, model.data
@@ -51,11 +54,14 @@ def compare(
     figure, grid = panels(figure, len(shown), 1, 9, 2.6 if len(shown) == 1 else 1.3, sharex=True)
     for i, axes in zip(shown, grid[:, 0], strict=True):
         measured, modelled = _beside(axes, time, data.y[rows, i], result.output[rows, i])
+        curved = _with_curves(axes, time, result, i, rows)
         _breaks(axes, time[np.isin(samples, data.breaks)])
         name = text(labelled(data.outputs[i], data.units))
         heading(axes, f"{name}: {_fit(result.fit[i])}" if len(samples) == len(data) else name)
     grid[-1, 0].set_xlabel(label)
-    canvas.legend(figure, [(measured, "measured"), (modelled, result.label)])
+    canvas.legend(
+        figure, [(measured, "measured"), (modelled, result.label), *((line, name) for name, line in curved.items())]
+    )
     canvas.say_if_partial(figure, outputs=(len(shown), len(data.outputs)))
     return figure
 
@@ -84,6 +90,7 @@ def record(
     for i, axes in zip(shown, grid[:, 0], strict=False):
         axes.locator_params("y", nbins=5 if len(shown) == 1 else 3)
         key["measured"], key[result.label] = _beside(axes, time, data.y[:, i], result.output[:, i] + seen.added[:, i])
+        key |= _with_curves(axes, time, result, i, added=seen.added[:, i])
         found = [row for row in model.info.disturbances if row.output == model.outputs[i]]
         if (seen.added[:, i] != seen.added[0, i]).any() and not result.horizon:
             course = seen.added[:, i] + np.nanmean(result.output[:, i])
@@ -164,6 +171,19 @@ def _beside(axes: Axes, time: Array, y: Array, output: Array) -> tuple[Any, Any]
     # A model that runs away must not flatten the record.
     axes.set_ylim(*np.clip(axes.get_ylim(), 2 * low - high, 2 * high - low))
     return measured, modelled
+
+
+def _with_curves(
+    axes: Axes, time: Array, result: Comparison, output: int, rows: slice = slice(None), added: Array | float = 0.0
+) -> dict[str, Any]:
+    """The run of the model's curves, as far from the drawn readings as it is from those that it was scored on."""
+    if not result.curved or len(result.curved.data) != len(result.data):
+        return {}
+    shift = result.data.y[:, output] - result.curved.data.y[:, output]
+    read = np.flatnonzero(np.isfinite(shift))
+    bridged = np.interp(np.arange(len(shift)), read, shift[read]) if len(read) else 0.0
+    run = result.curved.output[:, output] + bridged + added
+    return {"with its curves": canvas.trace(axes, time, run[rows], color=ORANGE, linewidth=0.9)}
 
 
 def _uprights(axes: Axes, places: Array, low: float, high: float, **style: Any) -> Any:

@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import whole_number
 from statefit.basics.tables import lasting, number
 from statefit.model.model import Model
+from statefit.model.responses.length import step_length
 from statefit.model.responses.uncertainty import Z95, channels
 from statefit.plot import canvas
 from statefit.plot.canvas import BAND, BLUE, GREY, INK, ORANGE, Channels, heading, panels, text
@@ -31,23 +32,6 @@ def pairs(
 def _shortened(name: str, longest: int) -> str:
     """Tags often differ only at their end, so both ends are kept."""
     return name if len(name) <= longest else f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
-
-
-def rates_of(model: Model) -> Array:
-    """Each pole's continuous-time counterpart, per sample."""
-    return np.log(model.poles[abs(model.poles) > 1e-9])
-
-
-def step_length(model: Model) -> int:
-    """Samples enough to see the step response settle, or else take its course; within the record's length."""
-    rates, longest = rates_of(model), min(model.info.samples or 5000, 5000)
-    settling = -rates.real * longest > 1
-    lags = np.sort(-1 / rates.real[settling])[::-1]
-    length = 5 * lags[0] + lags[1:3].sum() if len(lags) else 50
-    turns = abs(rates.imag[~settling])
-    length = max(length, 20 / turns[turns * longest > 20].min(initial=np.inf))
-    length = min(length, longest, 3 / rates.real.max(initial=1e-9))
-    return int(max(length, 12) + model.delay.max(initial=0))
 
 
 def step(

@@ -12,8 +12,9 @@ from statefit import plot
 from statefit.basics.tables import number
 from statefit.control.interaction import pairing, scaled_condition, steps_csv
 from statefit.model.model import Model
+from statefit.model.responses.length import step_length
 from statefit.model.scores.review import Review
-from statefit.plot.responses import SHEET, step_length
+from statefit.plot.responses import SHEET
 from statefit.report.pages import FULL, picture, section
 
 _MOST_COEFFICIENTS = 20_000  # that the page carries: 300 kB

@@ -16,6 +16,7 @@ from statefit.model.scores.review import review
 from statefit.numerics.threads import one_thread
 from statefit.report import sections
 from statefit.report.constants import constants
+from statefit.report.curves import curves
 from statefit.report.loading import loading
 from statefit.report.matrix import matrix
 from statefit.report.pages import write_page
@@ -25,6 +26,7 @@ SECTIONS = (
     sections.verdict,
     constants,
     plant,
+    lambda seen: curves(seen.model),
     sections.record,
     matrix,
     sections.responses,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,15 +13,17 @@ from matplotlib.figure import Figure
 from statefit import plot
 from statefit.basics.errors import DataError
 from statefit.basics.tables import counted, labelled, number
+from statefit.control import trust
 from statefit.model import overview
 from statefit.model.filters.setup import spread
+from statefit.model.scores.checks import Checks
 from statefit.model.scores.compare import Comparison
 from statefit.model.scores.review import Review
 from statefit.model.scores.spectra import Spectra
+from statefit.model.scores.verdict import Verdict
 from statefit.plot.canvas import chosen
 from statefit.plot.frequency import spectra_for
 from statefit.report.pages import FULL, HALF, picture, section
-from statefit.report.verdict import judge
 
 _CLOSE_UP = 300  # samples
 _DRAWN = 5  # outputs, and inputs
@@ -29,6 +32,19 @@ _RINGING = 0.3  # a damping ratio below which a pole is better read as a mode
 
 def _shown(seen: Review, most: int = _DRAWN) -> list[int]:
     return chosen(seen.model.outputs, None, most, seen.whole.fit)
+
+
+def judge(seen: Review) -> Verdict:
+    """The model's verdict by the scores of this record."""
+    checks, free = Checks.of(seen), seen.tests.free_form
+    judged = trust.verdict(seen.model, checks=checks, objection=repr(free) if free and free.better else "")
+    if seen.fitted and checks.single_step:
+        more = "One step shows the plant in one direction, at one size. Step back, and score the model on that run."
+    elif seen.held_out or seen.trial or seen.unknown:
+        return judged
+    else:
+        more = "Record a second run, and score the model on it: its own training data flatters it."
+    return replace(judged, advice=[*judged.advice, more])
 
 
 def verdict(seen: Review) -> Markup:
@@ -60,12 +76,14 @@ def record(seen: Review) -> Markup:
         draw = partial(plot.compare, seen.whole, outputs=worst, rows=rows)
         close_up = picture("A close-up of the same", draw, FULL, 1.2 * len(worst) + 1.4)
     scores = {score.label: score.fit for score in (tests.simulation, tests.prediction) if score}
+    if tests.simulation and tests.simulation.curved:
+        scores = {"simulation with its curves": tests.simulation.curved.fit} | scores
     scores["repeating the last reading"] = tests.prediction.baseline
     fits = [
         [labelled(name, model.units), *("no readings" if np.isnan(fit) else f"{fit:.1f}%" for fit in row)]
         for name, *row in zip(model.outputs, *scores.values(), strict=True)
     ]
-    listed = {row.kind for row in model.info.disturbances}  # with the plant
+    listed = {row.kind for row in model.info.disturbances} | {"curved"}  # in other sections
     return section(
         "record",
         model=model,

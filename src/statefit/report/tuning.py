@@ -11,17 +11,20 @@ from markupsafe import Markup
 from statefit import plot
 from statefit.basics.document import PathLike
 from statefit.basics.tables import labelled, lasting, number
-from statefit.control.pid import PID, side_by_side
+from statefit.control import trust
+from statefit.control.pid import PID, logged_pid, side_by_side
+from statefit.control.schedule import schedule, schedule_rows
 from statefit.data.data import Data
 from statefit.model import overview
 from statefit.model.model import Model
 from statefit.model.scores.review import review
+from statefit.model.scores.verdict import CARE, NO, YES
 from statefit.numerics.threads import one_thread
 from statefit.report import sections
+from statefit.report.curves import curves
 from statefit.report.pages import FULL, HALF, picture, section, write_page
 
 _ROOM = 1.25  # the factor by which a plausible plant's peak may pass the limit before it changes the loop's character
-_LOST = 0.02  # the share of plausible plants that may be unstable before the settings are refused
 _SETTLED = 0.05
 
 
@@ -39,45 +42,50 @@ def write_tuning(
 
     data: a record to show the model's fit on.
     source: what to call the record or model in the title, such as its file's name.
-    current: the settings in use, from `model.loop()`, to set beside these.
+    current: the settings in use, from `model.loop()`, to set beside these. By default, those that the log showed.
     """
     pair = f"Holding {labelled(pid.output, model.units)} by {labelled(pid.input, model.units)}."
-    parts = [_settings(model, pid)]
-    if current:
-        parts.append(section("current", rows=side_by_side(current, pid)))
+    parts: list[Markup | None] = [_settings(model, pid)]
+    if in_use := current or logged_pid(model, pid.output, pid.input):
+        parts.append(section("current", rows=side_by_side(in_use, pid), logged=not current))
+    if points := schedule(model, pid):
+        parts.append(section("schedule", pid=pid, rows=schedule_rows(model, points)))
     if pid.stable:
         parts.append(_loop(pid))
-    parts.append(_plant(model, pid))
+    parts += [_plant(model, pid), curves(model, pid.output)]
     if data is not None:
         parts.append(sections.record(review(model, data, None)))
     write_page(path, f"{pid.kind} settings" + f": {source}" * bool(source), [pair, f"{overview.title(model)}."], parts)
 
 
 def _settings(model: Model, pid: PID) -> Markup:
-    warnings = [note.message for note in model.info.notes if note.misleading]
+    """The settings under the model's verdict for this loop, which the loop's own margins can only lower."""
+    judged = trust.verdict(model, pid=pid)
+    assert judged.control
+    level = judged.control.level
     if not pid.stable:
-        level, words = "no", "The loop is unstable with these settings."
+        level, words = NO, "The loop is unstable with these settings."
+    elif judged.rejects_control:
+        words = "The model cannot be trusted for this loop."
     elif pid.sensitivity > _ROOM * pid.limit:
-        level, words = "no", f"The loop rings, with a sensitivity peak of {pid.sensitivity:.1f}. Lower the gain."
+        level, words = NO, f"The loop rings, with a sensitivity peak of {pid.sensitivity:.1f}. Lower the gain."
     elif pid.doubt is None:
-        level, words = "care", "The model has no error bars, so the margins are as right as it is."
-    elif pid.doubt[2] > _LOST:
-        level = "no"
-        words = (
-            f"{pid.doubt[2]:.0%} of the plants that fit the data would be unstable with these settings. "
-            "Run a longer or larger test, or lower the sensitivity."
-        )
+        level, words = CARE, "The model has no error bars, so the margins are as right as it is."
     elif pid.doubt[1] > _ROOM * pid.limit:
-        level = "care"
+        outcome = f"ring, with a sensitivity peak of {pid.doubt[1]:.1f}" if pid.doubt[1] < np.inf else "be unstable"
+        level = CARE
         words = (
-            f"Some plants that fit the data would ring, with a sensitivity peak of {pid.doubt[1]:.1f}. "
-            "Start with a lower gain, or run a longer or larger test."
+            f"Some plants that fit the data would {outcome}. Start with a lower gain, or run a longer or larger test."
         )
+    elif level == CARE or any(note.misleading for note in model.info.notes):
+        level, words = CARE, "The margins are those of a model that leaves some doubt. Try the settings with care."
     else:
-        level = "care" if warnings else "yes"
-        words = "The loop stays robust for the plants that fit the data, under conditions like those recorded."
+        level, words = (
+            YES,
+            "The loop stays robust for the plants that fit the data, under conditions like those recorded.",
+        )
     forms = [["form", "settings"], *pid.forms()]
-    return section("settings", pid=pid, level=level, words=words, warnings=warnings, forms=forms)
+    return section("settings", pid=pid, level=level, words=words, verdict=judged, forms=forms)
 
 
 def _loop(pid: PID) -> Markup:

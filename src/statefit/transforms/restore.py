@@ -10,11 +10,12 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.data import Data
-from statefit.data.info import Info, Lazy, Score
+from statefit.data.info import Info, Lazy
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.conversions.plain import check_start
 from statefit.model.model import Model
-from statefit.model.scores.training import scored_part, training_score
+from statefit.model.scores.pending import PendingScore
+from statefit.model.scores.training import scored_part
 from statefit.model.system import System
 from statefit.starts.plant import Estimate
 from statefit.transforms.channels import Channels
@@ -39,11 +40,7 @@ def as_model(
 def scored(info: Info, system: Callable[[], System], data: Data) -> Info:
     """`info` with a system's fit to `data`. It keeps the end of that until the score is first asked for."""
     sample, first = scored_part(data)
-
-    def score() -> Score:
-        return training_score(system(), sample, first, info.outliers)
-
-    return replace(info, scoring=Lazy(score) if len(sample) else None)
+    return replace(info, scoring=PendingScore(system, info, sample, first) if len(sample) else None)
 
 
 def _arguments(estimate: Estimate, channels: Channels, outputs_are_states: bool) -> dict[str, Any]:

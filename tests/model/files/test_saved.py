@@ -80,9 +80,41 @@ def test_a_file_of_format_1_loses_nothing_when_it_is_saved_again(tmp_path):
     before, after = (json.loads(path.read_text()) for path in (old, tmp_path / "m.json"))
     info, spread = before.pop("info"), before.pop("uncertainty")
     assert info["notes"] and info["outliers"] and info["orders"] and info.items() <= after["info"].items()
-    assert (before | {"version": 2}).items() <= after.items()
+    assert (before | {"version": 3}).items() <= after.items()
     for name in spread:
         assert_array_equal(to_array(after["uncertainty"][name]), to_array(spread[name]))
+
+
+@pytest.mark.parametrize("name", ["model", "disturbed", "equations"])
+def test_a_file_of_format_2_loses_nothing_when_it_is_saved_again(tmp_path, name):
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(holds(new[key], value) for key, value in old.items() if key != "version")
+        if isinstance(old, list):
+            return len(new) == len(old) and all(map(holds, new, old))
+        return new == old
+
+    model = sf.load(old := Path(__file__).with_name(f"{name}_format_2.json"))
+    model.save(tmp_path / "m.json")
+    assert holds(*(json.loads(path.read_text()) for path in (tmp_path / "m.json", old)))
+    assert model.curves is None and not model.verdict().rejects_control
+
+
+def test_a_file_of_format_3_keeps_its_curves_and_its_verdict():
+    model = sf.load(Path(__file__).with_name("valve_format_3.json"))
+    flow = 100 * 50 ** (np.array([40, 80]) / 100 - 1)
+    assert model.curves.simulate(np.repeat([40, 80], 150))[[0, -1], 0] == pytest.approx(flow, abs=0.1)
+    assert model.curves.at(80).gain.item() == pytest.approx(flow[1] * np.log(50) / 100, rel=0.01)
+    assert model.verdict().level == 2 and "98.9% with its curves" in model.verdict().uses[0].reason
+
+
+@pytest.mark.parametrize(
+    "damage", [('"used": [0]', '"used": [4]'), ('"bends"', '"bend"'), ('"white": [', '"white": [1, ')]
+)
+def test_damaged_curves_and_checks_get_a_clear_error(tmp_path, damage):
+    (tmp_path / "m.json").write_text(Path(__file__).with_name("valve_format_3.json").read_text().replace(*damage))
+    with pytest.raises(sf.DataError, match="damaged"):
+        sf.load(tmp_path / "m.json")
 
 
 def test_a_mat_file_of_the_first_release_still_opens():
@@ -96,7 +128,7 @@ def test_a_mat_file_of_the_first_release_still_opens():
     [
         (lambda text: text[:300], "cut short"),
         (lambda text: "[1, 2]", "not a statefit model"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "Upgrade"),
         (lambda text: text.replace('"B":', '"b":'), "damaged: it has no 'B'"),
         (lambda text: text.replace('"A": [[', '"A": [[1, '), "damaged"),
         (lambda text: text.replace('"dt": 0.1', '"dt": "fast"'), "damaged: dt"),

@@ -13,6 +13,7 @@ from statefit.basics.document import to_array
 from statefit.data.data import Data
 from statefit.data.info import Info
 from statefit.model.checks import checked_matrix
+from statefit.model.curves.describing import rows
 from statefit.model.curves.output import CurvedOutput, Local
 from statefit.model.process.realisation import realised
 from statefit.model.process.transfer import Transfer
@@ -42,6 +43,13 @@ class CurvedPlant:
     def scaled(self, u: Array) -> Array:
         """The user's inputs, on the last axis, as the outputs take them."""
         return (u[..., self.used] - self.level) / self.scale
+
+    def unscaled(self, local: Local, step: float) -> dict[int, Transfer]:
+        """An output's transfers from each of the user's inputs, in the user's units. `step` is the sample time."""
+        return {
+            int(self.used[j]): transfer.scaled(1 / self.scale[j]).stretched(step)
+            for j, transfer in local.transfers.items()
+        }
 
     def content(self) -> dict[str, Any]:
         """For a saved file."""
@@ -112,10 +120,11 @@ class Curves:
         for name, local in zip(self.outputs, locals_, strict=True):
             reach = sum(abs(path.numerator[0]) * spans[j] for j, path in local.transfers.items() if path.integrates)
             if abs(local.ramp) > _BALANCED * reach:
+                balance = ", ".join(map(tables.number, self._linear.u0))
                 raise ValueError(
                     f"{name!r} integrates, and does not rest at these inputs: it moves by "
                     f"{tables.number(local.ramp / (self.dt or 1.0))} per {'s' if self.dt else 'sample'}. Give inputs "
-                    f"that balance it, such as the linear model's u0 of {', '.join(map(tables.number, self._linear.u0))}."
+                    f"that balance it, such as the linear model's u0 of {balance}."
                 )
         return self._with_errors(point)
 
@@ -131,29 +140,27 @@ class Curves:
         return [self._model(u, [output.at(plant.scaled(u)) for output in plant.outputs]) for u in plant.points]
 
     def _model(self, point: Array, locals_: list[Local]) -> Any:
-        plant, linear, step = self._plant, self._linear, self.dt or 1.0
-        table: list[list[Transfer | None]] = [[None] * len(self.inputs) for _ in self.outputs]
-        for row, local in zip(table, locals_, strict=True):
-            for j, transfer in local.transfers.items():
-                row[plant.used[j]] = transfer.scaled(1 / plant.scale[j]).stretched(step)
+        linear, by_output = self._linear, [self._plant.unscaled(local, self.dt or 1.0) for local in locals_]
+        table = [[row.get(j) for j in range(len(self.inputs))] for row in by_output]
         integrates = [any(each and each.integrates for each in row) for row in table]
         y0 = np.where(integrates, linear.y0, [local.level for local in locals_])
-        names = {"dt": self.dt, "outputs": self.outputs, "inputs": self.inputs, "units": self.units}
-        noise = {"disturbance": linear.disturbance, "innovation_covariance": linear.innovation_covariance}
+        kept: dict[str, Any] = {"dt": self.dt, "outputs": self.outputs, "inputs": self.inputs, "units": self.units}
+        kept |= {"disturbance": linear.disturbance, "innovation_covariance": linear.innovation_covariance}
         info = Info("curves", samples=linear.info.samples)
-        return type(linear)(**realised(table, self.dt), u0=point, y0=y0, info=info, **names, **noise)
+        return type(linear)(**realised(table, self.dt), u0=point, y0=y0, info=info, **kept)
 
-    def _rows(self) -> list[list[str]]:
-        from statefit.model.curves.describing import rows
+    def plot(self, **keywords: Any) -> Any:
+        """Level, gain and lag against each input, as a Matplotlib figure. See `statefit.plot.curves`."""
+        from statefit.plot.curves import curves
 
-        return rows(self)
+        return curves(self, **keywords)
 
     @property
     def _title(self) -> str:
         return f"Curves around a linear plant: {', '.join(self.kinds)}"
 
     def __repr__(self) -> str:
-        return f"{self._title}\n" + tables.as_text([["", *row] for row in self._rows()])
+        return f"{self._title}\n" + tables.as_text([["", *row] for row in rows(self)])
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self._rows(), self._title)
+        return tables.as_html(rows(self), self._title)

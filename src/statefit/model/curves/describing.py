@@ -10,7 +10,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.tables import lasting, number
 from statefit.data.info import Note
-from statefit.model.process.transfer import pairs
+from statefit.model.process.transfer import Transfer
 
 if TYPE_CHECKING:
     from statefit.model.curves.curves import Curves
@@ -20,7 +20,7 @@ _TOLD = 3  # pairs that a note tells of
 
 
 class Variation(NamedTuple):
-    """One pair at each of the curves' `points`. The gain of a pair that integrates is its slope.
+    """One pair at several operating points. The gain of a pair that integrates is its slope.
 
     lags: the sum of its time constants, or 2 pi over its natural frequency if it rings.
     """
@@ -43,9 +43,8 @@ class Variation(NamedTuple):
         if _ratio(self.gains) < _VARIES:
             parts = [f"{gain} {number(self.gains.mean())}"]
         if _ratio(self.lags) >= _VARIES:
-            parts.append(
-                f"{'period' if self.rings else 'lag'} from {lasting(self.lags.min(), dt)} to {lasting(self.lags.max(), dt)}"
-            )
+            least, most = lasting(self.lags.min(), dt), lasting(self.lags.max(), dt)
+            parts.append(f"{'period' if self.rings else 'lag'} from {least} to {most}")
         return ", ".join(parts)
 
 
@@ -53,21 +52,29 @@ def _ratio(values: Array) -> float:
     return float(abs(values).max() / (abs(values).min() + 1e-300)) if values.any() else 1.0
 
 
+def variation(output: int, input: int, transfers: list[Transfer]) -> Variation:
+    middle = transfers[len(transfers) // 2]
+    rings = len(middle.denominator) > 2 and bool(min(middle.poles, key=abs).imag)
+    lags = [2 * np.pi / abs(each.poles).min() if rings else each.denominator[1:2].sum() for each in transfers]
+    gains = [each.numerator[0] for each in transfers]
+    return Variation(output, input, np.array(gains), np.array(lags), middle.integrates, rings)
+
+
 def variations(curves: Curves) -> list[Variation]:
-    tables = [model.transfers for model in curves.over_range()]
-    found = []
-    for i, j, middle in pairs(tables[len(tables) // 2]):
-        own = [table[i][j] for table in tables]
-        rings = len(middle.denominator) > 2 and bool(min(middle.poles, key=abs).imag)
-        lags = [2 * np.pi / abs(each.poles).min() if rings else each.denominator[1:2].sum() for each in own]
-        found.append(
-            Variation(i, j, np.array([each.numerator[0] for each in own]), np.array(lags), middle.integrates, rings)
-        )
+    """Each pair that has an effect, at the curves' `points`."""
+    plant, found = curves._plant, []
+    for i, output in enumerate(plant.outputs):
+        rows = [plant.unscaled(output.at(point), curves.dt or 1.0) for point in plant.scaled(plant.points)]
+        found += [variation(i, j, [row[j] for row in rows]) for j in sorted(rows[0])]
     return found
 
 
-def parts(curves: Curves) -> Iterator[str]:
+def described(curves: Curves) -> list[str]:
     """Each curve, in a few words."""
+    return list(dict.fromkeys(_parts(curves)))
+
+
+def _parts(curves: Curves) -> Iterator[str]:
     plant, inputs = curves._plant, curves.inputs
     for name, output in zip(curves.outputs, plant.outputs, strict=True):
         for path in output.paths:
@@ -86,7 +93,7 @@ def parts(curves: Curves) -> Iterator[str]:
 
 
 def rows(curves: Curves) -> list[list[str]]:
-    found = [["curves" * (not k), words] for k, words in enumerate(dict.fromkeys(parts(curves)))]
+    found = [["curves" * (not k), words] for k, words in enumerate(described(curves))]
     for name, column in zip(curves.inputs, curves.points.T, strict=True):
         found.append(
             [name, f"from {number(column.min())} to {number(column.max())} {curves.units.get(name, '')}".strip()]
@@ -102,7 +109,7 @@ def note(curves: Curves) -> Note:
         f"{curves.inputs[one.input]!r} to {curves.outputs[one.output]!r} has {one.words(curves.dt)}"
         for one in varying[:_TOLD]
     ]
-    message = f"The plant is not linear: {'; '.join(list(dict.fromkeys(parts(curves)))[: 2 * _TOLD])}. "
+    message = f"The plant is not linear: {'; '.join(described(curves)[: 2 * _TOLD])}. "
     message += f"Over the range visited, {'; '.join(told)}. " if told else ""
     message += (
         "This model is the linear one that comes nearest; its error bars and its PID settings allow for the range. "

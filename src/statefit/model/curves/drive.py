@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import cmath
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,9 +53,22 @@ class Drive:
     friction: float | None = None
     standstill: float = 0.0
 
+    @classmethod
+    def from_content(cls, saved: dict[str, Any]) -> Drive:
+        """Keys that this release does not know are passed over."""
+        values = {field.name: saved[field.name] for field in fields(cls)}
+        values |= {name: Shape.from_content(saved[name]) for name in ("valve", "loss")}
+        values |= {name: tuple(saved[name]) for name in ("mix", "lag_range")}
+        return cls(**values)
+
     @property
     def has_store(self) -> bool:
         return not (self.loss is None and self.lag_input is None and self.friction is None)
+
+    @property
+    def other_inputs(self) -> list[int]:
+        """Those that fill its store or set its lag."""
+        return [j for j, share in enumerate(self.mix) if share] + ([] if self.lag_input is None else [self.lag_input])
 
     @property
     def kinds(self) -> list[str]:

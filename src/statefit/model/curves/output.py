@@ -25,6 +25,11 @@ class CurvedPath:
     integrates: bool
     dead_time: float
 
+    @classmethod
+    def from_content(cls, saved: dict[str, Any]) -> CurvedPath:
+        numerator, denominator = tuple(saved["numerator"]), tuple(saved["denominator"])
+        return cls(Drive.from_content(saved["drive"]), numerator, denominator, saved["integrates"], saved["dead_time"])
+
     @property
     def lags(self) -> Array:
         """The time constants, longest first."""
@@ -32,7 +37,7 @@ class CurvedPath:
         return lags[np.argsort(-abs(lags), kind="stable")]
 
     def states(self, signal: Array, before: float, dead_time: float, count: int) -> Array:
-        """The first so many of s^k / denominator(s) times a signal, which rested at `before`; from k = -1 if it integrates."""
+        """`count` rows of s^k / denominator(s) times a signal that rested at `before`. k counts from -integrates."""
         from statefit.numerics.kernels.lags import respond
 
         out, D = np.empty((count, len(signal))), np.array(self.denominator)
@@ -87,21 +92,20 @@ class CurvedOutput:
         steady = sizes * [tangent.level for tangent in tangents]
         inner = float(steady[~integrates].sum())
         gain = self.gain * (float(self.sensor.slope(inner)) if self.sensor else 1.0)
+        # An input that fills another path's store, or sets its lag, moves the output that way too. That is added to
+        # its own path, whose gain is then exact. If it has none, it takes the other path's lags and dead time.
+        gains = sizes @ np.reshape([tangent.gains for tangent in tangents], (-1, len(u)))
+        routes = {j: k for k, path in enumerate(self.paths) for j in path.drive.other_inputs}
+        routes |= {path.drive.input: k for k, path in enumerate(self.paths)}
         transfers = {}
-        for path, tangent in zip(self.paths, tangents, strict=True):
-            j = path.drive.input
-            # An input that also fills another path's store, or sets its lag, moves the output that way too.
-            factor = sum(size * other.gains[j] for size, other in zip(sizes, tangents, strict=True)) / (
-                path.numerator[0] or 1
-            )
-            stiffness = next(
-                (other.stiffness for other in (tangent, *tangents) if other.gains[j] and other.stiffness != 1), 1.0
-            )
+        for j, k in routes.items():
+            path = self.paths[k]
+            stiffnesses = (other.stiffness for other in (tangents[k], *tangents) if other.gains[j])
+            stiffness = next((each for each in stiffnesses if each != 1), 1.0)
             lags = stiffened(path.lags, stiffness) if len(path.denominator) > 1 else path.lags
+            numerator = gain * gains[j] / (path.numerator[0] or 1) * np.array(path.numerator)
             denominator = np.atleast_1d(np.poly(-lags)).real
-            transfers[j] = Transfer(
-                gain * factor * np.array(path.numerator), denominator, path.integrates, max(path.dead_time, 0)
-            )
+            transfers[j] = Transfer(numerator, denominator, path.integrates, max(path.dead_time, 0))
         level = self.level + self.gain * (float(self.sensor(inner)) if self.sensor else inner)
         return Local(transfers, level, self.ramp + gain * float(steady[integrates].sum()))
 
@@ -111,7 +115,7 @@ class CurvedOutput:
         nudged = [self.with_numbers(numbers + _NUDGE * row).at(u).transfers for row in spread]
         for j, transfer in local.transfers.items():
             changes = [(other[j].parameters - transfer.parameters) / _NUDGE for other in nudged]
-            local.transfers[j] = replace(transfer, spread=np.array(changes))
+            local.transfers[j] = replace(transfer, spread=np.reshape(changes, (-1, len(transfer.parameters))))
         return local
 
     def content(self) -> dict[str, Any]:
@@ -120,23 +124,14 @@ class CurvedOutput:
 
     @classmethod
     def from_content(cls, saved: dict[str, Any]) -> CurvedOutput:
-        def shape(own: dict[str, Any] | None) -> Shape | None:
-            return Shape(own["low"], own["high"], tuple(own["bends"])) if own else None
-
-        def path(own: dict[str, Any]) -> CurvedPath:
-            drive = own["drive"] | {name: shape(own["drive"][name]) for name in ("valve", "loss")}
-            drive |= {name: tuple(drive[name]) for name in ("mix", "lag_range")}
-            return CurvedPath(
-                **own | {"drive": Drive(**drive)} | {name: tuple(own[name]) for name in ("numerator", "denominator")}
-            )
-
-        return cls(**saved | {"paths": tuple(map(path, saved["paths"])), "sensor": shape(saved["sensor"])})
+        paths = tuple(map(CurvedPath.from_content, saved["paths"]))
+        return cls(paths, Shape.from_content(saved["sensor"]), saved["gain"], saved["level"], saved["ramp"])
 
     @property
     def numbers(self) -> Array:
         """All its real numbers, in the order in which `content` has them."""
         found: list[float] = []
-        _mapped(self.content(), lambda number: found.append(number) or number)
+        _mapped(self.content(), found.append)
         return np.array(found)
 
     def with_numbers(self, numbers: Array) -> CurvedOutput:

@@ -27,6 +27,10 @@ class Shape:
     high: float
     bends: tuple[float, ...] = (0.0,)
 
+    @classmethod
+    def from_content(cls, saved: dict[str, Any] | None) -> Shape | None:
+        return cls(saved["low"], saved["high"], tuple(saved["bends"])) if saved else None
+
     @cached_property
     def table(self) -> Array:
         """Its values and its slopes at even steps from `low` to `high`."""

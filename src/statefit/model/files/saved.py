@@ -16,6 +16,7 @@ from statefit.model.disturbance import Disturbance
 from statefit.model.physical.physics import Physics
 from statefit.model.process.realisation import realised
 from statefit.model.process.transfer import Transfer
+from statefit.model.scores.checks import CheckedScore, Checks
 from statefit.model.system import System
 from statefit.numerics.threads import one_thread
 
@@ -71,7 +72,10 @@ def load_json(kind: type[S], path: PathLike) -> S:
 
 def _built(kind: type[S], document: dict[str, Any]) -> S:
     rivals = [(rival["weight"], _built(kind, rival["model"])) for rival in document.get("rivals", ())]
-    return kind(**_arguments(document), rivals=rivals)
+    model = kind(**_arguments(document), rivals=rivals)
+    if model.curves:
+        model.curves.over_range()  # so that damage shows now, as such
+    return model
 
 
 def _arguments(document: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +105,7 @@ def _arguments(document: dict[str, Any]) -> dict[str, Any]:
         if (V.shape, T.shape, steps.shape[1:]) != ((q, n), (q, m), (n + m, q + p + m)):
             raise ValueError("its uncertainty does not match the size of its matrices")
         arguments["uncertainty"] = Lazy.of(Uncertainty(Chart(V, T), steps))
-    return arguments | {"info": _info(document["info"])}
+    return arguments | {"info": _info(document["info"], len(arguments["outputs"]), len(arguments["inputs"]))}
 
 
 def _from_transfers(saved: list[list[Any]], arguments: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +128,7 @@ def _stretches(saved: list[list[int]]) -> tuple[tuple[int, int], ...]:
     return tuple((int(start), int(stop)) for start, stop in saved)
 
 
-def _info(saved: dict[str, Any]) -> Info:
+def _info(saved: dict[str, Any], outputs: int, inputs: int) -> Info:
     """Keys that this release does not know are passed over, and absent ones keep their defaults."""
     readers: dict[str, Any] = {
         "notes": lambda notes: tuple(Note(n["code"], n["message"], n["misleading"]) for n in notes),
@@ -148,5 +152,10 @@ def _info(saved: dict[str, Any]) -> Info:
         if saved.get(field.name) is not None
     }
     score = saved.get("score")
-    values["scoring"] = score and Lazy.of(Score(tuple(map(float, score["fit"])), score["horizon"]))
+    values["scoring"] = score and Lazy.of(_score(score, outputs, inputs))
     return Info(**values)
+
+
+def _score(saved: dict[str, Any], outputs: int, inputs: int) -> Score:
+    fit, horizon, checks = tuple(map(float, saved["fit"])), saved["horizon"], saved.get("checks")
+    return CheckedScore(fit, horizon, Checks.from_content(checks, outputs, inputs)) if checks else Score(fit, horizon)

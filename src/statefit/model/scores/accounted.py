@@ -17,7 +17,7 @@ from statefit.data.data import Data
 from statefit.data.info import DisturbanceRow
 from statefit.model.filters.prediction import predict
 from statefit.model.filters.setup import spread
-from statefit.model.scores.compare import Comparison
+from statefit.model.scores.compare import Comparison, early_readings
 from statefit.model.system import System
 from statefit.numerics.response import observability, spectral_radius
 
@@ -98,7 +98,7 @@ def without_tones(system: System, run: Comparison) -> tuple[Comparison, Array]:
     the first state is.
     """
     y, output, taken = run.data.y, run.output.copy(), np.zeros(run.data.y.shape)
-    fit = run.fit.copy()
+    fit, early = run.fit.copy(), early_readings(system, run.data)
     for i, name in enumerate(system.outputs):
         own = [row for row in system.info.disturbances if row.output == name and row.kind != "noise"]
         if not own or run.horizon or np.isnan(fit[i]) or spectral_radius(system.parts.A) > 1:
@@ -107,13 +107,15 @@ def without_tones(system: System, run: Comparison) -> tuple[Comparison, Array]:
             # The run's first state had to make up for the tones and the level, so it is fitted again with them.
             free = observability(system.parts.A, system.parts.C[[i]], span.stop - span.start)[:, 0]
             waves = _waves(own, len(free))
-            known = np.isfinite(errors := y[span, i] - output[span, i])
+            known = np.isfinite(errors := y[span, i] - output[span, i]) & ~early[span, i]
             sizes = _least_squares(np.hstack([waves, free])[known], errors[known])
             taken[span, i] = waves @ sizes[: waves.shape[1]]
-            output[span, i] += free @ sizes[waves.shape[1] :]
-        left = y[:, i] - taken[:, i]
+            # Inside the dead time, the run follows the readings by its choice of the inputs before the record.
+            output[span, i] += np.where(early[span, i], -taken[span, i], free @ sizes[waves.shape[1] :])
+        left = np.where(early[:, i], np.nan, y[:, i] - taken[:, i])
         fit[i] = 100 * (1 - np.sqrt(np.nanmean(abs(left - output[:, i]) ** 2)) / max(np.nanstd(left), 1e-300))
-    return replace(run, fit=fit, output=output, data=run.data.replace(y=y - taken)), taken
+    curved = run.curved and without_tones(system, run.curved)[0]
+    return replace(run, fit=fit, output=output, data=run.data.replace(y=y - taken), curved=curved), taken
 
 
 def _waves(found: Sequence[DisturbanceRow], count: int) -> Array:

@@ -35,6 +35,7 @@ class Comparison:
     data: the record, with its channels in the model's order and NaN for the spikes.
     rejected: how many readings were set aside as spikes.
     caution: why this kind of score says little about this model, if so.
+    curved: for the simulation of a model with curves, the same with those.
     """
 
     fit: Array
@@ -44,6 +45,7 @@ class Comparison:
     data: Data
     rejected: int = 0
     caution: str = ""
+    curved: Comparison | None = None
 
     @property
     def label(self) -> str:
@@ -54,9 +56,10 @@ class Comparison:
         width = max(map(len, self.data.outputs))
         lines = [f"Fit of the {self.label}, over {counted(len(self.data), 'sample')}"]
         lines[0] += f", without {counted(self.rejected, 'spike')}" if self.rejected else ""
-        for name, fit, baseline, y in zip(self.data.outputs, self.fit, self.baseline, self.data.y.T, strict=True):
+        for i, (name, fit, y) in enumerate(zip(self.data.outputs, self.fit, self.data.y.T, strict=True)):
             none = "no readings" + " past the dead time" * bool(np.isnan(fit) and not np.isnan(y).all())
-            beside = f"   (repeating the last value: {baseline:.2f}%)" if self.horizon else ""
+            beside = f"   (repeating the last value: {self.baseline[i]:.2f}%)" if self.horizon else ""
+            beside += f"   (with its curves: {self.curved.fit[i]:.2f}%)" if self.curved else ""
             lines.append(f"  {name:<{width}}  " + (none if np.isnan(fit) else f"{fit:6.2f}%{beside}"))
         return "\n".join([*lines, self.caution]).rstrip()
 
@@ -70,7 +73,7 @@ def compare(
     outputs that many steps earlier: the fair test of a model that drifts or has no inputs. Missing readings
     are left out. Missing inputs are unknowns, for which the model gets neither credit nor blame. So are
     the inputs before each experiment, and the rows inside the dead time are not scored.
-    `model.curves` may stand for the model, and is simulated.
+    `model.curves` may stand for the model, and is simulated; the model's own result has that as `.curved`.
     `reject` also leaves out readings more than that many standard deviations from their one-step prediction.
     """
     curves = model if isinstance(model, Curves) else None
@@ -80,7 +83,7 @@ def compare(
         model, data = curves._linear, curves._linear._matched(data).even(curves.dt)
     if not isinstance(model, System):
         raise TypeError(f"compare takes the model first and the data second, not a {type(model).__name__} first.")
-    data = model._matched(data)
+    data = data if curves and isinstance(data, Data) else model._matched(data)
     if np.isnan(data.y).all():
         raise DataError("The data has no output readings to compare with. Give a record that has some.")
     rejected = 0
@@ -96,7 +99,8 @@ def compare(
     if horizon is None:
         output, baseline = curves._free_run(data) if curves else free_run(model, data), np.zeros(len(model.outputs))
         fit, caution = _fit(y, output, 0 if curves else _spent(model, data, ~np.isnan(y))), _caution(model, len(data))
-        return Comparison(frozen(fit), frozen(baseline), None, frozen(output), data, rejected, caution)
+        curved = compare(model.curves, data) if model.curves and not curves else None
+        return Comparison(frozen(fit), frozen(baseline), None, frozen(output), data, rejected, caution, curved)
     horizon = whole_number("horizon", horizon)
     output, blind = predict(model, data, horizon), blind_rows(model, data, horizon)
     y = np.where(blind[:, None], np.nan, y) if blind.any() else y

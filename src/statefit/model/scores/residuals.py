@@ -61,14 +61,24 @@ class Validation:
     free_form: FreeForm | None = None
 
     @property
+    def white_outputs(self) -> Array:
+        """For each output, whether it passes the test of `white`."""
+        return self.whiteness_p * self.whiteness_p.size >= _LEVEL
+
+    @property
+    def independent_outputs(self) -> Array:
+        """For each output, whether it passes the test of `independent`."""
+        return np.asarray((self.input_p * self.input_p.size >= _LEVEL).all(axis=1))
+
+    @property
     def white(self) -> bool:
         """No error can be predicted from earlier errors: the noise model is adequate."""
-        return bool((self.whiteness_p * self.whiteness_p.size >= _LEVEL).all())
+        return bool(self.white_outputs.all())
 
     @property
     def independent(self) -> bool:
         """No error can be predicted from earlier inputs: the response to the inputs is adequate."""
-        return bool((self.input_p * self.input_p.size >= _LEVEL).all())
+        return bool(self.independent_outputs.all())
 
     @property
     def passed(self) -> bool:
@@ -79,6 +89,8 @@ class Validation:
         """The outcome in a sentence or two, with the remedy."""
         if self.free_form and self.free_form.better:
             return repr(self.free_form)
+        if self.simulation and self.simulation.curved and not self.passed:
+            return "These are the linear model's errors, so they hold the pattern of the plant's curves."
         data, larger = self.prediction.data, "another state" if self.free_form else "a higher order"
         if not self.independent:
             output, input_ = np.unravel_index(self.input_p.argmin(), self.input_p.shape)
@@ -99,6 +111,8 @@ class Validation:
 
     def __repr__(self) -> str:
         scores = {score.label: score.fit for score in (self.simulation, self.prediction) if score}
+        if self.simulation and self.simulation.curved:
+            scores["with curves"] = self.simulation.curved.fit
         scores["repeat last value"] = self.prediction.baseline
         columns = {name: [f"{fit:.2f}%" for fit in fits] for name, fits in scores.items()}
         columns["whiteness p"] = [f"{p:.2g}" for p in self.whiteness_p]

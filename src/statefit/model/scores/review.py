@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.data import Data
-from statefit.model.model import Model
 from statefit.model.scores.accounted import steps_in, without_tones
 from statefit.model.scores.compare import Comparison, compare, fair_horizon, prediction_horizon
 from statefit.model.scores.residuals import Validation, validate
 from statefit.model.scores.training import fitted_rows, trained_on
 from statefit.numerics.response import spectral_radius
+
+if TYPE_CHECKING:
+    from statefit.model.model import Model
 
 _LEAST = 25  # rows that can be scored and tested by themselves
 
@@ -85,7 +88,11 @@ def _whiter(calm: Validation, raw: Validation) -> Validation:
 def _of_trial(tests: Validation, trial: Comparison, steps: Array | float) -> Validation:
     if trial.horizon:
         return replace(tests, prediction=trial, simulation=None)
-    return replace(tests, simulation=replace(trial, data=trial.data.replace(y=trial.data.y - steps)))
+
+    def calm(run: Comparison) -> Comparison:
+        return replace(run, data=run.data.replace(y=run.data.y - steps)) if len(run.data) == len(trial.data) else run
+
+    return replace(tests, simulation=replace(calm(trial), curved=trial.curved and calm(trial.curved)))
 
 
 def _horizon(model: Model, data: Data) -> int:

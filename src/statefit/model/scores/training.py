@@ -23,11 +23,14 @@ def scored_part(data: Data) -> tuple[Data, int]:
     return data[first:] if first else data, first
 
 
+def affordable(system: System, part: Data, first: int) -> tuple[Data, int]:
+    """The same, cut shorter for a model whose filter is slow."""
+    extra = len(part) - max(int(_FILTERED / max(len(system._joined.A), 1) ** 3), _FEWEST)
+    return (part[extra:], first + extra) if extra > 0 and _unsettled(system) else (part, first)
+
+
 def training_score(system: System, part: Data, first: int, outliers: Sequence[tuple[int, str]]) -> Score:
-    if (extra := len(part) - max(int(_FILTERED / max(len(system._joined.A), 1) ** 3), _FEWEST)) > 0 and _unsettled(
-        system
-    ):
-        part, first = part[extra:], first + extra
+    (part, first), system = affordable(system, part, first), system.replace(curves=None) if system.curves else system
     horizon = fair_horizon(system, len(part))
     trends = (row for row in system.info.disturbances if row.kind == "trend")
     if any(abs(row.size) > _TRENDING * np.nanstd(part.y[:, system.outputs.index(row.output)]) for row in trends):

@@ -69,6 +69,16 @@ def test_touchstone_has_s21_second_and_is_never_unpickled(tmp_path):
         sf.read_response(path)
 
 
+def test_a_touchstone_file_is_no_record_in_time_but_another_ts_file_may_be(tmp_path):
+    (tmp_path / "cable.s1p").write_text("# MHz S RI R 50\n1 1 0\n2 1 0\n3 1 0\n")
+    (tmp_path / "cable.ts").write_text("! by hand\n[Version] 2.0\n# MHz S RI R 50\n1 1 0\n2 1 0\n")
+    for name in "cable.s1p", "cable.ts":
+        with pytest.raises(sf.DataError, match="read_response"):
+            sf.read(tmp_path / name, outputs=1)
+    (tmp_path / "tank.ts").write_text("time,level\n0,1\n2,3\n4,2\n")
+    assert sf.read(tmp_path / "tank.ts", outputs="level").dt == 2
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_uff_functions_become_a_matrix_with_their_coherence(tmp_path):
     file, hertz = pyuff.UFF(str(path := tmp_path / "hammer.unv")), np.arange(13.0)
@@ -81,6 +91,8 @@ def test_uff_functions_become_a_matrix_with_their_coherence(tmp_path):
     assert (found.outputs, found.inputs) == (("1+Z", "2+Z"), ("1-X",)) and list(found.frequency) == list(hertz[1:])
     assert_allclose(found.values[..., 0], GAINS[1:, None] * [1, 2], rtol=1e-5)
     assert_allclose(found.coherence[:, 1], 0.9)
+    with pytest.raises(sf.DataError, match="read_response"):
+        sf.read(path, outputs=0)
 
 
 @pytest.mark.parametrize("name", ["converter.csv", "fourport.s4p", "mobility.unv", "piezo.txt", "transmitter.S2P"])

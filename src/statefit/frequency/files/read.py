@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +34,7 @@ def read_response(
     The lines come rising, without 0 Hz. `.notes` says what was decided.
     """
     from statefit.io.formats.channels import reading
+    from statefit.io.formats.signatures import is_touchstone
     from statefit.io.read import FORMATS
 
     file = Path(path).expanduser()
@@ -42,7 +42,7 @@ def read_response(
         raise DataError(f"{file} is a folder or a pipe. Give a file.")
     file.open("rb").close()  # so that a missing file is not called a damaged one
     suffix = file.suffix.lower()
-    touchstone = re.fullmatch(r"\.([syzgh]\d+p|ts)", suffix)
+    touchstone = is_touchstone(file)
     if columns is not None and (touchstone or suffix in FORMATS["uff"]):
         raise ValueError(f"columns is for a table. {file.name} says itself what it holds.")
     if touchstone:

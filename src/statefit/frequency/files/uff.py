@@ -41,8 +41,7 @@ def read_uff(path: Path, trace: Any) -> FrequencyResponse:
     if not responses:
         raise DataError(
             f"{path.name} has no complex frequency response function in a dataset 58, or is cut short. "
-            "Export those; for time "
-            "histories use sf.read or `statefit modes`."
+            "Export those; for time histories use sf.read or `statefit modes`."
         )
     repeats, place = min(map(len, responses.values())), 0 if trace is None else trace
     if isinstance(place, bool) or place not in range(repeats):

@@ -8,12 +8,14 @@ from pathlib import Path
 from statefit.basics.errors import DataError
 
 WORKBOOK = "workbook"
+FOR_RESPONSES = "For frequency responses use sf.read_response, or the command `statefit response`."
 _READABLE = {
     rb"\x89HDF\r\n": ".h5",
     rb"MATLAB \d\.\d MAT-file": ".mat",
     rb"PAR1\x15": ".parquet",
     rb"TDSm[^\r\n]\0\0\0": ".tdms",
 }
+_COMMENTS = 100_000  # bytes that may come before a Touchstone file's first keyword
 _EXPORT = "Export the signals as CSV or Parquet."
 _UNPACK = "Unpack it first."
 _FOREIGN = {
@@ -30,10 +32,20 @@ _FOREIGN = {
 }
 
 
+def is_touchstone(path: Path) -> bool:
+    """By its ending. Time series are called .ts too, so such a file must also have the keyword of Touchstone 2."""
+    if path.suffix.lower() != ".ts":
+        return bool(re.fullmatch(r"\.[syzgh]\d+p", path.suffix.lower()))
+    with path.open("rb") as file:
+        return b"[version]" in file.read(_COMMENTS).lower()
+
+
 def format_of(path: Path) -> str:
     """The usual ending of the file's format, or WORKBOOK. A format that is known but not read is refused by name."""
     with path.open("rb") as file:
         start = file.read(128)
+    if is_touchstone(path):
+        raise DataError(f"{path.name} is a Touchstone file, which holds no record in time. {FOR_RESPONSES}")
     suffix = path.suffix.lower()
     foreign = [words for signature, words in _FOREIGN.items() if re.match(signature, start)]
     if suffix == ".mat" and re.fullmatch(rb"[ -~\s]+", start) and not start.startswith(b"MATLAB"):

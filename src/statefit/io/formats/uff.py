@@ -11,7 +11,9 @@ import numpy as np
 import pyuff
 
 from statefit.basics.arrays import Array
+from statefit.basics.tables import counted
 from statefit.io.formats.channels import Channel, Even, Listing
+from statefit.io.formats.signatures import FOR_RESPONSES
 from statefit.io.units import seconds_in
 
 _DIRECTIONS = ("", "X", "Y", "Z", "RX", "RY", "RZ")
@@ -51,6 +53,5 @@ def channels(path: Path, wanted: Sequence[str | int]) -> Listing:
         point = f"{head['rsp_node']}{'-' if direction < 0 else '+' * bool(direction)}{_DIRECTIONS[abs(direction) % 7]}"
         names = name, label, point if direction else f"node {point}", f"dataset {number + 1}"
         found.append(Channel(names, rows, partial(load, number, "data", rows), unit, time))
-    return Listing(
-        found, f"Its {others} spectra and other functions are not time histories. Export those." * bool(others)
-    )
+    advice = f"It has {counted(others, 'function')} of another kind than a time history. {FOR_RESPONSES}"
+    return Listing(found, advice * bool(others))

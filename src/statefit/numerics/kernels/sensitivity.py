@@ -20,7 +20,37 @@ from statefit.numerics.kernels.kalman import covariance_step
 from statefit.numerics.kernels.sweep import eliminate, gains
 
 _FORGOTTEN = 1e-28  # the squared effect of the initial state, in units of `scale`, that counts as none
+_LINE = 8  # numbers in a line of the cache
 _PRIOR = 1e-7  # keeps an initial state that no output sees from taking up rounding errors
+
+
+@kernel
+def _multiply(out: Array, A: Array, B: Array, first: int, kept: float) -> None:
+    """out = kept out + A B, in the columns from `first` on. `out` has a spare row, and B may have more than are used.
+
+    A is small and B's rows are long. BLAS would spend half its time in repacking them; this takes two rows of the
+    result and five of B at a time, in one pass along them.
+    """
+    rows, inner = A.shape
+    for i in range(0, rows, 2):
+        lower = min(i + 1, rows - 1)
+        for k in range(0, inner, 5):
+            k1, k2, k3, k4 = min(k + 1, inner - 1), min(k + 2, inner - 1), min(k + 3, inner - 1), min(k + 4, inner - 1)
+            a0, a1, a2, a3, a4 = A[i, k], A[i, k1], A[i, k2], A[i, k3], A[i, k4]
+            b0, b1, b2, b3, b4 = A[lower, k], A[lower, k1], A[lower, k2], A[lower, k3], A[lower, k4]
+            if k4 == k3:  # past the last row of B the weights are 0
+                a4 = b4 = 0.0
+            if k3 == k2:
+                a3 = b3 = 0.0
+            if k2 == k1:
+                a2 = b2 = 0.0
+            if k1 == k:
+                a1 = b1 = 0.0
+            old = 1.0 if k else kept
+            for j in range(np.uint64(first), np.uint64(B.shape[1])):
+                x0, x1, x2, x3, x4 = B[k, j], B[k1, j], B[k2, j], B[k3, j], B[k4, j]
+                out[i, j] = old * out[i, j] + a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3 + a4 * x4
+                out[i + 1, j] = old * out[i + 1, j] + b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3 + b4 * x4
 
 
 @kernel
@@ -68,13 +98,14 @@ def _covariance_slopes(
             for k in range(min(i, j) + 1):
                 total += U[k, i] * U[k, j]
             P[i, j] = total
-    np.dot(T, dP, V)
-    np.dot(P, dT if sensed else stack[:n], Y)
+    start = int(np.intp(0))  # a literal would have _multiply compiled twice
+    _multiply(V, T, dP, start, 0.0)
     for i in range(np.uint64(m + n)):
         for j in range(np.uint64(n)):
             for d in range(width):
-                Y[j, i * width + d] += 0.5 * V[i, j * width + d]
-    np.dot(T, Y, H)
+                Y[j, i * width + d] = 0.5 * V[i, j * width + d]
+    _multiply(Y, P, dT if sensed else stack, start if sensed else m * Z.shape[2] // _LINE * _LINE, 1.0)
+    _multiply(H, T, Y, start, 0.0)
     for i in range(np.uint64(m + n)):
         for j in range(np.uint64(m)):
             for d in range(width):
@@ -113,19 +144,21 @@ def room(n: int, m: int, signals: int, free: int, width: int) -> tuple[Any, ...]
     def zeros(*shapes: tuple[int, ...]) -> tuple[Array, ...]:
         return tuple(map(np.zeros, shapes))
 
-    both, known, long = m + n, n + signals, (m + n) * width
-    carried = zeros((n, width), (n, n), (n, n * width), (n, free), (free, free + width))
+    def long(rows: int, matrices: int) -> Array:
+        """Rows of so many entries with their slopes, each starting on a line of the cache; and a spare row."""
+        length = -(-matrices * width // _LINE) * _LINE
+        cells = np.zeros((rows + 1) * length + _LINE)
+        first = -cells.ctypes.data // cells.itemsize % _LINE
+        return cells[first : first + (rows + 1) * length].reshape(rows + 1, length)
+
+    both, known = m + n, n + signals
+    carried = *zeros((n, width), (n, n)), long(n, n), *zeros((n, free), (free, free + width))
     step = zeros((n, both), (both, both), (both, both), (m, m), (m, m), (m, n), (n, m), (both, n), (m, m))
-    ahead = np.zeros((both, width))
-    row = zeros((both, width), (m, width), (both, free), (known, long), (1, known), (1, free + width))
-    slopes = zeros((both, n), (both, m), (n, n), (n, long), (n, long), (both, n * width), (both, long))
-    return (
-        carried + step,
-        (ahead, ahead.reshape(1, -1), *row),
-        zeros((m,), (m,), (m,)),
-        np.zeros((both, m, width)),
-        slopes,
-    )
+    flat = long(1, both)
+    ahead, stack = flat[0, : both * width].reshape(both, width), long(known, both)
+    row = ahead, flat, *zeros((both + 1, width), (m, width), (both, free)), stack, *zeros((1, known), (1, free + width))
+    slopes = *zeros((both, n), (both, m), (n, n)), long(n, both), long(n, both), long(both, n), long(both, both)
+    return carried + step, row, zeros((m,), (m,), (m,)), np.zeros((both, m, width)), slopes
 
 
 @kernel
@@ -169,7 +202,7 @@ def sensitivities(
     x, U, dP, X, triangle, system, joint, scratch, white, share, sees, pull, stepping, products = work[0]
     ahead, flat, passed, J, moved, stack, z, line = work[1]
     (reading, w, log_variance), Z, both = work[2], work[3], m + n
-    row = count = int(np.intp(0))  # a literal would have _covariance_rows compiled twice
+    row = count = start = int(np.intp(0))  # a literal would have the kernels that take it compiled twice
     last, settled = -1, False
     alive = remembered = True
     for t in range(len(y)):
@@ -224,8 +257,8 @@ def sensitivities(
         for j in range(n + signals):
             z[0, j] = x[j, 0] if j < n else v[t, j - n]
         if slopes:
-            np.dot(z, stack, flat)
-            np.dot(stepping, x, passed)
+            _multiply(flat, z, stack, start, 0.0)
+            _multiply(passed, stepping, x, start, 0.0)
         for i in range(m + n):
             if slopes:
                 for d in range(np.uint64(1), width):

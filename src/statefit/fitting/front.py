@@ -27,8 +27,6 @@ from statefit.sources.partitions import Partitions
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Family
 from statefit.structures.cycles.cycles import Cycles
-from statefit.structures.events import with_events
-from statefit.structures.greybox.family import GreyBox
 from statefit.structures.process.process import Process
 from statefit.structures.statespace.problem import Problem
 from statefit.transforms.restore import as_model
@@ -97,8 +95,6 @@ def fit(
             field = (structure or method).candidates(source, options)  # each: clean, summarise, start, refine
             if isinstance(structure, Process | Cycles):
                 field = carried_on(source, options, field, structure if isinstance(structure, Process) else None)
-            if isinstance(structure, GreyBox):
-                field = [with_events(source, lambda other: structure.candidates(other, options)[0], field[0])]
             model = select(field)
             if isinstance(source, Memory) and (notes := tuple(calendar_notes(model, source.data))):
                 model = model.replace(info=replace(model.info, notes=(*model.info.notes, *notes)))

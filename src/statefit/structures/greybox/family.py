@@ -23,6 +23,7 @@ from statefit.sources.memory import Memory
 from statefit.sources.source import Source
 from statefit.starts.onset import first_order_delays
 from statefit.structures.candidate import Candidate
+from statefit.structures.events import with_events
 from statefit.structures.greybox import terms, verdict
 from statefit.structures.greybox.constants import Constants, Parameter, checked_start
 from statefit.structures.greybox.dead_time import PARAMETERS as DELAY_PARAMETERS
@@ -30,6 +31,7 @@ from statefit.structures.greybox.fitting import GreyBoxFit, fitted
 from statefit.structures.greybox.problem import GreyBoxProblem
 from statefit.structures.greybox.recording import Recording
 from statefit.structures.greybox.samples import readings_of
+from statefit.structures.greybox.traces import may_be_disturbed
 from statefit.structures.statespace.fitting import dead_time
 from statefit.structures.statespace.starting.delay import LONGEST
 from statefit.transforms.channels import prepare
@@ -78,6 +80,13 @@ class GreyBox:
             object.__setattr__(self, "disturbed", given)
 
     def candidates(self, source: Source, options: Options) -> list[Candidate]:
+        plain, found = self._fitted(source, options)
+        if found.misfit or may_be_disturbed(found.information.fit.errors.e) or len(found.spikes[0]):
+            return [with_events(source, lambda other: self._fitted(other, options)[0], plain)]
+        return [plain]
+
+    def _fitted(self, source: Source, options: Options) -> tuple[Candidate, GreyBoxFit]:
+        """The equations alone, with no disturbance but their noise."""
         if not isinstance(source, Memory):
             raise ValueError(
                 "A grey-box fit needs the samples in memory, and a Summary or a large Dask record does not have them "
@@ -120,7 +129,7 @@ class GreyBox:
         model = Model(**arguments, info=scored(info, lambda: Model(**arguments), data))
         parameters = found.problem.unknowns + int(np.count_nonzero(physics.process)) + DELAY_PARAMETERS * found_delays
         score = _score(found, parameters, readings_of(data.y))
-        return [Candidate("the equations", Lazy.of(model), score, len(equations.states), parameters)]
+        return Candidate("the equations", Lazy.of(model), score, len(equations.states), parameters), found
 
 
 def _delay_guesses(source: Memory, options: Options) -> list[Array]:

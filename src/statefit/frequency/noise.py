@@ -116,6 +116,8 @@ def _likeliest_tails(sizes: Array, now: float, share: float) -> float:
     The likelihood has no bound once a model fits tails / (tails + 2) of the readings exactly, so the tails stay
     well above what would let it.
     """
+    if not len(sizes):  # the fit is exact
+        return now
     first = int(np.searchsorted(_TAILS[:-1] / (_TAILS[:-1] + 2), _MARGIN * share))
     place, count = max(int(np.searchsorted(_TAILS, now)), first), len(sizes)
     tails = np.unique(np.append(_TAILS[max(place - 1, first) : place + 2], _TAILS[-1]))[:, None]

@@ -110,8 +110,11 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate, known: list[Fi
         charged_parameters(fit) - charged_parameters(bare)
         for fit, bare in zip(taken.fits, taken.without(), strict=True)
     )
-    burn_in = max(one.model.get().size for one in (plain, best))
-    gain = _bic(plain.model.get(), source.data, burn_in, 0) - _bic(best.model.get(), corrected, burn_in, spent)
+    if plain.model.get().parts.physics:  # the scores of equations count every reading, at its own stamp
+        gain = plain.score - bic(best.score, spent, np.isfinite(corrected.y).sum(axis=0).mean())
+    else:
+        burn_in = max(one.model.get().size for one in (plain, best))
+        gain = _bic(plain.model.get(), source.data, burn_in, 0) - _bic(best.model.get(), corrected, burn_in, spent)
     if not gain > 0:
         return plain
     model = Lazy(partial(_model, best.model.get(), source, readings, taken))
@@ -175,7 +178,7 @@ def _bic(model: Model, data: Data, burn_in: int, more: float) -> float:
         np.isfinite(errors).sum(axis=0),
         np.minimum(errors**2, np.maximum(limit**2, model.innovation_covariance.diagonal() * 25)),
     )
-    own = 0 if model.parts.physics else model.order * (2 * len(model.outputs) + len(model.inputs) + len(data.spans))
+    own = model.order * (2 * len(model.outputs) + len(model.inputs) + len(data.spans))
     return bic(counts @ np.log(np.nanmean(squares, axis=0) + 1e-300), own + more, counts.mean())
 
 

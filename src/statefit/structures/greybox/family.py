@@ -19,6 +19,7 @@ from statefit.data.options import Options
 from statefit.likelihood.criteria import bic
 from statefit.model.model import Model
 from statefit.model.physical.equations import Equations, Scope, Text
+from statefit.numerics.response import spectral_radius
 from statefit.sources.memory import Memory
 from statefit.sources.source import Source
 from statefit.starts.onset import first_order_delays
@@ -81,7 +82,8 @@ class GreyBox:
 
     def candidates(self, source: Source, options: Options) -> list[Candidate]:
         plain, found = self._fitted(source, options)
-        if found.misfit or may_be_disturbed(found.information.fit.errors.e) or len(found.spikes[0]):
+        model, errors = plain.model.get(), found.information.fit.errors.e
+        if found.misfit or may_be_disturbed(errors, spectral_radius(model.A - model.K @ model.C)):
             return [with_events(source, lambda other: self._fitted(other, options)[0], plain)]
         return [plain]
 

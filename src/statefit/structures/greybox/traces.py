@@ -12,13 +12,18 @@ from scipy.special import chdtri
 from statefit.basics.arrays import Array
 
 _FALSE_ALARMS = 0.01  # the share of undisturbed records that are searched all the same
-_LONG = 5000  # readings of each output; with fewer, noise on the states can stand in for a disturbance and hide it
+_LONG = 5000  # readings of each output; on fewer the search is quick, and it finds fainter disturbances
+_MEMORIES = 300  # of the filter, in the record; in fewer, noise on the states can stand in for a disturbance
 
 
-def may_be_disturbed(e: Array) -> bool:
-    """False if whitened errors, as (row, output) with NaN for no reading, are many and show no such trace."""
+def may_be_disturbed(e: Array, pole: float) -> bool:
+    """False if whitened errors, as (row, output) with NaN for no reading, are many and show no such trace.
+
+    pole: the radius of the filter's slowest pole.
+    """
     read = e == e
-    if read.sum(axis=0).min() < _LONG:
+    count = read.sum(axis=0).min()
+    if count < _LONG or count * (1 - pole) < _MEMORIES:
         return True
     e, level = np.where(read, e, 0.0), _FALSE_ALARMS / 2 / e.size
     # Windows of each power of 2 that overlap by three quarters make some 5 tests for each row, and the lines 1.

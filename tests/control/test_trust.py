@@ -39,6 +39,13 @@ def test_settings_keep_their_limit_over_the_range_and_a_schedule_meets_it_at_eac
     assert not schedule(model.replace(curves=None), pid)
 
 
+def test_curves_are_simulated_though_the_linear_model_does_not_settle():
+    plant = curved(valve=SHAPE)
+    model = sf.process_model([[lagged(0.01, [], 1.5, integrates=True)]], dt=0.5, curves=plant.curves)
+    verdict = judge(review(model, sf.Data(plant.curves.simulate(STAIRS), STAIRS, dt=0.5), True))
+    assert verdict.uses[0].level == YES and "100.0% with its curves (model.curves)." in verdict.uses[0].reason
+
+
 def test_print_the_report_and_a_saved_file_give_one_verdict(rng, tmp_path):
     data = sf.Data(lagging(STAIRS, 20, 4) + rng.normal(0, 0.02, 1000) + 2.0 * (np.arange(1000) > 450), STAIRS)
     model = sf.fit(data, structure=sf.Process())

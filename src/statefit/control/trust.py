@@ -160,12 +160,13 @@ def _at_crossover(loop: PID) -> Use:
 
     period = lasting(1 / loop.crossover, loop.dt)
     reason = f"At the loop's crossover, a period of {period}, the 95% band is {band_at(0)}"
-    if level < YES and hertz[worst] > 2 * loop.crossover:
+    if level < YES and hertz[worst] > 2 * loop.crossover and shares[0] < 1:
         reason += f", and at {lasting(1 / hertz[worst], loop.dt)} it is {band_at(worst)}"
     reason += [": on some plants that fit the data the loop would be unstable.", ": leave wide margins.", "."][level]
+    pace = lasting(max(0.5 / hertz[worst], 2 * step), loop.dt)
     remedy = (
-        f"Step {loop.input!r} up and down about every {lasting(max(0.5 / hertz[worst], step), loop.dt)}, further or "
-        "for longer than in this record; or ask for a lower sensitivity."
+        f"Step {loop.input!r} up and down about every {pace}, further or for longer than in this record; "
+        "or ask for a lower sensitivity."
     )
     return Use(CONTROL, level, reason, remedy)
 

@@ -62,14 +62,14 @@ def _draw(row: tuple[Axes, Axes, Axes], found: Curves, own: Characteristic) -> d
     heading(gain, "gain of the slope" if varying.integrates else "gain")
     lag.plot(own.u, varying.lags, color=BLUE, linewidth=1.6)
     heading(lag, f"{'period' if varying.rings else 'sum of the lags'} [{time if found.dt else 'samples'}]")
+    for axes in gain, lag:  # from zero, so that a small change looks small
+        axes.update_datalim([(own.u[0], 0)])
+    for axes in row:  # The curves set the scale, however far off the linear model is.
+        axes.margins(y=0.1)
+        axes.set(ylim=axes.get_ylim(), xlabel=text(labelled(found.inputs[j], found.units)))
     if not integrates and not (settled := steady(linear)).integrations[i].any():
         gains = settled.rate[i].real
         straight = linear.y0[i] + gains @ (own.point - linear.u0) + gains[j] * (own.u - own.point[j])
         key["the linear model"] = level.plot(own.u, straight, **_STRAIGHT)[0]
         gain.axhline(gains[j], **_STRAIGHT)
-    for axes in gain, lag:  # from zero, so that a small change looks small
-        axes.update_datalim([(own.u[0], 0)])
-        axes.margins(y=0.08)
-    for axes in row:
-        axes.set_xlabel(text(labelled(found.inputs[j], found.units)))
     return key

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statefit.basics import tables
-from statefit.basics.arrays import Array
+from statefit.basics.arrays import Array, frozen
 from statefit.basics.document import to_array
 from statefit.data.data import Data
 from statefit.data.info import Info
@@ -78,7 +78,14 @@ class Curves:
         self._plant, self._linear = plant, linear
         self.outputs, self.inputs, self.units, self.dt = linear.outputs, linear.inputs, linear.units, linear.dt
         found = {kind for output in plant.outputs for kind in output.kinds}
-        self.kinds, self.points = tuple(kind for kind in KINDS if kind in found), plant.points
+        self.kinds = tuple(kind for kind in KINDS if kind in found)
+        # Scaling leaves an input of zero as rounding error.
+        self.points = frozen(np.where(abs(plant.points) < 1e-12 * abs(plant.points).max(axis=0), 0.0, plant.points))
+
+    @property
+    def _settles(self) -> bool:
+        """Whether a simulation is a fair test. It may be so even where the linear model has an integrator."""
+        return not any(path.integrates for output in self._plant.outputs for path in output.paths)
 
     def simulate(self, u: Any) -> Array:
         """The noise-free outputs as (time, outputs), from rest at the first inputs. `u` is (time, inputs) or a Data."""
@@ -137,7 +144,7 @@ class Curves:
     def over_range(self) -> list[Any]:
         """The linear model at each of `points`, without error bars. An integrator need not be in balance there."""
         plant = self._plant
-        return [self._model(u, [output.at(plant.scaled(u)) for output in plant.outputs]) for u in plant.points]
+        return [self._model(u, [output.at(plant.scaled(u)) for output in plant.outputs]) for u in self.points]
 
     def _model(self, point: Array, locals_: list[Local]) -> Any:
         linear, by_output = self._linear, [self._plant.unscaled(local, self.dt or 1.0) for local in locals_]

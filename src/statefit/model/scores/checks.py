@@ -11,7 +11,9 @@ from statefit.basics.arrays import Array
 from statefit.data.data import Data
 from statefit.data.info import Score
 from statefit.model.filters.setup import spread
+from statefit.model.scores.accounted import without_tones
 from statefit.model.scores.bends import slope_range
+from statefit.model.scores.compare import Comparison, compare
 
 if TYPE_CHECKING:
     from statefit.model.scores.review import Review
@@ -45,13 +47,10 @@ class Checks:
 
     @classmethod
     def of(cls, seen: Review) -> Checks:
-        tests, none = seen.tests, np.full(len(seen.model.outputs), np.nan)
-        run, curved, ahead = (
-            tests.simulation,
-            tests.simulation and tests.simulation.curved,
-            tests.prediction.horizon or 1,
-        )
-        slopes = slope_range(seen.model, curved or run, 2 * ahead) if run else np.ones((2, len(none)))
+        model, tests, none = seen.model, seen.tests, np.full(len(seen.model.outputs), np.nan)
+        run, curved, ahead = tests.simulation, _curved_run(seen), tests.prediction.horizon or 1
+        best = curved or run
+        slopes = slope_range(model, best, 2 * ahead) if best else np.ones((2, len(none)))
         return cls(
             rows=len(tests.prediction.data),
             ahead=ahead,
@@ -111,6 +110,15 @@ class CheckedScore(Score):
     """A model's score on its own record, with the rest of what that record says of it."""
 
     checks: Checks = field(repr=False)
+
+
+def _curved_run(seen: Review) -> Comparison | None:
+    model, tests = seen.model, seen.tests
+    if tests.simulation:
+        return tests.simulation.curved
+    if model.curves and model.curves._settles:
+        return without_tones(model, compare(model.curves, tests.prediction.data))[0]
+    return None
 
 
 def _plain(values: Array) -> tuple[Any, ...]:

@@ -179,12 +179,9 @@ def _drifting(model: System, forecasting: Use) -> Use:
 
 def _simulating(model: System, checks: Checks, doubt: float, names: tuple[str, ...]) -> Use:
     fit = checks.best_run
-    level, reason = grade(fit, _CLOSE, _ROUGH), f"From the inputs alone, it scores {percent(checks.simulation)}."
-    if not np.isnan(checks.curves).all():
-        reason = (
-            f"From the inputs alone, it scores {percent(checks.curves)} with its curves (model.curves), and "
-            f"{percent(checks.simulation)} without."
-        )
+    scores = [] if np.isnan(checks.curves).all() else [f"{percent(checks.curves)} with its curves (model.curves)"]
+    scores += [] if np.isnan(checks.simulation).all() else [percent(checks.simulation) + " without" * len(scores)]
+    level, reason = grade(fit, _CLOSE, _ROUGH), f"From the inputs alone, it scores {', and '.join(scores)}."
     if checks.bent:
         return Use(SIMULATION, min(level, CARE), f"{reason} {bend_words(checks)}")
     lasting = {row.kind for row in model.info.disturbances if row.output in names} & {"wander", "noise"}

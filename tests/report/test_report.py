@@ -71,7 +71,7 @@ def test_disturbances_that_the_model_accounts_for_do_not_count_against_it(rng):
     turn = 2 * np.pi / 37
     tone = Disturbance([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]], [1, 0], [0, 0])
     plain = sf.fit(clean, u, order=1, feedthrough=False)
-    model = plain.replace(disturbance=tone, uncertainty=plain.parts.uncertainty, info=plain.info)
+    model = plain.replace(disturbance=tone, uncertainty=plain.parts.uncertainty, info=replace(plain.info, scoring=None))
     found = [("jump", 6, 420), ("load", -4, 1010), ("tone", 3, None, 37)]
     told = with_info(model, disturbances=tuple(DisturbanceRow(kind, "y1", *rest) for kind, *rest in found))
     data = sf.Data(clean + extra, u)

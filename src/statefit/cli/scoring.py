@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import accumulate
@@ -18,6 +18,7 @@ from statefit.model.filters.setup import spread
 from statefit.model.model import Model
 from statefit.model.process.transfer import pairs
 from statefit.model.scores.compare import Comparison, compare, fair_horizon, spike_limit
+from statefit.model.scores.training import without_stretches
 
 Fitter = Callable[..., Model]  # `statefit.fit`, with the command's options
 _LEAST_ROWS = 25
@@ -39,14 +40,21 @@ def fair_score(model: Model, data: Data, reject: float | None = None) -> Compari
     return compare(model, data, fair_horizon(model, len(data)), reject=reject)
 
 
-def _splits(data: Data, share: float, at_rest: bool) -> Iterator[tuple[str, Data, Data]]:
+def own_score(model: Model, data: Data) -> Comparison:
+    """On the fitted record, without what the fit set aside or left out."""
+    return fair_score(model, without_stretches(data.without(model.info.outliers), model.info.left_out))
+
+
+def _splits(
+    data: Data, share: float, at_rest: bool, left_out: Sequence[tuple[int, int]]
+) -> Iterator[tuple[str, Data, Data]]:
     """The last, middle or first part and the rest, where something happens in both.
 
     A plant that starts `at_rest` is not at rest after a cut, so then the rest keeps every row and loses only readings.
     """
     size = round(share * len(data))
     for place, start in ("last", len(data) - size), ("middle", (len(data) - size) // 2), ("first", 0):
-        test = data[start : start + size]
+        test = without_stretches(data, left_out)[start : start + size]
         if np.isnan(test.y).all():
             continue
         train = Data.join([data[:start], data[start + size :]])
@@ -94,7 +102,7 @@ def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = Fals
         reason = "as the record is too short"
     else:
         reason = "as no part of the record both moves and can be spared"
-        for place, train, test in _splits(data, share, at_rest):
+        for place, train, test in _splits(data, share, at_rest, model.info.left_out):
             try:
                 with progress("Scoring on held-out rows"):
                     trial = fitter(train, **same_form(model))
@@ -104,7 +112,7 @@ def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = Fals
                 break
             return Scored(model, data, score, True, _account(trial, model, f"{place} {share:.0%} of the rows"))
     account = f"Nothing was held out, {reason}, so this score flatters. Try statefit compare on a second record."
-    return Scored(model, data, fair_score(model, data), False, account)
+    return Scored(model, data, own_score(model, data), False, account)
 
 
 def stream_and_score(fitter: Fitter, chunks: Iterable[tuple[Data, bool]], share: float, rows: int) -> Scored:

@@ -123,7 +123,7 @@ def tune(
     if not header and (limits or setpoint is not None):
         raise ValueError("--limits and --setpoint go into the C header. Name that with --c FILE.h.")
     from statefit.basics.tables import as_text
-    from statefit.cli.scoring import fair_score
+    from statefit.cli.scoring import fair_score, own_score
     from statefit.control.embedded.header import c_name
     from statefit.control.pid import logged_pid, side_by_side
     from statefit.control.schedule import schedule, schedule_rows
@@ -167,8 +167,8 @@ def tune(
     path, score = model.path(pid.output, pid.input), None
     if data is not None:
         lines = [described(logs, data)]
-        # The verdict has the scores on the fitted log.
-        score = fair_score(model, data if pair else data.without(model.info.outliers)) if pair or as_json else None
+        # In text, the verdict has the scores on a fitted log.
+        score = fair_score(model, data) if pair else own_score(model, data) if as_json else None
     if header:
         pid.controller(setpoint=setpoint, limits=limits or (None, None)).to_c(header)
     if report:

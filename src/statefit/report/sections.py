@@ -16,7 +16,7 @@ from statefit.basics.tables import counted, labelled, number
 from statefit.control import trust
 from statefit.model import overview
 from statefit.model.filters.setup import spread
-from statefit.model.scores.checks import Checks
+from statefit.model.scores.checks import CheckedScore, Checks
 from statefit.model.scores.compare import Comparison
 from statefit.model.scores.review import Review
 from statefit.model.scores.spectra import Spectra
@@ -34,9 +34,20 @@ def _shown(seen: Review, most: int = _DRAWN) -> list[int]:
     return chosen(seen.model.outputs, None, most, seen.whole.fit)
 
 
+def _checks(seen: Review) -> Checks:
+    """On the fitted record they are the model's own, which know what the fit mended. A trial fit gives its scores."""
+    own = seen.model.info.score
+    if not (seen.fitted and isinstance(own, CheckedScore)) or (seen.held_out and not seen.trial):
+        return Checks.of(seen)
+    if not seen.trial:
+        return own.checks
+    tests = ("white", "independent", "flattest", "steepest")
+    return replace(Checks.of(seen), **{name: getattr(own.checks, name) for name in tests})
+
+
 def judge(seen: Review) -> Verdict:
     """The model's verdict by the scores of this record."""
-    checks, free = Checks.of(seen), seen.tests.free_form
+    checks, free = _checks(seen), seen.tests.free_form
     judged = trust.verdict(seen.model, checks=checks, objection=repr(free) if free and free.better else "")
     if seen.fitted and checks.single_step:
         more = "One step shows the plant in one direction, at one size. Step back, and score the model on that run."

@@ -10,11 +10,11 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.data import Data
-from statefit.data.info import Info, Lazy
+from statefit.data.info import Info, Lazy, Score
 from statefit.model.chart import Chart, Uncertainty
 from statefit.model.conversions.plain import check_start
 from statefit.model.model import Model
-from statefit.model.scores.pending import PendingScore
+from statefit.model.scores.pending import PendingScore, with_checks_of
 from statefit.model.scores.training import scored_part
 from statefit.model.system import System
 from statefit.starts.plant import Estimate
@@ -37,9 +37,14 @@ def as_model(
     return Model(**arguments, info=scored(info, lambda: System(**arguments, info=info), data))
 
 
-def scored(info: Info, system: Callable[[], System], data: Data) -> Info:
-    """`info` with a system's fit to `data`. It keeps the end of that until the score is first asked for."""
+def scored(info: Info, system: Callable[[], System], data: Data, sifted: Lazy[Score] | None = None) -> Info:
+    """`info` with a system's fit to `data`. It keeps the end of that until the score is first asked for.
+
+    sifted: the score on the record that was fitted, where that was cut or mended from `data`. The verdict rests on it.
+    """
     sample, first = scored_part(data)
+    if sifted:
+        return replace(info, scoring=with_checks_of(sifted, system, sample, first))
     return replace(info, scoring=PendingScore(system, info, sample, first) if len(sample) else None)
 
 

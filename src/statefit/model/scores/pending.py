@@ -33,8 +33,18 @@ class PendingScore(Lazy[Score]):
         return PendingScore(lambda: model, model.info, *self._record) if self._record else self
 
 
+def with_checks_of(sifted: Lazy[Score], model: Callable[[], Any], part: Data, first: int) -> Lazy[Score]:
+    """The score on a log as it was taken, with the checks on the record that was sifted from it and fitted."""
+
+    def score() -> Score:
+        own, fitted = training_score(model(), part, first, model().info), sifted.get()
+        return CheckedScore(own.fit, own.horizon, fitted.checks) if isinstance(fitted, CheckedScore) else own
+
+    return Lazy(score)
+
+
 def _checked_score(model: Model, info: Info, part: Data, first: int) -> Score:
-    score = training_score(model, part, first, info.outliers)
+    score = training_score(model, part, first, info)
     part, first = affordable(model, part, first)
     info = replace(
         info,

@@ -13,7 +13,7 @@ from statefit.data.data import Data
 from statefit.model.scores.accounted import steps_in, without_tones
 from statefit.model.scores.compare import Comparison, compare, fair_horizon, prediction_horizon
 from statefit.model.scores.residuals import Validation, validate
-from statefit.model.scores.training import fitted_rows, trained_on
+from statefit.model.scores.training import fitted_rows, trained_on, without_stretches
 from statefit.numerics.response import spectral_radius
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def review(model: Model, data: Data | Sequence[Data], held_out: bool | Compariso
     names, spikes = (*model.outputs, *model.inputs), model.info.outliers if fitted else ()
     data = given.replace(outputs=model.outputs, inputs=model.inputs).without(spikes)
     added = steps_in(model, data) if fitted else np.zeros(data.y.shape)
-    calm = data.replace(y=data.y - added)
+    calm = without_stretches(data.replace(y=data.y - added), model.info.left_out if fitted else ())
     alone = bool(unseen and not trial and unseen.start)
     scored = calm[unseen] if unseen and alone else calm
     tests = validate(model, scored, _horizon(model, scored))

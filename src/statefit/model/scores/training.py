@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from statefit.data.data import Data
-from statefit.data.info import Score
+from statefit.data.info import Info, Score
 from statefit.model.scores.compare import compare, fair_horizon, prediction_horizon
 from statefit.model.system import System
 
@@ -29,14 +29,24 @@ def affordable(system: System, part: Data, first: int) -> tuple[Data, int]:
     return (part[extra:], first + extra) if extra > 0 and _unsettled(system) else (part, first)
 
 
-def training_score(system: System, part: Data, first: int, outliers: Sequence[tuple[int, str]]) -> Score:
+def training_score(system: System, part: Data, first: int, info: Info) -> Score:
+    """On `part`, the record from row `first` on, without what `info` says that the fit set aside or left out."""
     (part, first), system = affordable(system, part, first), system.replace(curves=None) if system.curves else system
     horizon = fair_horizon(system, len(part))
     trends = (row for row in system.info.disturbances if row.kind == "trend")
     if any(abs(row.size) > _TRENDING * np.nanstd(part.y[:, system.outputs.index(row.output)]) for row in trends):
         horizon = prediction_horizon(system, len(part))
-    sound = part.without((row - first, name) for row, name in outliers if row >= first)
+    sound = part.without((row - first, name) for row, name in info.outliers if row >= first)
+    sound = without_stretches(sound, info.left_out, first)
     return Score(tuple(compare(system, sound, horizon).fit.tolist()), horizon)
+
+
+def without_stretches(part: Data, stretches: Sequence[tuple[int, int]], first: int = 0) -> Data:
+    """A record from row `first` on, with no readings in these (start, stop) rows; unless that would leave none."""
+    inside = np.zeros((len(part), 1), bool)
+    for start, stop in stretches:
+        inside[max(start - first, 0) : max(stop - first, 0)] = True
+    return part.replace(y=np.where(inside, np.nan, part.y)) if 0 < inside.sum() < len(part) else part
 
 
 def fitted_rows(system: System, data: Data | Sequence[Data]) -> Data:
@@ -57,5 +67,5 @@ def trained_on(system: System, data: Data) -> bool:
     if len(data) != system.info.samples or (own := system.info.score) is None or np.isnan(data.y).all():
         return False
     named = fitted_rows(system, data).replace(outputs=system.outputs, inputs=system.inputs)
-    again = training_score(system, *scored_part(named), system.info.outliers)
+    again = training_score(system, *scored_part(named), system.info)
     return not (abs(np.subtract(again.fit, own.fit)) > _SAME).any()

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENVS ?= .
 TESTS ?=
-BENCHMARKS ?= accuracy field answers speed process series coverage scale operations report filters reading greybox control
+BENCHMARKS ?= accuracy answers speed process series coverage scale operations report filters reading greybox responses control
 
 .PHONY: demo test test-oldest test-newest bench
 

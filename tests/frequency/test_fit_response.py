@@ -81,6 +81,13 @@ def test_an_exact_response_gives_its_own_poles(curve, poles, delay):
     assert_allclose(plant.frequency_response(3 * HERTZ)[:, 0, 0], curve(6j * np.pi * HERTZ), rtol=1e-4)
 
 
+def test_a_pair_outside_the_band_is_a_mode_only_if_the_lines_place_it(rng):
+    values = noisy(drive(HERTZ), rng)
+    near, far = (fit(values, band=(None, top), order=3, delay=0.004) for top in (30, 3))
+    assert [mode.frequency for mode in near.modes()] == pytest.approx([40], rel=0.02)
+    assert far.order == 3 and not far.modes()
+
+
 def test_spoilt_and_missing_lines_have_no_say(rng):
     values = noisy(drive(HERTZ), rng)
     values[[20, 70, 100]] *= [0, 30, -1]

@@ -38,7 +38,7 @@ def read_table(path: Path, columns: Sequence[str | None] | None, trace: Any, **o
             raise ValueError(f"columns={columns!r} lacks the frequency, or one of the two parts of the response.")
         names = [column.titles[0] for column in table.columns if column.titles]
         found = f"are {some_of(names)}" if names else "have no names"
-        raise DataError(f"The columns of {table.source} {found}, which shows no frequency response. {_REMEDY}")
+        raise DataError(f"The columns of {table.source} {found}, so no frequency response was found. {_REMEDY}")
     chosen = _chosen(table, traces, trace)
     # Each trace may have its own column of frequencies, and its own coherence after it.
     lines = [max((k for k in lines if k < each.first), default=lines[0]) for each in chosen]

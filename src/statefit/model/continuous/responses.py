@@ -103,13 +103,20 @@ def pole_changes(plant: Equations) -> Array:
 
 
 def modes(plant: Equations) -> Modes:
-    """Each complex pair once, though a residue of higher rank repeats it among the states."""
+    """Each complex pair once, though a residue of higher rank repeats it among the states.
+
+    A fit to a frequency response has pairs that only stand for what lies outside its band. So there a pair is no mode
+    if its frequency cannot be told from 0, or its damping from 1.
+    """
     poles, left, right = eigenvectors(plant)
     changes = pole_changes(plant) if plant.spread else np.full((1, plant.order), np.nan)
     shapes, driven, found = plant.C @ right, left @ plant.B, []
     turns = abs(poles.imag) if np.iscomplexobj(plant.A) else poles.imag
     for pole in np.unique(poles[turns > 1e-4 * abs(poles)]):
-        same = poles == pole
+        same, (hertz, damping) = poles == pole, natural(pole)
+        frequency_std, damping_std = natural_errors(pole, changes[:, same.argmax()])
+        if plant.band and (2 * frequency_std > hertz or damping + 2 * damping_std > 1):
+            continue
         # The shape is the residue's answer to the mix of inputs that excites it most.
         mix = np.linalg.svd(shapes[:, same] @ driven[same])[2][0].conj() if same.sum() > 1 else None
         shares = np.ones(1) if mix is None else driven[same] @ mix
@@ -121,8 +128,7 @@ def modes(plant: Equations) -> Modes:
                 through = shapes * np.where(same, 0, 1 / (pole - poles)) @ left
             change = _shape_changes(plant, right[:, same] @ shares, through, shapes[:, same] @ left[same], mix)
             shape_std = np.linalg.norm(change - change[:, [peak]] * shape / scale, axis=0) / abs(scale)
-        frequency_std, damping_std = natural_errors(pole, changes[:, same.argmax()])
-        found.append(Mode(*natural(pole), shape / scale, frequency_std, damping_std, shape_std, complex(pole)))
+        found.append(Mode(hertz, damping, shape / scale, frequency_std, damping_std, shape_std, complex(pole)))
     return Modes(found, plant.outputs, 1.0)
 
 

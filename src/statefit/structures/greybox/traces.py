@@ -34,7 +34,7 @@ def _strongest_stretch(e: Array, read: Array) -> float:
     """The largest chi-squared of the errors' mean over any window."""
     sums, counts = (np.pad(each.cumsum(axis=0), [(1, 0), (0, 0)]) for each in (e, read))
     strongest = 0.0
-    for width in 2 ** np.arange(len(e).bit_length() + 1):
+    for width in (2**power for power in range(len(e).bit_length() + 1)):
         first = np.arange(0, len(e), max(width // 4, 1))
         stop = np.minimum(first + width, len(e))
         means = np.square(sums[stop] - sums[first]) / np.maximum(counts[stop] - counts[first], 1)

@@ -64,6 +64,21 @@ def test_the_verdict_is_for_the_pair_that_is_asked_about(rng):
         model.pid(input=1)
 
 
+def test_a_slow_sensors_repeats_do_not_count_against_the_model(rng):
+    u = rng.choice([-1.0, 1.0], 120).repeat(7)
+    y = (lagging(u, 5) + rng.normal(0, 0.02, 840))[::4].repeat(4)
+    with pytest.warns(sf.FitWarning, match="only every 4 rows"):
+        model = sf.fit(y, u, structure=sf.Process())
+    assert [use.level for use in model.verdict().uses] == [YES] * 3 and "on the readings fitted" in str(model)
+
+
+def test_inputs_that_moved_as_one_give_no_trusted_loop(rng):
+    y = lagging(STAIRS, 20, 4) - 2 * lagging(STAIRS, 20, 4) + rng.normal(0, 0.02, 1000)
+    with pytest.warns(sf.FitWarning, match="is a copy"):
+        model = sf.fit(y, np.c_[STAIRS, 2 * STAIRS], structure=sf.Process())
+    assert all(model.verdict(0, j).rejects_control for j in (0, 1)) and "Move them separately" in str(model.verdict())
+
+
 def test_too_few_lags_alone_are_no_ground_for_rejection(rng):
     u = np.repeat([0.0, 50, 20], [30, 300, 270])
     y = lagging(lagging(lagging(u, 16), 15), 14) / 8 + rng.normal(0, 0.1, 600)

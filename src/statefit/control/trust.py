@@ -127,6 +127,9 @@ def _by_origin(system: System, i: int, j: int) -> Use | None:
         say.mirrored(input): "It may be the inverse of the controller that ran, and not the plant.",
         say.copy(output, input, False, True): f"In the record, {output!r} is a copy of {input!r}.",
     }
+    for other in system.inputs:
+        twins = f"The record moves {input!r} and {other!r} as one."
+        causes |= {say.copy(input, other, True, True): twins, say.copy(other, input, True, True): twins}
     return next((Use(CONTROL, NO, causes[note], note.message) for note in system.info.notes if note in causes), None)
 
 

@@ -272,8 +272,9 @@ def _fit_rows(system: System) -> list[list[str]]:
     rows = [[f"{_fits(system, score.fit)} ({score_label(score.horizon)}, on the training data)"]]
     if isinstance(score, CheckedScore):
         calm, curved = score.checks.simulation, score.checks.curves
-        if system.info.disturbances and (abs(np.subtract(calm, score.fit)) >= 0.05).any():
-            rows.append([f"{_fits(system, calm)} (simulation, without the disturbances that were found)"])
+        if (abs(np.subtract(calm, score.fit)) >= 0.05).any():
+            how = "without the disturbances that were found" if system.info.disturbances else "on the readings fitted"
+            rows.append([f"{_fits(system, calm)} (simulation, {how})"])
         if system.curves and not np.isnan(curved).all():
             rows.append([f"{_fits(system, curved)} (simulation, with its curves)"])
     return rows

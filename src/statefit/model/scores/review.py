@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from statefit.model.model import Model
 
 _LEAST = 25  # rows that can be scored and tested by themselves
+_HELD = 0.4  # the share of repeats in an output that is new in every second row at most, allowing for gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,7 @@ def review(model: Model, data: Data | Sequence[Data], held_out: bool | Compariso
     data = given.replace(outputs=model.outputs, inputs=model.inputs).without(spikes)
     added = steps_in(model, data) if fitted else np.zeros(data.y.shape)
     calm = without_stretches(data.replace(y=data.y - added), model.info.left_out if fitted else ())
+    calm = _without_repeats(model, calm, data)
     alone = bool(unseen and not trial and unseen.start)
     scored = calm[unseen] if unseen and alone else calm
     tests = validate(model, scored, _horizon(model, scored))
@@ -77,6 +79,14 @@ def review(model: Model, data: Data | Sequence[Data], held_out: bool | Compariso
     data = data.replace(y=np.where(aside[:, : len(model.outputs)], np.nan, data.y))
     unknown = held_out is None and not (fitted or unseen)
     return Review(model, data, fitted, unseen, bool(trial), missing, aside, added + tones, whole, tests, unknown)
+
+
+def _without_repeats(model: Model, calm: Data, data: Data) -> Data:
+    """Where the fit found a sensor that is slower than the log, its repeated readings are no test of the model."""
+    if all(note.code != "held-samples" for note in model.info.notes):
+        return calm
+    repeats = np.diff(data.y, axis=0, prepend=np.nan) == 0
+    return calm.replace(y=np.where(repeats & (repeats.mean(axis=0) > _HELD), np.nan, calm.y))
 
 
 def _whiter(calm: Validation, raw: Validation) -> Validation:

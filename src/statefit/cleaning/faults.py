@@ -73,6 +73,16 @@ def codes(z: Array, sample: Array, low: Array, high: Array) -> list[tuple[int, f
     return found
 
 
+def without_codes(signals: Array) -> Array:
+    """(time, channel) signals, with NaN for their error codes."""
+    if not (found := codes(signals, screening.spots(signals), *screening.extremes(signals))):
+        return signals
+    signals = signals.copy()
+    for channel, value in found:
+        signals[signals[:, channel] == value, channel] = np.nan
+    return signals
+
+
 def frozen(y: Array, u: Array, low: float, high: float) -> Array:
     """The rows of the stretches in which a lively sensor repeats one value, as a lost link does.
 

@@ -13,6 +13,7 @@ import numpy as np
 from statefit.basics.arrays import Array, as_signal, frozen
 from statefit.basics.errors import DataError, whole_number
 from statefit.data import grid
+from statefit.data.dates import after, checked_dates, dates_among
 from statefit.data.info import Note
 from statefit.data.times import checked_times, index_times, median_step, pauses_at, steps_after
 
@@ -67,6 +68,7 @@ class Data:
     dt: seconds between samples, if known. By default a pandas index of times gives it, and `times` if it is uneven.
     times: each row's own stamp, in seconds or as dates, rising within an experiment. `dt` is then the median step.
         Models in continuous time take the rows of `stamped()`, and the others those of `even()`.
+    dates: the date and time of each row, for notes and plots. By default a file, an index or `times` gives them.
     outputs, inputs: channel names.
     breaks: rows where a new experiment starts. No fit runs across a break.
     pauses: for each break where it is known, the seconds since the row before it. A forecast runs across those.
@@ -90,6 +92,7 @@ class Data:
         pauses: Mapping[int, float] | None = None,
         units: Mapping[str, str] | None = None,
         notes: Sequence[Note] = (),
+        dates: Any = None,
     ) -> None:
         self.y = frozen(as_signal(y, "y"))
         self.u = frozen(np.empty((len(self.y), 0)) if u is None else as_signal(u, "u"))
@@ -115,6 +118,8 @@ class Data:
         self.times = None if times is None else checked_times(times, len(self), self.breaks)
         if self.times is not None and dt is None:
             self.dt = median_step(self.times, self.breaks)
+        dates = dates_among(times, [y, u]) if dates is None else dates
+        self.dates = None if dates is None else checked_dates(dates, len(self))
         self.units = dict(units or {})
         self.notes = tuple(notes)
         if dt is None and times is None:
@@ -173,6 +178,7 @@ class Data:
         first = parts[0]
         parts = [part._aligned(first, number) for number, part in enumerate(parts) if len(part)]
         times = [part.times for part in parts if part.times is not None]
+        dates = [part.dates for part in parts if part.dates is not None]
         starts = np.cumsum([0, *map(len, parts)])
         return cls(
             np.concatenate([part.y for part in parts]),
@@ -189,6 +195,7 @@ class Data:
             },
             units=first.units,
             notes=_joint_notes(parts),
+            dates=np.concatenate(dates) if len(dates) == len(parts) else None,
         )
 
     @property
@@ -243,6 +250,9 @@ class Data:
         even = self.replace(
             y=values[:, :m], u=values[:, m:], dt=step, times=None, breaks=breaks, pauses=pauses, notes=notes
         )
+        if (dates := self.dates) is not None:
+            own_dates = [after(dates[at.start], each.times - each.times[0]) for at, each in zip(self.spans, grids, strict=True)]
+            even.dates = frozen(np.concatenate(own_dates))
         return even.beside(self, np.concatenate(slots))
 
     def _inputs_held(self) -> Data:
@@ -282,6 +292,8 @@ class Data:
         arguments = {name: value for name, value in vars(self).items() if name != "_logged"}
         if changes.get("times") is not None:
             arguments["dt"] = None
+        if self.dates is not None and len(changes.get("y", self.y)) != len(self):
+            arguments["dates"] = None
         # The pauses belong to these breaks, and to this time scale.
         rescaled = self.times is None and self.dt and changes.get("dt") and changes.get("times") is None
         scale = changes["dt"] / self.dt if rescaled else 1.0
@@ -319,12 +331,45 @@ class Data:
         times = None if self.times is None else self.times[rows]
         dt = (times is not None and median_step(times, kept)) or (self.dt and self.dt * step)
         pauses = {row - start: pause for row, pause in self.pauses.items() if step == 1 and start < row < stop}
-        part = self.replace(y=self.y[rows], u=self.u[rows], dt=dt, times=times, breaks=kept, pauses=pauses)
+        dates = None if self.dates is None else self.dates[rows]
+        part = self.replace(y=self.y[rows], u=self.u[rows], dt=dt, times=times, breaks=kept, pauses=pauses, dates=dates)
         if self._logged is None or step > 1:
             return part
         stamped, slots = self._logged
         within = slice(*np.searchsorted(slots, [start, stop]).tolist())
         return part.beside(stamped[within], slots[within] - start)
+
+    def where(self, mask: Any) -> Data:
+        """The rows where a boolean array is true, such as `mode == "AUTO"`. Each run of them is an experiment."""
+        mask = np.asarray(mask)
+        if mask.dtype != bool or mask.shape not in ((len(self),), (len(self), 1)):
+            raise DataError(
+                f"where takes one True or False for each of the {len(self)} rows, such as data.y[:, 0] > 50, "
+                f"not {mask.dtype} of shape {mask.shape}."
+            )
+        if not (mask := mask.ravel()).any():
+            raise DataError("The condition holds in no row. Check it against the log.")
+        rows = np.flatnonzero(mask)
+        experiment = np.searchsorted(self.breaks, rows, side="right")
+        breaks = (np.flatnonzero((np.diff(rows) > 1) | (np.diff(experiment) > 0)) + 1).tolist()
+        pauses = {row: pause for row in breaks if (pause := self._time_between(rows[row - 1], rows[row]))}
+        times, dates = (None if own is None else own[rows] for own in (self.times, self.dates))
+        part = self.replace(
+            y=self.y[rows], u=self.u[rows], dt=self.dt, times=times, breaks=breaks, pauses=pauses, dates=dates
+        )
+        if self._logged is None or not mask[self._logged[1]].any():
+            return part
+        stamped, slots = self._logged
+        return part.beside(stamped.where(mask[slots]), np.searchsorted(rows, slots[mask[slots]]))
+
+    def _time_between(self, earlier: int, later: int) -> float | None:
+        """The seconds from one row to another, where they are known."""
+        crossed = [row for row in self.breaks if earlier < row <= later]
+        if self.dt is None or any(row not in self.pauses for row in crossed):
+            return None
+        within = zip([earlier, *crossed], [*(row - 1 for row in crossed), later], strict=True)
+        spent = sum((b - a) * self.dt if self.times is None else self.times[b] - self.times[a] for a, b in within)
+        return float(spent + sum(self.pauses[row] for row in crossed))
 
     def split(self, fraction: float) -> tuple[Data, Data]:
         """The first `fraction` of the rows, and the rest."""

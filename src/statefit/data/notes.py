@@ -160,9 +160,10 @@ def disturbances(rows: Sequence[DisturbanceRow], dt: float | None, units: Mappin
     return [disturbance(row, dt, units) for row in rows if row not in small]
 
 
-def disturbance(row: DisturbanceRow, dt: float | None, units: Mapping[str, str]) -> Note:
+def disturbance(row: DisturbanceRow, dt: float | None, units: Mapping[str, str], when: str | None = None) -> Note:
+    """`when` is its row in words, where the log has dates."""
     size, step, at = f"{number(row.size)} {units.get(row.output, '')}".strip(), dt or 1.0, row.row or 0
-    when = f"row {at:,}" + (f", after {lasting(at * step, dt)}" if dt else "")
+    when = when or f"row {at:,}" + (f", after {lasting(at * step, dt)}" if dt else "")
     words = {
         "noise": f"has coloured noise, with a standard deviation of {size}",
         "wander": f"wanders by itself, with a standard deviation of {size} over the record",

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.errors import FitWarning
+from statefit.cleaning.logs.sifting import Sifted
+from statefit.cleaning.logs.sifting import sift as sift_log
 from statefit.data.data import Data, sample_time
-from statefit.data.info import Info
+from statefit.data.info import Info, LoggedController
 from statefit.data.options import Options
+from statefit.fitting.logs import in_terms_of, suited_to
 from statefit.methods.method import Method
 from statefit.methods.registry import for_complex_data, resolve
 from statefit.model.conversions.plain import suited
@@ -24,6 +27,7 @@ from statefit.selection.selector import select
 from statefit.sources.memory import Memory
 from statefit.sources.opening import opened, source_of
 from statefit.sources.partitions import Partitions
+from statefit.sources.source import Source
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Family
 from statefit.structures.cycles.cycles import Cycles
@@ -49,6 +53,7 @@ def fit(
     u_before: Any = None,
     disturbances: bool = True,
     curves: bool = True,
+    sift: bool = True,
     outputs: Any = None,
     inputs: Any = None,
 ) -> Model:
@@ -71,6 +76,8 @@ def fit(
     u_before: the inputs before the first row, at which the plant was at rest: for a log that begins at the step.
     disturbances: whether to look for trends, tones, jumps, loads and a level of each experiment's own.
     curves: whether to look for curves around the linear plant, such as a valve's. See `model.curves`.
+    sift: whether to treat the record as a routine log: to leave out stretches in which the plant is another, keep to
+        those that teach, and undo a sticky valve, compression or a late clock. See `model.info.left_out`.
     outputs, inputs: the columns to take from a file or frame; for arrays, the channels' names.
 
     Raises DataError if the data cannot give a model, and warns with FitWarning if the model may mislead.
@@ -81,6 +88,8 @@ def fit(
         order, method, focus, feedthrough, integrators, stable, delay, initial, u_before, disturbances, curves
     )
     _check(structure, method)
+    if not isinstance(sift, bool | np.bool_):
+        raise ValueError(f"sift must be True or False, not {sift!r}.")
     with fitting():
         record = opened(y, u, sample_time(dt), outputs, inputs)
         if options.start is not None and not isinstance(record, Partitions):  # those have no names until read
@@ -90,17 +99,32 @@ def fit(
             if structure is not None:
                 raise ValueError("This structure takes no complex signals. Give their two parts as channels.")
             model = _of_complex_data(record.even(), for_complex_data(method, options), options)
+        elif isinstance(record, Data) and not isinstance(structure, GreyBox):  # whose equations say what is sound
+            log = record.even()
+            sifted = Sifted(log)
+            if sift and options.method == "auto":
+                sifted = sift_log(log, may_cut=options.initial != "rest", may_answer=not options.feedthrough)
+            options = suited_to(sifted, options)
+            model = _chosen(Memory(sifted.data, options), structure, method, options, sifted.controller)
+            model = in_terms_of(log, sifted, model)
         else:
-            source = source_of(record, sample_time(dt), options)  # memory, a stream or partitions
-            field = (structure or method).candidates(source, options)  # each: clean, summarise, start, refine
-            if isinstance(structure, Process | Cycles):
-                field = carried_on(source, options, field, structure if isinstance(structure, Process) else None)
-            model = select(field)
-            if isinstance(source, Memory) and (notes := tuple(calendar_notes(model, source.data))):
-                model = model.replace(info=replace(model.info, notes=(*model.info.notes, *notes)))
+            model = _chosen(source_of(record, sample_time(dt), options), structure, method, options, None)
     for note in model.info.notes:
         if note.misleading:
             warnings.warn(note.message, FitWarning, stacklevel=2)
+    return model
+
+
+def _chosen(
+    source: Source, structure: Family | None, method: Method, options: Options, controller: LoggedController | None
+) -> Model:
+    """The best candidate for a record in memory, a stream or partitions."""
+    field = (structure or method).candidates(source, options)  # each: clean, summarise, start, refine
+    if isinstance(structure, Process | Cycles):
+        field = carried_on(source, options, field, structure if isinstance(structure, Process) else None)
+    model = select(field, controller)
+    if isinstance(source, Memory) and (notes := tuple(calendar_notes(model, source.data))):
+        model = model.replace(info=replace(model.info, notes=(*model.info.notes, *notes)))
     return model
 
 

@@ -8,23 +8,51 @@ from dataclasses import replace
 import numpy as np
 
 from statefit.basics.tables import measured
+from statefit.cleaning.logs.notes import unstable_under
+from statefit.control.loop import Plant, margins
 from statefit.data import notes as say
-from statefit.data.info import CandidateRow, Lazy, Note
+from statefit.data.info import CandidateRow, Lazy, LoggedController, Note
 from statefit.likelihood.criteria import NEAR
 from statefit.model.model import Model
 from statefit.model.process.transfer import pairs
+from statefit.model.responses.uncertainty import channels
 from statefit.structures.candidate import Candidate
 
+_DENSITY = 30  # frequencies in a decade, at which a loop is tested
 _LISTED = 6  # runners-up
 _DISAGREE = 0.15  # of the step response: a doubt this large changes what an engineer would do
 _VAGUE = 0.5  # a standard error of this share of a value leaves even its sign in doubt
 
 
-def select(field: list[Candidate]) -> Model:
-    """The model of the least score. Those that score nearly as well become its rivals, and widen its error bars."""
-    model = _winner(field)
+def select(field: list[Candidate], controller: LoggedController | None = None) -> Model:
+    """The model of the least score. Those that score nearly as well become its rivals, and widen its error bars.
+
+    controller: the one that ran during the log. It worked, so a model on which it would be unstable is false.
+    """
+    possible = _stable_under(controller, field) if controller else field
+    model = _winner(possible or field)
     notes = tuple(_unsettled(model))
+    if controller and not possible:
+        notes += (unstable_under(controller, model.dt),)
     return model.replace(info=replace(model.info, notes=(*model.info.notes, *notes))) if notes else model
+
+
+def _stable_under(controller: LoggedController, field: list[Candidate]) -> list[Candidate]:
+    """The best candidate on which this loop is stable, and its possible rivals. The others are not built to be asked."""
+    kept: list[Candidate] = []
+    for one in sorted(field, key=lambda candidate: candidate.score):
+        if (kept and one.score >= kept[0].score + NEAR) or _is_stable(controller, (one.rough or one.model).get()):
+            kept.append(one)
+    return kept
+
+
+def _is_stable(controller: LoggedController, model: Model) -> bool:
+    """With the other inputs held. A model in which the input has no effect says nothing against the loop."""
+    pair = channels(model, [model.outputs.index(controller.output)], [model.inputs.index(controller.input)])
+    plant, step = Plant(pair), model.dt or 1.0
+    if not (sweep := plant.sweep(_DENSITY)).gains.any():
+        return True
+    return margins(sweep, plant.unstable, controller.kc, controller.ti / step, controller.td / step).peak < np.inf
 
 
 def _unsettled(model: Model) -> Iterator[Note]:

@@ -1,0 +1,236 @@
+"""From a log as it was taken to the shorter, sound record that is fitted, with an account of the difference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+
+from statefit.basics.arrays import Array, runs
+from statefit.cleaning import faults
+from statefit.cleaning.logs import notes as say
+from statefit.cleaning.logs import teaching
+from statefit.cleaning.logs.compression import Compression, find_compression
+from statefit.cleaning.logs.controller import Law, find_law
+from statefit.cleaning.logs.foreign import Foreign, foreign_stretches, on_a_stop
+from statefit.cleaning.logs.late import earlier, lateness
+from statefit.cleaning.logs.signals import bridged
+from statefit.cleaning.logs.valve import find_stiction
+from statefit.data.data import Data
+from statefit.data.info import LoggedController, Note
+from statefit.data.record import Record
+
+Stretches = tuple[tuple[int, int], ...]
+
+_FEWEST_ROWS, _MOST_PAIRS = 150, 36
+_PERSISTS = 0.3  # an input's correlation with its last value, below which it is a test signal and no routine log
+_SHORTEST = 30  # rows between two stretches that were left out, which are too few to be an experiment
+_ALWAYS = 0.9  # the share of a log in which a controller's law holds, if nothing else ever moves the input
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """data: the record to fit. rows: the number of each of its rows in the log; None if it is the log itself.
+
+    left_out, used, controller: as in `Info`.
+    troubled: whether a sticky valve or compression was found, which no curve could explain.
+    in_loop: whether the inputs answer to the outputs, though `data` may no longer show it.
+    """
+
+    data: Data
+    rows: Array | None = None
+    notes: tuple[Note, ...] = ()
+    left_out: Stretches = ()
+    used: Stretches = ()
+    controller: LoggedController | None = None
+    troubled: bool = False
+    in_loop: bool = False
+
+
+def sift(log: Data, may_cut: bool = True, may_answer: bool = True) -> Sifted:
+    """Of a log on an even grid.
+
+    may_cut: whether new experiments may start within it. If not, what is left out becomes missing readings.
+    may_answer: whether an input may be a controller's answer to the reading of the same row.
+    """
+    pairs = len(log.inputs) * len(log.outputs)
+    if len(log) < _FEWEST_ROWS or not 0 < pairs <= _MOST_PAIRS or not any(map(_persists, log.u.T)):
+        return Sifted(log)
+    with np.errstate(all="ignore"):
+        return _Sieve(log).sifted(may_cut, may_answer)
+
+
+def _persists(signal: Array) -> bool:
+    step = 1 + len(signal) // 2000
+    now, before = signal[1::step], signal[:-1:step]
+    known = ~np.isnan(now + before)
+    return bool(known.any() and np.var((now - before)[known]) < 2 * (1 - _PERSISTS) * np.var(now[known]))
+
+
+def _stretches(mask: Array) -> Stretches:
+    return tuple((start, stop) for start, stop in runs(mask).tolist())
+
+
+@dataclass
+class _Sieve:
+    """y, u: the log's signals without gaps or error codes. Each step mends them further.
+
+    blank: the outputs' readings that the fit must not use. mended: the inputs that it takes from `u`, not the log.
+    """
+
+    log: Data
+    notes: list[Note] = field(default_factory=list)
+    mended: set[int] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        log = self.log
+        self.y, self.u = (bridged(faults.without_codes(signals)) for signals in (log.y, log.u))
+        self.breaks = np.array(log.breaks, int)
+        self.blank = np.zeros(log.y.shape, bool)
+
+    def sifted(self, may_cut: bool, may_answer: bool) -> Sifted:
+        log = self.log
+        compressed = self._compressed()
+        laws = self._laws() if may_answer and not compressed else {}
+        if not laws:
+            self._advance_late_inputs()
+        foreign, stopped = self._foreign(bool(laws or compressed))
+        sound = ~foreign
+        for start, stop in runs(sound) if foreign.any() else ():
+            sound[start:stop] = stop - start >= _SHORTEST
+        kept = self._teaching(laws, sound) if may_cut else sound
+        sticky = [self._unstick(i, j, kept) for i, j in laws]
+        used = _stretches(kept) if kept.sum() < sound.sum() else ()
+        if used:
+            self.notes.append(say.used(log, used))
+        controller = next((self._controller(i, j, law) for (i, j), law in laws.items()), None)
+        if not may_cut:
+            self.blank[~kept], kept = True, np.ones(len(log), bool)
+        data = self._data()
+        whole = data is log and kept.all()
+        return Sifted(
+            data if kept.all() else data.where(kept),
+            None if whole else np.flatnonzero(kept),
+            tuple(self.notes),
+            _stretches(foreign | stopped),
+            used,
+            controller,
+            troubled=compressed or any(sticky),
+            in_loop=bool(laws or compressed),
+        )
+
+    def _data(self) -> Data:
+        log = self.log
+        if not (self.mended or self.blank.any()):
+            return log
+        u = log.u.copy()
+        for j in self.mended:
+            u[:, j] = np.where(np.isnan(u[:, j]), np.nan, self.u[:, j])
+        notes = [note for note in log.notes if not (note.code == "uneven-time" and self._found_compressed)]
+        return log.replace(y=np.where(self.blank, np.nan, log.y), u=u, notes=notes)
+
+    def _compressed(self) -> bool:
+        """Blank the readings that a historian made up. An input counts only beside such an output, since a test
+        signal may well be made of lines or steps."""
+        found: dict[str, Compression] = {}
+        for i, name in enumerate(self.log.outputs):
+            if (own := find_compression(self.y[:, i])) and not self._follows_steps(own):
+                found[name] = own
+                self.blank[:, i] = ~own.kept
+        for name, signal in zip(self.log.inputs, self.u.T, strict=True) if found else ():
+            found |= {name: own} if (own := find_compression(signal)) else {}
+        self.notes += [say.compressed(self.log, found)] if found else []
+        self._found_compressed = bool(found)
+        return bool(found)
+
+    def _follows_steps(self, found: Compression) -> bool:
+        """Whether the corners are the inputs' steps, as those of an integrator or a gain with no noise are."""
+        corners = np.flatnonzero(found.kept)[1:-1]
+        for signal in self.u.T:
+            moved = np.append(False, signal[1:] != signal[:-1])
+            first = int(moved.argmax())
+            lags = corners[corners >= first][:2] - first  # the dead time, if they are
+            if moved.mean() < 0.5 and any(moved[corners - lag].mean() > 0.9 for lag in lags):
+                return True
+        return False
+
+    def _laws(self) -> dict[tuple[int, int], Law]:
+        """Each input's controller, by (output, input). An input that is logged long after its answer is put back."""
+        laws: dict[tuple[int, int], Law] = {}
+        for j, i in product(range(self.u.shape[1]), range(self.y.shape[1])):
+            if all(j != other for _, other in laws) and (law := find_law(self.u[:, j], self.y[:, i], self.breaks)):
+                laws[i, j] = law
+                if law.delay > 2 * law.scan + 1:
+                    self._advance(j, law.delay)
+        return laws
+
+    def _advance_late_inputs(self) -> None:
+        for j in range(self.u.shape[1]):
+            if rows := max(lateness(signal, self.u, j, self.breaks) for signal in self.y.T):
+                self._advance(j, rows)
+
+    def _advance(self, number: int, rows: int) -> None:
+        self.u[:, number] = earlier(self.u[:, number], rows, self.breaks)
+        self.mended.add(number)
+        self.notes.append(say.late_input(self.log, self.log.inputs[number], rows))
+
+    def _foreign(self, controlled: bool) -> tuple[Array, Array]:
+        """Masks of the rows in which the plant is another, and of those in which only a sensor is on its stop."""
+        foreign, stopped = np.zeros((2, len(self.log)), bool)
+        for i, signal in enumerate(self.y.T):
+            if (rows := on_a_stop(signal, self.u)).any():
+                self.blank[:, i] |= rows
+                stopped |= rows
+                self.notes.append(say.on_a_stop(self.log, i, rows, signal[rows]))
+        sound = np.flatnonzero(~self.blank.any(axis=0) | ~stopped.any())
+        found: list[Foreign] = list(foreign_stretches(self.y[:, sound], self.u, self.breaks, controlled))
+        for stretch in found:
+            foreign[stretch.start : stretch.stop] = True
+        if found:
+            self.notes.append(say.left_out(self.log, _stretches(foreign), [one._replace(output=sound[one.output]) for one in found]))
+        return foreign, stopped
+
+    def _teaching(self, laws: dict[tuple[int, int], Law], sound: Array) -> Array:
+        """A mask of the rows to fit: all that are `sound`, unless they are many and few of them teach."""
+        if sound.sum() <= teaching.ENOUGH:
+            return sound
+        moves, response = [], 0.0
+        for j, signal in enumerate(self.u.T):
+            i, law = next(((i, law) for (i, other), law in laws.items() if other == j), (0, None))
+            if own := teaching.moves_of(signal, law and law.external(signal, self.y[:, i]), sound):
+                moves.append(own)
+                reset = law.ti / 2 if law and law.ti < np.inf else 0.0
+                response = max(response, reset, *(teaching.rise_time(y, own) for y in self.y.T[[i] if law else slice(None)]))
+        if not moves:
+            return self._without_moves(laws, sound)
+        taken = teaching.around(moves, response, len(sound)) & sound
+        # Where the moves are all over the log, it is one long test, and every row teaches.
+        everywhere = teaching.around(moves, response, len(sound), everything=True).mean() > 0.5 and not laws
+        return sound if everywhere or taken.sum() > 0.8 * sound.sum() else taken
+
+    def _without_moves(self, laws: dict[tuple[int, int], Law], sound: Array) -> Array:
+        """Where nothing but a controller ever moves an input, the rows in which it moves most."""
+        if not any(law.share > _ALWAYS for law in laws.values()) or len(laws) < self.u.shape[1]:
+            return sound
+        self.notes += [say.never_moved(self.log.inputs[j]) for _, j in laws]
+        rows = np.flatnonzero(sound)
+        first = Record(self.u[rows], self.u.shape[1], np.array([0, len(rows)])).liveliest(teaching.ENOUGH)
+        return np.isin(np.arange(len(sound)), rows[first : first + teaching.ENOUGH])
+
+    def _unstick(self, output: int, number: int, kept: Array) -> bool:
+        """Put the stem's position in the place of a valve's signal, if it sticks."""
+        rows = np.flatnonzero(kept)[: 2 * teaching.ENOUGH]
+        breaks = np.flatnonzero((np.diff(rows) > 1) | np.isin(rows[1:], self.breaks)) + 1
+        if not (valve := find_stiction(self.y[rows, output], self.u[rows], number, breaks)):
+            return False
+        self.u[:, number] = valve.stem(self.u[:, number], self.breaks)
+        self.mended.add(number)
+        self.notes.append(say.sticky_valve(self.log, self.log.inputs[number], valve))
+        return True
+
+    def _controller(self, output: int, number: int, law: Law) -> LoggedController:
+        log, step = self.log, self.log.dt or 1.0
+        found = LoggedController(law.kc, law.ti * step, law.td * step, log.outputs[output], log.inputs[number])
+        self.notes.append(say.controller(found, log.dt))
+        return found

@@ -1,0 +1,90 @@
+"""The stretches of a long log that teach: those around setpoint steps and moves by hand.
+
+In between, the controller only answers noise and loads. Such rows show the controller's inverse as much as the
+plant, and weeks of them outvote the few hours that show the plant alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from statefit.basics.arrays import Array, runs
+
+ENOUGH = 10_000  # rows: a log is cut down to about so many
+_SCALES = (1, 8, 64)  # rows over which a move is measured
+_UNUSUAL = 4.5  # times the size that a tenth of the moves exceed: over 7 standard deviations
+_MATTERS = 0.05  # of the largest move
+_RESPONSES = 10  # times the output's rise time: the least that is kept after a move
+_SHORTEST = 300  # rows that are kept after a move
+_BEFORE = 0.3  # of that, kept ahead of it, to show where the plant was
+
+
+class Move(NamedTuple):
+    """Where an input was moved from outside the loop, and by how much."""
+
+    row: int
+    size: float
+
+
+def moves_of(u: Array, external: Array | None, sound: Array) -> list[Move]:
+    """The moves that stand far out from an input's usual ones, largest first.
+
+    external: what a known controller does not explain of the input. Its answers to loads then do not count.
+    sound: the rows that may be used; a move must not touch any other.
+    """
+    found, unsound = np.zeros(len(u)), np.append(0, (~sound).cumsum())
+    for scale in (scale for scale in _SCALES if len(u) > 20 * scale):
+        step = max(scale // 4, 1)
+        now, lag = u[::step], scale // step
+        change = now[2 * lag :] - now[lag:-lag]
+        sizes = abs(change)
+        if external is not None:
+            own = external[::step]
+            kinks = abs(own[2 * lag :] - 2 * own[lag:-lag] + own[: -2 * lag])
+            sizes = np.minimum(kinks, 2 * sizes)
+        counts = unsound[:-1:step]
+        sizes[counts[2 * lag :] + ~sound[::step][2 * lag :] > counts[: -2 * lag]] = 0
+        usual = np.quantile(sizes[:: 1 + len(sizes) // 50_000], 0.9)
+        for start, stop in runs(sizes > max(_UNUSUAL * usual, _MATTERS * sizes.max())):
+            at = start + int(sizes[start:stop].argmax())
+            row = (at + lag) * step + 1
+            if not found[max(row - 3 * scale, 0) : row + 3 * scale].any():
+                found[row] = np.copysign(sizes[at], change[at])
+    rows = np.flatnonzero(found)
+    return [Move(int(row), float(found[row])) for row in rows[np.argsort(-abs(found[rows]), kind="stable")]]
+
+
+def rise_time(y: Array, moves: list[Move]) -> float:
+    """The rows in which the output's mean answer to these moves makes 63% of its way."""
+    rows, signs = np.array([move.row for move in moves]), np.sign([move.size for move in moves])
+    reach = max(np.median(np.diff(np.sort([*rows, len(y)]))), 2)
+    lags = np.unique(np.geomspace(1, reach, 40).astype(int))
+    answer = abs(signs @ (y[np.minimum(rows[:, None] + lags, len(y) - 1)] - y[rows - 1, None]))
+    return float(lags[np.argmax(answer >= 0.63 * answer.max())])
+
+
+def around(moves: list[list[Move]], response: float, rows: int, everything: bool = False) -> Array:
+    """A mask of the rows around the largest moves of each input in turn, until there are about ENOUGH.
+
+    response: the rows that the plant takes to answer. everything: take every move, however many rows that makes.
+    """
+    taken, count = np.zeros(rows, bool), 0
+    after = int(max(_RESPONSES * response, _SHORTEST, ENOUGH / (1 + _BEFORE) / sum(map(len, moves))))
+    for number, move in enumerate(_in_turn(moves)):
+        # A slow plant needs a few moves, however many rows they take.
+        if count >= ENOUGH and number >= 4 * len(moves) and not everything:
+            break
+        stretch = taken[max(move.row - int(_BEFORE * after), 0) : move.row + after]
+        count += np.count_nonzero(~stretch)
+        stretch[:] = True
+    for start, stop in runs(~taken):  # a short gap is not worth another unknown state
+        taken[start:stop] = stop - start < _BEFORE * after
+    return taken
+
+
+def _in_turn(moves: list[list[Move]]) -> Iterator[Move]:
+    return (move for turn in zip_longest(*moves) for move in turn if move)

@@ -73,13 +73,16 @@ def codes(z: Array, sample: Array, low: Array, high: Array) -> list[tuple[int, f
     return found
 
 
-def without_codes(signals: Array) -> Array:
-    """(time, channel) signals, with NaN for their error codes."""
+def without_codes(signals: Array, real: tuple[float, ...] = ()) -> Array:
+    """(time, channel) signals, with NaN for their error codes. A `real` value is none where it lasts."""
     if not (found := codes(signals, screening.spots(signals), *screening.extremes(signals))):
         return signals
     signals = signals.copy()
     for channel, value in found:
-        signals[signals[:, channel] == value, channel] = np.nan
+        coded = signals[:, channel] == value
+        for start, stop in runs(coded) if value in real else ():
+            coded[start:stop] = stop - start < _FROZEN
+        signals[coded, channel] = np.nan
     return signals
 
 

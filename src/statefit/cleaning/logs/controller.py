@@ -13,12 +13,14 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 
-_LENGTHS = (512, 128, 32)  # of the windows, in scans. The longest in which the law holds is used.
-_FEWEST, _MOST_ROWS = 6, 8192  # windows, and rows in them all
+_LENGTHS = (2048, 512, 128, 32)  # of the windows, in scans. The longest in which the law holds is used.
+_FEWEST, _MOST_ROWS = 6, 16_384  # windows, and rows in them all
 _FILTERS = (0.0, 0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)  # poles of the derivative's filter that are tried
 _UNEXPLAINED = 0.03  # the share of a window's variance that a law which holds may leave
+_HIDDEN = 0.2  # or this share, as far as the rounding of the readings accounts for it
 _AGREEING = 0.4  # the share of the windows in which it must hold
 _SURE = 4.0  # standard errors
+_OWN = 0.2  # the share of an input's variance that a setpoint must give, where the law has no integral action
 _LONGEST_DELAY = 100  # rows
 
 
@@ -55,7 +57,9 @@ def find_law(u: Array, y: Array, breaks: Array) -> Law | None:
         for delay in dict.fromkeys([0, _delay(u, y, rows)]):
             if found := _regressed(u[rows], y[np.maximum(rows - delay, 0)]):
                 kc, ti, td, share = found
-                return Law(kc, ti * scan, td * scan, scan, delay, share)
+                law = Law(kc, ti * scan, td * scan, scan, delay, share)
+                # A plant that answers at once also ties u to y. With no integral action, only a setpoint tells them apart.
+                return law if ti < np.inf or law.external(u, y).var() > _OWN * u.var() else None
     return None
 
 
@@ -111,7 +115,7 @@ def _weighted(regressors: Array, target: Array) -> tuple[Array, Array, Array]:
 
 def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
     """kc, ti and td in scans, and the share of the windows in which they hold."""
-    y = y - y[:, :1]
+    rounding_u, rounding_y, y = _rounding(u), _rounding(y), y - y[:, :1]
     target, plain = _level(u), _level(np.array([y, y.cumsum(axis=1) - y / 2]))  # the trapezoid rule
     sizes = np.square(target).mean(axis=1) + 1e-300
     changes = np.diff(y, axis=1, prepend=0)
@@ -132,9 +136,12 @@ def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
     if best[0] > 1e-10 and (first := fitted(0.5))[0] < 10 * _UNEXPLAINED:
         derived = min([first, *(fitted(pole) for pole in _FILTERS if pole != 0.5)], key=lambda found: found[0])
         best = derived if derived[0] < 0.8 * best[0] else best
-    unexplained, law, covariance, errors = best
-    holds = np.square(errors).mean(axis=1) < _UNEXPLAINED * sizes
-    if unexplained > _UNEXPLAINED or not law[0] or not _is_causal(u[holds], errors[holds]):
+    _, law, covariance, errors = best
+    left, rounding = np.square(errors).mean(axis=1), rounding_u + law[0] ** 2 * rounding_y
+    holds = left < np.minimum(_UNEXPLAINED * sizes + rounding, _HIDDEN * sizes)
+    if holds.mean() < _AGREEING or not law[0]:
+        return None
+    if np.median(left[holds]) > 2 * rounding and not _is_causal(u[holds], errors[holds]):
         return None
     # Errors that last make the coefficients less sure than their number says.
     lasting = np.square(errors[holds]).sum() / (np.square(np.diff(errors[holds])).sum() + 1e-300)
@@ -146,12 +153,14 @@ def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
     return -float(law[0]), float(1 / integral) if integral > doubt else np.inf, max(float(td), 0.0), holds.mean()
 
 
+def _rounding(windows: Array) -> float:
+    """The variance that rounding adds to a signal, if it is coarse enough to repeat itself."""
+    steps = abs(np.diff(windows))
+    return float(steps[steps > 0].min()) ** 2 / 12 if 0.1 < (steps == 0).mean() < 1 else 0.0
+
+
 def _is_causal(u: Array, errors: Array) -> bool:
     """Whether the law explains what is new in the input, and not just a smooth course that the output follows too."""
-    steps = abs(np.diff(u))
-    rounding = steps[steps > 0].min(initial=np.inf) ** 2 / 12
-    if (steps == 0).mean() > 0.1 and np.median(np.square(errors).mean(axis=1)) < 2 * rounding:
-        return True
 
     def news(windows: Array) -> float:
         lagged = np.lib.stride_tricks.sliding_window_view(np.diff(windows), 5, axis=1).reshape(-1, 5)

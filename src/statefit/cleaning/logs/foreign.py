@@ -1,6 +1,6 @@
 """Stretches in which the plant is another: a shutdown, a bypass, a stuck contact, a sensor on its stop.
 
-A stretch is suspect if the output lies far from all other readings, or if its prediction errors stay large. It is
+A stretch is suspect if a signal lies far from all its other readings, or if the prediction errors stay large. It is
 left out only if the rest of the log shows the plant by itself, and that plant cannot have made the stretch.
 """
 
@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array, runs
-from statefit.cleaning.logs.signals import MAD, Predictor, block_size, in_blocks
+from statefit.cleaning.logs.signals import MAD, Predictor, block_size, widened
 
 _FAR = 1.5  # times the whole range of the other readings
 _SHUT = 0.05  # of an input's usual value: below it, a valve is closed or a drive is off
+_DEAF = 0.3  # of the input's excursion, each in its usual range: an output that moves less has not answered
+_LASTING = 50  # blocks, which no controller's kick outlasts
 _LARGE = 4.0  # standard deviations of a prediction error
 _QUIET, _LEAST_EVIDENCE = 0.2, 20.0  # what an ordinary error takes from a stretch's count of large ones; that count
 _MOST = 0.45  # the share of a log that may be left out for its errors
@@ -24,7 +26,7 @@ _ON_STOP = 8  # readings in a row at the very end of a sensor's range
 
 
 class Foreign(NamedTuple):
-    """Rows from `start` to `stop`, the output that shows it, and how: "far", "errors" or "stop"."""
+    """Rows from `start` to `stop`, the output that shows it, and how: "far", "deaf" or "errors"."""
 
     start: int
     stop: int
@@ -32,45 +34,105 @@ class Foreign(NamedTuple):
     sign: str
 
 
-def foreign_stretches(y: Array, u: Array, breaks: Array, controlled: bool) -> Iterator[Foreign]:
-    """Of signals with no gaps, as (time, channel). `controlled` says that a controller is known to have run."""
+def foreign_stretches(y: Array, u: Array, breaks: Array, in_loop: bool) -> Iterator[Foreign]:
+    """Of signals with no gaps, as (time, channel). `in_loop` says that a controller is known to have run."""
     for output, signal in enumerate(y.T):
-        size = block_size(signal)
-        blocks, inputs = in_blocks(signal, size), in_blocks(u, size)
-        predictor = Predictor(blocks, inputs, breaks // size)
-        if not predictor.usable or not np.ptp(blocks):
+        if not (predictor := Predictor(signal, u, breaks, size := block_size(signal))).usable:
             continue
-        far = _far_away(blocks, inputs, predictor, controlled)
-        for sign, mask in ("far", far), ("errors", _unexplained(inputs, predictor, far)):
+        far = _far_away(predictor, in_loop)
+        deaf = _deaf(predictor, far) if in_loop and y.shape[1] == 1 else np.zeros_like(far)
+        for sign, mask in ("far", far), ("deaf", deaf), ("errors", _unexplained(predictor, far | deaf)):
             for start, stop in runs(mask):
                 last = len(y) if stop >= len(mask) - 1 else (stop + 1) * size
                 yield Foreign(int(max(start - 1, 0) * size), int(last), output, sign)
 
 
-def _far_away(y: Array, u: Array, predictor: Predictor, controlled: bool) -> Array:
-    """A mask of the excursions to a level far from all other readings, with the way there and back."""
+def _usual_range(signal: Array) -> Array:
+    return np.quantile(signal, [0.005, 0.995], axis=0)
+
+
+def _far_away(predictor: Predictor, in_loop: bool) -> Array:
+    """A mask of the output's excursions to a level far from all its other readings, with the way there and back."""
+    y, u = predictor.y, predictor.u
     far = np.zeros(len(y), bool)
     for side in y, -y:
         beyond = side > (side.max() + side.min()) / 2
-        away = np.zeros(len(y), bool)
         if (side.max() - np.median(side[~beyond])) < _FAR * np.ptp(np.quantile(side[~beyond], [0.1, 0.9])):
             continue
         leaving, returning = np.append(side[1:] > side[:-1], False), np.append(False, side[1:] < side[:-1])
+        away, outward = np.zeros((2, len(y)), bool)
         for start, stop in runs(beyond):
             if stop - start >= 4:  # a spike is no stretch
-                away[start - _leading(leaving[:start][::-1]) : stop + _leading(returning[stop:])] = True
-        if not away.any() or (rest := ~away & ~beyond).sum() < 50:
-            continue
+                first = start - _leading(leaving[:start][::-1])
+                away[first : stop + _leading(returning[stop:])] = outward[first : start + 1] = True
         # The way back may overshoot, and is no part of the usual range.
-        settled = rest & ~_widened(away, max(len(y) // 100, 4))
-        low, high = np.quantile(side[settled] if settled.any() else side, [0.005, 0.995])
+        settled = ~beyond & ~widened(away, max(len(y) // 100, 4))
+        if not away.any() or settled.sum() < 50:
+            continue
+        low, high = _usual_range(side[settled])
         if np.median(side[beyond]) - high < _FAR * (high - low):
             continue
-        there, usual = np.median(u[beyond], axis=0), np.median(u[settled], axis=0)
-        shut = (abs(there) < _SHUT * abs(usual)) & (np.quantile(abs(u[settled] - usual), 0.99, axis=0) < 0.8 * abs(usual))
-        if (controlled and shut.any()) or _contradicts(u, predictor, away, settled):
+        if (in_loop and _out_of_control(side, u, beyond, outward, settled)) or _contradicts(predictor, away, settled):
             far |= away
     return far
+
+
+def _is_still(u: Array, rows: Array, usual: Array) -> Array:
+    """For each input, whether it hardly moves in these rows, beside the `usual` ones."""
+    moves = abs(np.diff(u, axis=0))
+    return np.quantile(moves[rows[1:]], 0.7, axis=0) <= 0.2 * moves[usual[1:]].mean(axis=0)
+
+
+def _out_of_control(y: Array, u: Array, beyond: Array, outward: Array, settled: Array) -> bool:
+    """Whether a loop's output stays far above its range while an input rests: shut, or where it did not drive it there.
+
+    outward: the rows of the way there.
+    """
+    usual, (low, high) = np.median(u[settled], axis=0), _usual_range(u[settled])
+    shut = (abs(np.median(u[beyond], axis=0)) < _SHUT * abs(usual)) & (np.minimum(abs(low), abs(high)) > 0.2 * abs(usual))
+    # A controller answers noise against the plant's gain, so most of its moves tell the sign of that.
+    against = (np.sign(np.diff(y))[:, None] * np.sign(np.diff(u, axis=0)))[settled[1:]].sum(axis=0)
+    push = np.median(u[outward], axis=0)
+    driven = np.where(against < 0, push > high, push < low)
+    return bool((_is_still(u, beyond, settled) & (shut | ~driven.any())).any())
+
+
+def _deaf(predictor: Predictor, far: Array) -> Array:
+    """A mask of the stretches in which a controller winds its input far away, and the output does not answer.
+
+    A large load also takes an input far. But the loop then works as ever, and the input neither roams nor rests.
+    """
+    y, deaf = predictor.y, np.zeros(len(far), bool)
+    recovered = ~widened(far, max(len(y) // 100, 4))
+    for u in predictor.u.T if recovered.sum() > 2 * _LASTING else ():
+        distance = abs(u - np.median(u[recovered])) * recovered
+        spans = _joined(runs(distance > distance.max() / 4))
+        spans = spans[np.diff(spans)[:, 0] >= max(_LASTING, len(y) / 100)]
+        rest = recovered.copy()
+        for start, stop in spans:
+            rest[start:stop] = False
+        if not len(spans) or rest.mean() < 1 - _MOST:
+            continue
+        (low, high), spread = _usual_range(u[rest]), np.ptp(_usual_range(y[rest]))
+        for start, stop in spans:
+            own = slice(start, stop)
+            reach = np.quantile(distance[own], 0.9) / (high - low + 1e-300)
+            answer = np.quantile(abs(y[own] - np.median(y[rest])), 0.9) / spread
+            roams = np.ptp(np.quantile(u[own], [0.2, 0.8])) > high - low
+            if reach > _FAR and answer < _DEAF * reach and (roams or np.mean(np.diff(u[own]) == 0) > 0.3):
+                outside = (u < low) | (u > high)
+                deaf[start - _leading(outside[:start][::-1]) : stop + _leading(outside[stop:])] = True
+    return deaf & ~far
+
+
+def _joined(spans: Array) -> Array:
+    """(start, stop) rows, without the gaps that are shorter than a stretch beside them."""
+    while len(spans) > 1:
+        lengths = np.diff(spans)[:, 0]
+        if (kept := spans[1:, 0] - spans[:-1, 1] > np.maximum(lengths[1:], lengths[:-1]) / 2).all():
+            break
+        spans = np.column_stack([spans[np.append(True, kept), 0], spans[np.append(kept, True), 1]])
+    return spans
 
 
 def _leading(mask: Array) -> int:
@@ -78,26 +140,18 @@ def _leading(mask: Array) -> int:
     return int(np.argmin(np.append(mask, False)))
 
 
-def _widened(mask: Array, after: int) -> Array:
-    """A mask, and so many rows after each of its runs."""
-    wide = mask.copy()
-    for _, stop in runs(mask):
-        wide[stop : stop + after] = True
-    return wide
-
-
 def _rest(predictor: Predictor, suspect: Array) -> Array:
     """The predictor's rows whose recent past is clear of the suspect ones."""
-    return predictor.rows & ~_widened(suspect, predictor.reach)[predictor.reach :]
+    return predictor.rows & ~widened(suspect, predictor.reach)[predictor.reach :]
 
 
 def _travel(u: Array, rows: Array) -> Array:
     return abs(np.diff(u, axis=0))[rows[1:] & rows[:-1]].sum(axis=0)
 
 
-def _contradicts(u: Array, predictor: Predictor, away: Array, settled: Array) -> bool:
+def _contradicts(predictor: Predictor, away: Array, settled: Array) -> bool:
     """Whether the inputs move mostly in the other rows, act plainly there, and cannot explain this excursion."""
-    rest, within = _rest(predictor, away), away[predictor.reach :] & predictor.rows
+    u, rest, within = predictor.u, _rest(predictor, away), away[predictor.reach :] & predictor.rows
     if rest.sum() < 4 * len(predictor.regressors) or not within.any():
         return False
     if not (_travel(u, settled) > _travel(u, ~settled)).any():
@@ -109,15 +163,13 @@ def _contradicts(u: Array, predictor: Predictor, away: Array, settled: Array) ->
     if surprises[within].max() < max(_CONTRADICTS * fit.errors[rest].std(), 1e-6 * predictor.target.std()):
         return False
     # A jump of the sensor or a load leaves the inputs as lively as ever, and the fit allows for those.
-    moves = abs(np.diff(u, axis=0))
-    still = np.quantile(moves[away[1:]], 0.7, axis=0) <= 0.2 * moves[settled[1:]].mean(axis=0)
     outside = abs(np.median(u[away], axis=0) - np.median(u[settled], axis=0)) > np.ptp(u[settled], axis=0)
-    return bool((still & outside).any())
+    return bool((_is_still(u, away, settled) & outside).any())
 
 
-def _unexplained(u: Array, predictor: Predictor, far: Array) -> Array:
+def _unexplained(predictor: Predictor, far: Array) -> Array:
     """A mask of the stretches whose prediction errors are as large as the inputs' whole effect is elsewhere."""
-    found, reach = np.zeros(len(u), bool), predictor.reach
+    u, found, reach = predictor.u, np.zeros(len(far), bool), predictor.reach
     usable = _rest(predictor, far)
     if usable.sum() < 8 * len(predictor.regressors):
         return found

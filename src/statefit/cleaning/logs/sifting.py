@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from statefit.basics.arrays import Array, runs
+from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.cleaning import faults
 from statefit.cleaning.logs import notes as say
 from statefit.cleaning.logs import teaching
@@ -15,7 +15,8 @@ from statefit.cleaning.logs.compression import Compression, find_compression
 from statefit.cleaning.logs.controller import Law, find_law
 from statefit.cleaning.logs.foreign import Foreign, foreign_stretches, on_a_stop
 from statefit.cleaning.logs.late import earlier, lateness
-from statefit.cleaning.logs.signals import bridged
+from statefit.cleaning.logs.signals import bridged, widened
+from statefit.cleaning.logs.valve import ROWS as valve_rows
 from statefit.cleaning.logs.valve import find_stiction
 from statefit.data.data import Data
 from statefit.data.info import LoggedController, Note
@@ -26,6 +27,8 @@ Stretches = tuple[tuple[int, int], ...]
 _FEWEST_ROWS, _MOST_PAIRS = 150, 36
 _PERSISTS = 0.3  # an input's correlation with its last value, below which it is a test signal and no routine log
 _SHORTEST = 30  # rows between two stretches that were left out, which are too few to be an experiment
+_VALVE_ENDS = 0.0, 100.0  # at which an input may well stay, far from its other readings
+_BRIDGED = 12  # rows: the longest gap that a straight line may stand in for
 _ALWAYS = 0.9  # the share of a log in which a controller's law holds, if nothing else ever moves the input
 
 
@@ -72,10 +75,19 @@ def _stretches(mask: Array) -> Stretches:
     return tuple((start, stop) for start, stop in runs(mask).tolist())
 
 
+def _long_runs(mask: Array) -> Array:
+    """A mask without its runs that can be bridged."""
+    spans, long = runs(mask), np.zeros(len(mask), bool)
+    for start, stop in spans[np.diff(spans)[:, 0] > _BRIDGED]:
+        long[start:stop] = True
+    return long
+
+
 @dataclass
 class _Sieve:
     """y, u: the log's signals without gaps or error codes. Each step mends them further.
 
+    gaps: the rows that are made up for long, or in which a sensor is frozen. No regression runs across them.
     blank: the outputs' readings that the fit must not use. mended: the inputs that it takes from `u`, not the log.
     """
 
@@ -85,13 +97,18 @@ class _Sieve:
 
     def __post_init__(self) -> None:
         log = self.log
-        self.y, self.u = (bridged(faults.without_codes(signals)) for signals in (log.y, log.u))
+        y, u = faults.without_codes(log.y), faults.without_codes(log.u, _VALVE_ENDS)
+        self.y, self.u = bridged(y), bridged(u)
+        self.gaps = _long_runs(any_in_row(np.isnan(y)) | any_in_row(np.isnan(u)))
         self.breaks = np.array(log.breaks, int)
         self.blank = np.zeros(log.y.shape, bool)
 
     def sifted(self, may_cut: bool, may_answer: bool) -> Sifted:
         log = self.log
-        compressed = self._compressed()
+        if compressed := self._compressed():
+            self.gaps[:] = False
+        for signal in () if compressed else self.y.T:
+            self.gaps[faults.frozen(signal, self.u, signal.min(), signal.max())] = True
         laws = self._laws() if may_answer and not compressed else {}
         if not laws:
             self._advance_late_inputs()
@@ -100,7 +117,7 @@ class _Sieve:
         for start, stop in runs(sound) if foreign.any() else ():
             sound[start:stop] = stop - start >= _SHORTEST
         kept = self._teaching(laws, sound) if may_cut else sound
-        sticky = [self._unstick(i, j, kept) for i, j in laws]
+        sticky = [self._unstick(i, j, kept, sound) for i, j in laws]
         used = _stretches(kept) if kept.sum() < sound.sum() else ()
         if used:
             self.notes.append(say.used(log, used))
@@ -184,7 +201,7 @@ class _Sieve:
                 stopped |= rows
                 self.notes.append(say.on_a_stop(self.log, i, rows, signal[rows]))
         sound = np.flatnonzero(~self.blank.any(axis=0) | ~stopped.any())
-        found: list[Foreign] = list(foreign_stretches(self.y[:, sound], self.u, self.breaks, controlled))
+        found: list[Foreign] = list(foreign_stretches(self.y[:, sound], self.u, np.append(self.breaks, np.flatnonzero(self.gaps)), controlled))
         for stretch in found:
             foreign[stretch.start : stretch.stop] = True
         if found:
@@ -218,11 +235,14 @@ class _Sieve:
         first = Record(self.u[rows], self.u.shape[1], np.array([0, len(rows)])).liveliest(teaching.ENOUGH)
         return np.isin(np.arange(len(sound)), rows[first : first + teaching.ENOUGH])
 
-    def _unstick(self, output: int, number: int, kept: Array) -> bool:
+    def _unstick(self, output: int, number: int, kept: Array, sound: Array) -> bool:
         """Put the stem's position in the place of a valve's signal, if it sticks."""
-        rows = np.flatnonzero(kept)[: 2 * teaching.ENOUGH]
+        # Its small moves show in the quiet rows too, so those after the kept ones fill up the count.
+        more = max(valve_rows - np.count_nonzero(kept), 0) // len(runs(kept))
+        rows = np.flatnonzero(widened(kept, more) & sound)[:valve_rows]
         breaks = np.flatnonzero((np.diff(rows) > 1) | np.isin(rows[1:], self.breaks)) + 1
-        if not (valve := find_stiction(self.y[rows, output], self.u[rows], number, breaks)):
+        gaps = np.flatnonzero(self.gaps[rows])
+        if not (valve := find_stiction(self.y[rows, output], self.u[rows], number, breaks, gaps)):
             return False
         self.u[:, number] = valve.stem(self.u[:, number], self.breaks)
         self.mended.add(number)

@@ -50,19 +50,17 @@ def spans_for(rows: int, channels: int) -> Array:
     return spans[spans <= rows // 12]
 
 
-def past_means(signal: Array, spans: Array, step: int = 1) -> Array:
-    """(span, row): the signal's mean over each span of the past, for every `step`th row from spans[-1] on."""
+def past_means(signal: Array, spans: Array) -> Array:
+    """(span, row): the signal's mean over each span of the past, for every row from spans[-1] on."""
     sums, reach = np.append(0, (signal - signal.mean()).cumsum()), spans[-1]
-    behind = [sums[reach - lag : len(signal) - lag : step] for lag in spans]
+    behind = [sums[reach - lag : len(signal) - lag] for lag in spans]
     return np.array([near - far for near, far in pairwise(behind)]) / np.diff(spans)[:, None]
 
 
-def unbroken(count: int, breaks: Array, reach: int) -> Array:
-    """For each row from `reach` on, whether so many rows before it belong to its own experiment."""
-    whole = np.ones(count, bool)
-    for row in breaks:
-        whole[row : row + reach] = False
-    return whole[reach:]
+def widened(mask: Array, after: int) -> Array:
+    """A mask, and so many rows after each of its runs."""
+    counts = np.append(np.zeros(after + 1, int), mask.cumsum())
+    return counts[after + 1 :] > counts[: len(mask)]
 
 
 @dataclass(frozen=True)
@@ -91,20 +89,26 @@ class Regression:
 
 
 class Predictor:
-    """Predicts every `step`th reading of one output from its own past and that of the inputs, as (time, input)."""
+    """Predicts an output's means over blocks of `size` rows from its own past and that of the inputs, as (time, input).
 
-    def __init__(self, y: Array, u: Array, breaks: Array, step: int = 1) -> None:
-        self.spans, self._step = spans_for(len(y) // step, 1 + u.shape[1]), step
+    breaks: rows across which the past says nothing.
+    y, u: the means. rows: a mask of the targets, which start at block `reach`, that have a whole past.
+    """
+
+    def __init__(self, y: Array, u: Array, breaks: Array, size: int) -> None:
+        self.y, self.u, self.size = in_blocks(y, size), in_blocks(u, size), size
+        self.spans = spans_for(len(self.y), 1 + u.shape[1])
         self.reach, self._length = int(self.spans[-1]), len(y)
-        self.target = (y - y.mean())[self.reach :: step]
-        self.rows = unbroken(len(y), breaks, self.reach)[::step]
-        self._own = [np.ones((1, len(self.target))), past_means(y, self.spans, step)]
-        self._inputs = [past_means(signal, self.spans, step) for signal in u.T]
+        self.target = (self.y - self.y.mean())[self.reach :]
+        broken = np.bincount(breaks // size, minlength=len(self.y))[: len(self.y)] > 0
+        self.rows = ~widened(broken, self.reach)[self.reach :]
+        self._own = [np.ones((1, len(self.target))), past_means(self.y, self.spans)]
+        self._inputs = [past_means(signal, self.spans) for signal in self.u.T]
         self.regressors = np.vstack([*self._own, *self._inputs])
 
     @property
     def usable(self) -> bool:
-        return len(self.spans) > 3 and self.rows.sum() > 4 * len(self.regressors)
+        return len(self.spans) > 3 and self.rows.sum() > 4 * len(self.regressors) and bool(np.ptp(self.y))
 
     def fitted(self, rows: Array) -> Regression:
         return Regression.of(self.regressors, self.target, rows)
@@ -116,13 +120,13 @@ class Predictor:
         """For each row, how much a rise of one input there would lessen the squared errors."""
         fit, count = self.fitted(self.rows), len(self.spans) - 1
         weights = fit.weights[1 + count * (number + 1) :][:count]
-        errors = np.zeros(self._length + self.reach)
-        errors[self.reach : self._length : self._step] = fit.errors * self.rows
         taps = np.append(0, (weights / np.diff(self.spans)).repeat(np.diff(self.spans)))
-        return np.correlate(errors, taps, "valid")
+        by_row = np.correlate(np.pad(fit.errors * self.rows, self.reach), taps, "valid").repeat(self.size)
+        return np.pad(by_row, (0, self._length - len(by_row)))
 
     def variance_with(self, number: int, signal: Array) -> float:
         """That of the errors, with this signal in the place of one input."""
-        inputs = [*self._inputs[:number], past_means(signal, self.spans, self._step), *self._inputs[number + 1 :]]
+        inputs = [*self._inputs]
+        inputs[number] = past_means(in_blocks(signal, self.size), self.spans)
         errors = Regression.of(np.vstack([*self._own, *inputs]), self.target, self.rows).errors
         return float(np.square(errors[self.rows]).mean())

@@ -13,12 +13,13 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.cleaning.logs.signals import Predictor
 
-_ROWS = 6000  # that are predicted, at most
+ROWS = 16_000  # that are looked at
+_BLOCKS = 6000  # whose means are predicted, at most
 # Each slip depends on all before it, so only a band within a few percent of the true one fits at all.
 _BANDS = np.geomspace(0.004, 0.4, 200)  # of the input's range
 _SLIPS = (1.0, 0.75, 0.5, 0.25, 0.0)
-_HINT, _PLAIN = 10.0, 60.0  # in chi-squared: the evidence for which a band is refined, and for which it is named
-_MATTERS = 0.03  # the least share of the errors' variance that it must save
+_HINT, _PLAIN = 10.0, 45.0  # in chi-squared: the evidence for which a band is refined, and for which it is named
+_MATTERS = 0.01  # the least share of the errors' variance that it must save
 
 
 class Stiction(NamedTuple):
@@ -35,9 +36,12 @@ class Stiction(NamedTuple):
         return stem
 
 
-def find_stiction(y: Array, u: Array, number: int, breaks: Array) -> Stiction | None:
-    """That of input `number` of `u`, as (time, input), if it explains the output plainly better."""
-    signal, predictor = np.array(u[:, number]), Predictor(y, u, breaks, 1 + len(y) // _ROWS)
+def find_stiction(y: Array, u: Array, number: int, breaks: Array, gaps: Array) -> Stiction | None:
+    """That of input `number` of `u`, as (time, input), if it explains the output plainly better.
+
+    gaps: the rows that have no true reading.
+    """
+    signal, predictor = np.array(u[:, number]), Predictor(y, u, np.append(breaks, gaps), 1 + len(y) // _BLOCKS)
     if not predictor.usable:
         return None
     wanted, free = predictor.gradient(number), predictor.variance_with(number, signal)
@@ -65,4 +69,12 @@ def find_stiction(y: Array, u: Array, number: int, breaks: Array) -> Stiction | 
         best = max(near(best, width, 9), key=evidence)
         slips = np.clip(best.slip + width * np.array([0, -1.5, 1.5]), 0, 1).tolist()
         best = max((best._replace(slip=slip) for slip in slips), key=evidence)
-    return best if evidence(best) > max(_PLAIN, _MATTERS * predictor.rows.sum()) else None
+    if evidence(best) < max(_PLAIN, _MATTERS * predictor.rows.sum()):
+        return None
+    # A curved plant also answers otherwise on the way up than on the way down, so let curves explain what they can.
+    powers = [(each - each.mean()) ** power for each in (signal, y) for power in (2, 3)]
+    curved = Predictor(y, np.column_stack([u, *powers]), np.append(breaks, gaps), predictor.size)
+    if not curved.usable:
+        return None
+    saved = np.log(curved.variance_with(number, signal) / curved.variance_with(number, best.stem(signal, breaks)))
+    return best if curved.rows.sum() * saved > max(_PLAIN, evidence(best) / 2) else None

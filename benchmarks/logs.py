@@ -220,7 +220,10 @@ def pace():
             start, child = time.perf_counter(), subprocess.Popen(command, stdout=subprocess.DEVNULL)
             _, status, used = os.wait4(child.pid, 0)
         busy, wall = used.ru_utime + used.ru_stime, time.perf_counter() - start
-        print(f"{name}: {wall:.1f} s, {busy:.1f} s of processor, {used.ru_maxrss / 2**20:.2f} GB", *["failed"] * bool(status))
+        print(
+            f"{name}: {wall:.1f} s, {busy:.1f} s of processor, {used.ru_maxrss / 2**20:.2f} GB",
+            *["failed"] * bool(status),
+        )
 
 
 def main():

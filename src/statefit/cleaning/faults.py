@@ -31,14 +31,14 @@ def set_aside(record: Record, look: tuple[Array, Array, Array] | None = None) ->
     for _ in range(3):  # one code can hide another
         found = codes(z, sample, low, high)
         for channel, value in found:
-            rows = np.flatnonzero(z[:, channel] == value)
-            if channel < p:
-                doubtful[channel] = np.union1d(doubtful.get(channel, rows), rows)
-            else:
-                blank(rows, channel)
+            if channel >= p:
+                blank(np.flatnonzero(z[:, channel] == value), channel)
         if all(channel < p for channel, _ in found):
             break
         (low, high), sample = screening.extremes(z), screening.spots(z)
+    for channel, value in found:
+        if channel < p and len(rows := np.flatnonzero(_idle(z[:, channel] == value, z[:, channel], record.y))):
+            doubtful[channel] = np.union1d(doubtful.get(channel, rows), rows)
 
     for channel in range(p, z.shape[1]):
         rows = frozen(z[:, channel], record.u, low[channel], high[channel])
@@ -73,17 +73,35 @@ def codes(z: Array, sample: Array, low: Array, high: Array) -> list[tuple[int, f
     return found
 
 
-def without_codes(signals: Array, real: tuple[float, ...] = ()) -> Array:
-    """(time, channel) signals, with NaN for their error codes. A `real` value is none where it lasts."""
+def without_codes(signals: Array, outputs: Array | None = None) -> Array:
+    """(time, channel) signals, with NaN for their error codes. Give the `outputs` if these are inputs."""
     if not (found := codes(signals, screening.spots(signals), *screening.extremes(signals))):
         return signals
     signals = signals.copy()
     for channel, value in found:
         coded = signals[:, channel] == value
-        for start, stop in runs(coded) if value in real else ():
-            coded[start:stop] = stop - start < _FROZEN
-        signals[coded, channel] = np.nan
+        signals[coded if outputs is None else _idle(coded, signals[:, channel], outputs), channel] = np.nan
     return signals
+
+
+def _idle(coded: Array, u: Array, y: Array) -> Array:
+    """A mask of an input's readings, without the runs that last and take an output out of its range.
+
+    Those are a move by hand or a valve that is shut, however far they lie from the input's other readings. But one
+    that is ten times the size of them all, as -9999 is, stays in the mask.
+    """
+    spans, idle = runs(coded), coded.copy()
+    spans = spans[np.diff(spans)[:, 0] >= _FROZEN]
+    if not len(spans) or abs(u[coded]).min() > 10 * np.nanmax(abs(u[~coded]), initial=0):
+        return idle
+    for output in y.T:
+        if len(others := output[~coded & ~np.isnan(output)]):
+            low, high = np.quantile(others, [0.25, 0.75])
+            for start, stop in spans:
+                # The output may answer late, and a spike is no answer.
+                away = abs(output[start : stop + min(stop - start, 50)] - (low + high) / 2) > 3 * (high - low)
+                idle[start:stop] &= away.mean() < 0.25
+    return idle
 
 
 def frozen(y: Array, u: Array, low: float, high: float) -> Array:

@@ -251,7 +251,9 @@ class Data:
             y=values[:, :m], u=values[:, m:], dt=step, times=None, breaks=breaks, pauses=pauses, notes=notes
         )
         if (dates := self.dates) is not None:
-            own_dates = [after(dates[at.start], each.times - each.times[0]) for at, each in zip(self.spans, grids, strict=True)]
+            own_dates = [
+                after(dates[at.start], each.times - each.times[0]) for at, each in zip(self.spans, grids, strict=True)
+            ]
             even.dates = frozen(np.concatenate(own_dates))
         return even.beside(self, np.concatenate(slots))
 

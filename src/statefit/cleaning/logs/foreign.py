@@ -18,6 +18,7 @@ _FAR = 1.5  # times the whole range of the other readings
 _SHUT = 0.05  # of an input's usual value: below it, a valve is closed or a drive is off
 _DEAF = 0.3  # of the input's excursion, each in its usual range: an output that moves less has not answered
 _LASTING = 50  # blocks, which no controller's kick outlasts
+_ECHOES = 0.25  # the correlation of the signs of an input's and an output's moves, above which a loop may be closed
 _LARGE = 4.0  # standard deviations of a prediction error
 _QUIET, _LEAST_EVIDENCE = 0.2, 20.0  # what an ordinary error takes from a stretch's count of large ones; that count
 _MOST = 0.45  # the share of a log that may be left out for its errors
@@ -72,8 +73,16 @@ def _far_away(predictor: Predictor, in_loop: bool) -> Array:
         low, high = _usual_range(side[settled])
         if np.median(side[beyond]) - high < _FAR * (high - low):
             continue
-        if (in_loop and _out_of_control(side, u, beyond, outward, settled)) or _contradicts(predictor, away, settled):
-            far |= away
+        # A controller answers noise against the plant's gain, so most of its moves tell the sign of that.
+        echo = (np.sign(np.diff(side))[:, None] * np.sign(np.diff(u, axis=0)))[settled[1:]].mean(axis=0)
+        if in_loop or abs(echo).max() > _ECHOES:
+            # The rest may be nothing but a controller answering noise, which cannot speak against a move by hand.
+            lowest, highest = _usual_range(u[settled])
+            driven = np.where(echo < 0, u[outward].max(axis=0) > highest, u[outward].min(axis=0) < lowest)
+            idle = _is_shut(u, beyond, settled) | (in_loop and not driven.any())
+            far |= away & (idle & _is_still(u, beyond, settled)).any()
+        else:
+            far |= away & _contradicts(predictor, away, settled)
     return far
 
 
@@ -83,18 +92,10 @@ def _is_still(u: Array, rows: Array, usual: Array) -> Array:
     return np.quantile(moves[rows[1:]], 0.7, axis=0) <= 0.2 * moves[usual[1:]].mean(axis=0)
 
 
-def _out_of_control(y: Array, u: Array, beyond: Array, outward: Array, settled: Array) -> bool:
-    """Whether a loop's output stays far above its range while an input rests: shut, or where it did not drive it there.
-
-    outward: the rows of the way there.
-    """
-    usual, (low, high) = np.median(u[settled], axis=0), _usual_range(u[settled])
-    shut = (abs(np.median(u[beyond], axis=0)) < _SHUT * abs(usual)) & (np.minimum(abs(low), abs(high)) > 0.2 * abs(usual))
-    # A controller answers noise against the plant's gain, so most of its moves tell the sign of that.
-    against = (np.sign(np.diff(y))[:, None] * np.sign(np.diff(u, axis=0)))[settled[1:]].sum(axis=0)
-    push = np.median(u[outward], axis=0)
-    driven = np.where(against < 0, push > high, push < low)
-    return bool((_is_still(u, beyond, settled) & (shut | ~driven.any())).any())
+def _is_shut(u: Array, rows: Array, usual: Array) -> Array:
+    """For each input, whether it is at zero in these rows, and never near that in the `usual` ones."""
+    level = abs(np.median(u[usual], axis=0))
+    return (abs(np.median(u[rows], axis=0)) < _SHUT * level) & (abs(_usual_range(u[usual])).min(axis=0) > 0.2 * level)
 
 
 def _deaf(predictor: Predictor, far: Array) -> Array:

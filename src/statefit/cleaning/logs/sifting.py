@@ -27,7 +27,6 @@ Stretches = tuple[tuple[int, int], ...]
 _FEWEST_ROWS, _MOST_PAIRS = 150, 36
 _PERSISTS = 0.3  # an input's correlation with its last value, below which it is a test signal and no routine log
 _SHORTEST = 30  # rows between two stretches that were left out, which are too few to be an experiment
-_VALVE_ENDS = 0.0, 100.0  # at which an input may well stay, far from its other readings
 _BRIDGED = 12  # rows: the longest gap that a straight line may stand in for
 _ALWAYS = 0.9  # the share of a log in which a controller's law holds, if nothing else ever moves the input
 
@@ -97,7 +96,8 @@ class _Sieve:
 
     def __post_init__(self) -> None:
         log = self.log
-        y, u = faults.without_codes(log.y), faults.without_codes(log.u, _VALVE_ENDS)
+        y = faults.without_codes(log.y)
+        u = faults.without_codes(log.u, y)
         self.y, self.u = bridged(y), bridged(u)
         self.gaps = _long_runs(any_in_row(np.isnan(y)) | any_in_row(np.isnan(u)))
         self.breaks = np.array(log.breaks, int)
@@ -201,11 +201,15 @@ class _Sieve:
                 stopped |= rows
                 self.notes.append(say.on_a_stop(self.log, i, rows, signal[rows]))
         sound = np.flatnonzero(~self.blank.any(axis=0) | ~stopped.any())
-        found: list[Foreign] = list(foreign_stretches(self.y[:, sound], self.u, np.append(self.breaks, np.flatnonzero(self.gaps)), controlled))
+        found: list[Foreign] = list(
+            foreign_stretches(self.y[:, sound], self.u, np.append(self.breaks, np.flatnonzero(self.gaps)), controlled)
+        )
         for stretch in found:
             foreign[stretch.start : stretch.stop] = True
         if found:
-            self.notes.append(say.left_out(self.log, _stretches(foreign), [one._replace(output=sound[one.output]) for one in found]))
+            self.notes.append(
+                say.left_out(self.log, _stretches(foreign), [one._replace(output=sound[one.output]) for one in found])
+            )
         return foreign, stopped
 
     def _teaching(self, laws: dict[tuple[int, int], Law], sound: Array) -> Array:
@@ -218,7 +222,9 @@ class _Sieve:
             if own := teaching.moves_of(signal, law and law.external(signal, self.y[:, i]), sound):
                 moves.append(own)
                 reset = law.ti / 2 if law and law.ti < np.inf else 0.0
-                response = max(response, reset, *(teaching.rise_time(y, own) for y in self.y.T[[i] if law else slice(None)]))
+                response = max(
+                    response, reset, *(teaching.rise_time(y, own) for y in self.y.T[[i] if law else slice(None)])
+                )
         if not moves:
             return self._without_moves(laws, sound)
         taken = teaching.around(moves, response, len(sound)) & sound

@@ -15,6 +15,7 @@ import numpy as np
 from statefit.basics.arrays import Array, runs
 
 ENOUGH = 10_000  # rows: a log is cut down to about so many
+_FILLED = 3000  # rows, to which the stretches of a few moves are lengthened, so that they show the noise too
 _SCALES = (1, 8, 64)  # rows over which a move is measured
 _UNUSUAL = 4.5  # times the size that a tenth of the moves exceed: over 7 standard deviations
 _MATTERS = 0.05  # of the largest move
@@ -73,7 +74,7 @@ def around(moves: list[list[Move]], response: float, rows: int, everything: bool
     response: the rows that the plant takes to answer. everything: take every move, however many rows that makes.
     """
     taken, count = np.zeros(rows, bool), 0
-    after = int(max(_RESPONSES * response, _SHORTEST, ENOUGH / (1 + _BEFORE) / sum(map(len, moves))))
+    after = int(max(_RESPONSES * response, _SHORTEST, _FILLED / (1 + _BEFORE) / sum(map(len, moves))))
     for number, move in enumerate(_in_turn(moves)):
         # A slow plant needs a few moves, however many rows they take.
         if count >= ENOUGH and number >= 4 * len(moves) and not everything:

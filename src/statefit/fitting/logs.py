@@ -8,7 +8,7 @@ from statefit.cleaning.logs.sifting import Sifted
 from statefit.data import notes as say
 from statefit.data.data import Data
 from statefit.data.dates import row_in_words
-from statefit.data.info import DisturbanceRow, Info
+from statefit.data.info import DisturbanceRow, Info, Note
 from statefit.data.options import Options
 from statefit.model.model import Model
 from statefit.transforms.restore import scored
@@ -31,7 +31,7 @@ def in_terms_of(log: Data, sifted: Sifted, model: Model) -> Model:
         return model
     info = replace(
         info,
-        notes=(*sifted.notes, *info.notes),
+        notes=_merged(sifted.notes, info.notes),
         left_out=sifted.left_out,
         used=sifted.used,
         controller=sifted.controller,
@@ -40,6 +40,15 @@ def in_terms_of(log: Data, sifted: Sifted, model: Model) -> Model:
         unscored = model.replace(info=replace(info, scoring=None))
         info = scored(info, lambda: unscored, log)
     return model.replace(info=info)
+
+
+def _merged(first: tuple[Note, ...], later: tuple[Note, ...]) -> tuple[Note, ...]:
+    """Both lots of notes, with all that they say of feedback in one."""
+    notes = [*first, *later]
+    if len(said := [note for note in notes if note.code == "feedback" and not note.misleading]) > 1:
+        notes = [note for note in notes if note not in said[1:]]
+        notes[notes.index(said[0])] = Note("feedback", " ".join(note.message for note in said))
+    return tuple(notes)
 
 
 def _renumbered(info: Info, log: Data, sifted: Sifted) -> Info:

@@ -76,7 +76,7 @@ def settings(found: LoggedController, dt: float | None) -> str:
 
 def controller(found: LoggedController, dt: float | None) -> Note:
     message = f"During the log a controller moved {found.input!r} to hold {found.output!r}, with {settings(found, dt)}."
-    return Note("controller", message)
+    return Note("feedback", message)
 
 
 def unstable_under(found: LoggedController, dt: float | None) -> Note:

@@ -1,4 +1,4 @@
-"""Routine logs: weeks of a loop in automatic, with one trouble each. Is it named, and is the model right in spite of it?
+"""Routine logs: weeks of a loop in automatic, with one trouble each. Is it named, and is the model right?
 
 python -m benchmarks.logs                       every kind
 python -m benchmarks.logs shutdown door         some kinds; also --first-seed, --seeds and --process

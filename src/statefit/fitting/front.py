@@ -5,17 +5,16 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from statefit.basics.errors import FitWarning
-from statefit.cleaning.logs.sifting import Sifted
-from statefit.cleaning.logs.sifting import sift as sift_log
 from statefit.data.data import Data, sample_time
 from statefit.data.info import Info, LoggedController
 from statefit.data.options import Options
-from statefit.fitting.logs import in_terms_of, suited_to
+from statefit.fitting.logs import fitted_after_sifting
 from statefit.methods.method import Method
 from statefit.methods.registry import for_complex_data, resolve
 from statefit.model.conversions.plain import suited
@@ -31,6 +30,7 @@ from statefit.sources.source import Source
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Family
 from statefit.structures.cycles.cycles import Cycles
+from statefit.structures.greybox.family import GreyBox
 from statefit.structures.process.process import Process
 from statefit.structures.statespace.problem import Problem
 from statefit.transforms.restore import as_model
@@ -99,16 +99,12 @@ def fit(
             if structure is not None:
                 raise ValueError("This structure takes no complex signals. Give their two parts as channels.")
             model = _of_complex_data(record.even(), for_complex_data(method, options), options)
-        elif isinstance(record, Data) and not isinstance(structure, GreyBox):  # whose equations say what is sound
-            log = record.even()
-            sifted = Sifted(log)
-            if sift and options.method == "auto":
-                sifted = sift_log(log, may_cut=options.initial != "rest", may_answer=not options.feedthrough)
-            options = suited_to(sifted, options)
-            model = _chosen(Memory(sifted.data, options), structure, method, options, sifted.controller)
-            model = in_terms_of(log, sifted, model)
         else:
-            model = _chosen(source_of(record, sample_time(dt), options), structure, method, options, None)
+            source = source_of(record, sample_time(dt), options)  # memory, a stream or partitions
+            best = partial(_chosen, structure, method)
+            # Equations say for themselves what is sound, and a named method does just what its name says.
+            sifts = sift and options.method == "auto" and not isinstance(structure, GreyBox)
+            model = fitted_after_sifting(source, options, best) if sifts else best(source, options, None)
     for note in model.info.notes:
         if note.misleading:
             warnings.warn(note.message, FitWarning, stacklevel=2)
@@ -116,7 +112,7 @@ def fit(
 
 
 def _chosen(
-    source: Source, structure: Family | None, method: Method, options: Options, controller: LoggedController | None
+    structure: Family | None, method: Method, source: Source, options: Options, controller: LoggedController | None
 ) -> Model:
     """The best candidate for a record in memory, a stream or partitions."""
     field = (structure or method).candidates(source, options)  # each: clean, summarise, start, refine

@@ -2,44 +2,81 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from statefit.cleaning.logs.sifting import Sifted
+from statefit.cleaning.logs.notes import of_excerpt
+from statefit.cleaning.logs.sifting import Sifted, sift
 from statefit.data import notes as say
 from statefit.data.data import Data
 from statefit.data.dates import row_in_words
-from statefit.data.info import DisturbanceRow, Info, Note
+from statefit.data.info import DisturbanceRow, Info, LoggedController, Note
 from statefit.data.options import Options
 from statefit.model.model import Model
+from statefit.sources.memory import Memory
+from statefit.sources.source import Source
 from statefit.transforms.restore import scored
 
+Chooser = Callable[[Source, Options, LoggedController | None], Model]
 
-def suited_to(sifted: Sifted, options: Options) -> Options:
+
+def fitted_after_sifting(source: Source, options: Options, best: Chooser) -> Model:
+    """The `best` model of what is sound in a source, and teaches.
+
+    Of a record that is too long to hold, only the excerpt can be sifted. If that shows a routine log, the summary
+    of all the rows is spoilt by the same troubles, and the fit rests on the excerpt.
+    """
+    held = source if isinstance(source, Memory) else (excerpt := source.excerpt()) and excerpt.source
+    if not held:
+        return best(source, options, None)
+    log = held.data
+    sifted = sift(log, may_cut=options.initial != "rest", may_answer=not options.feedthrough)
+    suited = _suited_to(sifted, options)
+    if held is not source and sifted.rows is None:
+        model = best(source, options, sifted.controller)
+        return _told(model, model.info, sifted) if sifted.notes else model
+    if sifted.data is not log or suited is not options:
+        held = Memory(sifted.data, suited)
+    model = _in_terms_of(log, sifted, best(held, suited, sifted.controller))
+    if isinstance(source, Memory):
+        return model
+    assert excerpt and excerpt.rest
+    # Row numbers would be the excerpt's, so they go.
+    info, total = model.info, excerpt.rest.get().account.samples
+    timeless = tuple(found for found in info.disturbances if found.row is None)
+    notes = (of_excerpt(len(log), total), *info.notes)
+    info = replace(info, notes=notes, samples=total, outliers=(), disturbances=timeless, left_out=(), used=())
+    return model.replace(info=info)
+
+
+def _suited_to(sifted: Sifted, options: Options) -> Options:
     """The options, with what sifting has settled."""
     if sifted.troubled:
-        # The pattern that is left in the errors is the trouble's own. Neither a curve nor a fit for simulation mends it.
+        # The pattern left in the errors is the trouble's own. Neither a curve nor a fit for simulation mends it.
         options = replace(options, curves=False, focus="prediction" if options.focus == "auto" else options.focus)
     if sifted.in_loop and options.feedthrough is None:
         options = replace(options, feedthrough=False)
     return options
 
 
-def in_terms_of(log: Data, sifted: Sifted, model: Model) -> Model:
+def _in_terms_of(log: Data, sifted: Sifted, model: Model) -> Model:
     """A model of the sifted record, with the rows, dates and score of the whole log."""
     info = _renumbered(model.info, log, sifted)
     if info is model.info and not sifted.notes:
         return model
-    info = replace(
-        info,
-        notes=_merged(sifted.notes, info.notes),
-        left_out=sifted.left_out,
-        used=sifted.used,
-        controller=sifted.controller,
+    model = _told(model, info, sifted)
+    if sifted.rows is None:
+        return model
+    unscored = model.replace(info=replace(model.info, scoring=None))
+    return model.replace(info=scored(model.info, lambda: unscored, log, info.scoring))
+
+
+def _told(model: Model, info: Info, sifted: Sifted) -> Model:
+    """The model with this `info`, and what sifting found."""
+    notes, controller = _merged(sifted.notes, info.notes), sifted.controller
+    return model.replace(
+        info=replace(info, notes=notes, left_out=sifted.left_out, used=sifted.used, controller=controller)
     )
-    if sifted.rows is not None:
-        unscored = model.replace(info=replace(info, scoring=None))
-        info = scored(info, lambda: unscored, log)
-    return model.replace(info=info)
 
 
 def _merged(first: tuple[Note, ...], later: tuple[Note, ...]) -> tuple[Note, ...]:
@@ -62,7 +99,9 @@ def _renumbered(info: Info, log: Data, sifted: Sifted) -> Info:
         of_a_cut = found.kind == "level" and row not in log.breaks
         moved[found] = None if of_a_cut and rows is not None else replace(found, row=row)
     retold = {
-        say.disturbance(old, log.dt, log.units): new and say.disturbance(new, log.dt, log.units, _when(log, new))
+        say.disturbance(old, log.dt, log.units): (
+            say.disturbance(new, log.dt, log.units, _when(log, new)) if new else None
+        )
         for old, new in moved.items()
     }
     notes = [retold.get(note, note) for note in info.notes]

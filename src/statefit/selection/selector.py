@@ -38,7 +38,7 @@ def select(field: list[Candidate], controller: LoggedController | None = None) -
 
 
 def _stable_under(controller: LoggedController, field: list[Candidate]) -> list[Candidate]:
-    """The best candidate on which this loop is stable, and its possible rivals. The others are not built to be asked."""
+    """The best candidate on which this loop is stable, and its possible rivals. The others are not built."""
     kept: list[Candidate] = []
     for one in sorted(field, key=lambda candidate: candidate.score):
         if (kept and one.score >= kept[0].score + NEAR) or _is_stable(controller, (one.rough or one.model).get()):

@@ -58,7 +58,7 @@ def find_law(u: Array, y: Array, breaks: Array) -> Law | None:
             if found := _regressed(u[rows], y[np.maximum(rows - delay, 0)]):
                 kc, ti, td, share = found
                 law = Law(kc, ti * scan, td * scan, scan, delay, share)
-                # A plant that answers at once also ties u to y. With no integral action, only a setpoint tells them apart.
+                # A plant that answers at once ties u to y as a P controller does. Only a setpoint tells them apart.
                 return law if ti < np.inf or law.external(u, y).var() > _OWN * u.var() else None
     return None
 

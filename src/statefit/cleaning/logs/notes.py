@@ -16,6 +16,7 @@ from statefit.data.dates import stretch_in_words
 from statefit.data.info import LoggedController, Note
 
 _LISTED = 3  # stretches
+_BACKLASH = 0.05  # of the band: a slip that is too small to speak of
 
 
 def _listed(log: Data, stretches: Sequence[tuple[int, int]]) -> str:
@@ -61,6 +62,14 @@ def used(log: Data, stretches: Sequence[tuple[int, int]]) -> Note:
     return Note("stretches", message)
 
 
+def of_excerpt(rows: int, total: int) -> Note:
+    message = (
+        f"This is a routine log that was not held in memory. The fit rests on the liveliest {rows:,} of its {total:,} "
+        "rows, and the rows named below count from the start of those. To sift them all, read it whole (--no-stream)."
+    )
+    return Note("excerpt", message)
+
+
 def never_moved(name: str) -> Note:
     message = (
         f"Nothing but its controller ever moves {name!r}: there is no setpoint step and no move by hand. Such a log "
@@ -89,10 +98,11 @@ def unstable_under(found: LoggedController, dt: float | None) -> Note:
 
 
 def sticky_valve(log: Data, name: str, valve: Stiction) -> Note:
-    slip = f"then jumps by {_amount(log, name, valve.band * valve.slip)}" if valve.slip else "then trails it (backlash)"
+    jump = _amount(log, name, valve.band * valve.slip)
+    slip = f"then jumps by {jump}" if valve.slip > _BACKLASH else "then trails it (backlash)"
     message = (
-        f"The valve of {name!r} sticks: it rests until the signal is {_amount(log, name, valve.band)} away, and {slip}. "
-        "The model is of the plant behind the valve, from the stem's position. No tuning stops the cycle that "
+        f"The valve of {name!r} sticks: it rests until the signal is {_amount(log, name, valve.band)} away, and "
+        f"{slip}. The model is of the plant behind the valve, from the stem's position. No tuning stops the cycle that "
         "sticking causes: service the valve."
     )
     return Note("sticky-valve", message)

@@ -219,7 +219,7 @@ class _Sieve:
         moves, response = [], 0.0
         for j, signal in enumerate(self.u.T):
             i, law = next(((i, law) for (i, other), law in laws.items() if other == j), (0, None))
-            if own := teaching.moves_of(signal, law and law.external(signal, self.y[:, i]), sound):
+            if own := teaching.moves_of(signal, law.external(signal, self.y[:, i]) if law else None, sound):
                 moves.append(own)
                 reset = law.ti / 2 if law and law.ti < np.inf else 0.0
                 response = max(
@@ -244,7 +244,7 @@ class _Sieve:
     def _unstick(self, output: int, number: int, kept: Array, sound: Array) -> bool:
         """Put the stem's position in the place of a valve's signal, if it sticks."""
         # Its small moves show in the quiet rows too, so those after the kept ones fill up the count.
-        more = max(valve_rows - np.count_nonzero(kept), 0) // len(runs(kept))
+        more = max(valve_rows - int(kept.sum()), 0) // len(runs(kept))
         rows = np.flatnonzero(widened(kept, more) & sound)[:valve_rows]
         breaks = np.flatnonzero((np.diff(rows) > 1) | np.isin(rows[1:], self.breaks)) + 1
         gaps = np.flatnonzero(self.gaps[rows])

@@ -80,7 +80,7 @@ def around(moves: list[list[Move]], response: float, rows: int, everything: bool
         if count >= ENOUGH and number >= 4 * len(moves) and not everything:
             break
         stretch = taken[max(move.row - int(_BEFORE * after), 0) : move.row + after]
-        count += np.count_nonzero(~stretch)
+        count += int(np.count_nonzero(~stretch))
         stretch[:] = True
     for start, stop in runs(~taken):  # a short gap is not worth another unknown state
         taken[start:stop] = stop - start < _BEFORE * after

@@ -13,7 +13,7 @@ from processes import column, lagged
 import statefit as sf
 from statefit.cli import main
 from statefit.cli.scoring import same_form
-from statefit.data.info import LoggedController
+from statefit.data.info import DisturbanceRow, Info, LoggedController
 
 VALVE = "--outputs", "flow", "--inputs", "opening"
 
@@ -73,6 +73,7 @@ def test_the_trial_fit_is_asked_for_the_form_of_the_saved_model():
     assert vars(form["structure"]) == vars(sf.Process(2, [[True, False]], 1, False)) and not form["curves"]
     assert same_form(column())["structure"].lags is None
     assert same_form(sf.Model(np.diag([0.5, 0.2]), [1, 1], [1, 1]))["order"] == 2
+    assert not same_form(sf.Model(1, None, 1, info=Info(disturbances=(DisturbanceRow("trend", "y1", 1.0),))))
 
 
 def test_step_coefficients_are_written_until_they_settle(example_logs):

@@ -79,6 +79,11 @@ def test_inputs_that_moved_as_one_give_no_trusted_loop(rng):
     assert all(model.verdict(0, j).rejects_control for j in (0, 1)) and "Move them separately" in str(model.verdict())
 
 
+def test_a_series_of_steady_cycles_is_not_judged_for_modal_analysis(example_logs):
+    verdict = sf.fit(example_logs / "demand.csv", outputs="load").verdict()
+    assert verdict.level == YES and [use.name for use in verdict.uses] == ["Short forecasts"]
+
+
 def test_too_few_lags_alone_are_no_ground_for_rejection(rng):
     u = np.repeat([0.0, 50, 20], [30, 300, 270])
     y = lagging(lagging(lagging(u, 16), 15), 14) / 8 + rng.normal(0, 0.1, 600)

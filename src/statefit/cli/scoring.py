@@ -70,17 +70,19 @@ def _splits(
 
 def same_form(model: Model) -> dict[str, Any]:
     """The arguments with which `statefit.fit` gives a model of this form from other rows."""
-    if model.parts.physics or not model.order or (model.disturbance and not model.inputs):
-        return {}  # equations are a form, and a series' cycles are not counted in its order
+    if model.parts.physics or not model.order or (model.info.disturbances and not model.inputs):
+        return {}  # equations are a form, and a series of trends and cycles is no free form
     if not (model.transfers and model.inputs):
         # Only a fit with no structure puts curves around the free form.
         free = {"structure": sf.StateSpace()} if model.info.method == "auto" and not model.curves else {}
         return {"order": model.order, **free}
     paths = [path for _, _, path in pairs(model.transfers)]
-    forms = {(len(path.denominator) - 1, len(path.numerator) - 1, path.integrates) for path in paths}
-    shared: dict[str, Any] = (
-        dict(zip(("lags", "zeros", "integrates"), forms.pop(), strict=True)) if len(forms) == 1 else {}
-    )
+    forms: dict[str, set[int]] = {
+        "lags": {len(path.denominator) - 1 for path in paths},
+        "zeros": {len(path.numerator) - 1 for path in paths},
+        "integrates": {path.integrates for path in paths},
+    }
+    shared: dict[str, Any] = {name: min(values) for name, values in forms.items() if len(values) == 1}
     effects = [[path is not None for path in row] for row in model.transfers]
     return {"structure": sf.Process(effects=effects, **shared), "curves": bool(model.curves)}
 

@@ -15,7 +15,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.tables import counted, number
 from statefit.model.overview import duration, listed
 from statefit.model.responses.length import step_length
-from statefit.model.responses.modes import Modes, modes
+from statefit.model.responses.modes import Mode, modes
 from statefit.model.responses.steady import integrators
 from statefit.model.responses.uncertainty import Z95, response_std
 from statefit.model.scores.checks import CheckedScore, Checks
@@ -26,6 +26,7 @@ ANSWERS = "no", "with care", "yes"
 SHARP, VAGUE = 0.2, 0.5  # half the width of a 95% interval, as a share of the value
 SIMULATION, FORECASTS, CONTROL = "Simulation", "Short forecasts", "Controller design"
 _CLOSE, _ROUGH = 80, 50  # percent fit
+_UNDAMPED = 1e-9
 _USEFUL = 0.1  # the share of a naive forecast's error that a model must remove
 _UNDECIDED = {"ambiguous", "unsettled", "weak-excitation"}  # misleading notes that say the record leaves the plant open
 
@@ -119,7 +120,8 @@ def uses_of(model: System, checks: Checks, doubt: float, names: tuple[str, ...])
     if model.inputs:
         run = _simulating(model, checks, doubt, names) if checks.simulated else ahead and _drifting(model, ahead)
         return [use for use in (run, ahead) if use]
-    found = model.parts.uncertainty and modes(model)
+    # A steady cycle, such as a day's, has no damping to find.
+    found = [mode for mode in modes(model) if abs(mode.damping) > _UNDAMPED] if model.parts.uncertainty else []
     return [use for use in (ahead, _vibrating(found, all(checks.white)) if found else None) if use]
 
 
@@ -199,7 +201,7 @@ def _simulating(model: System, checks: Checks, doubt: float, names: tuple[str, .
     return Use(SIMULATION, level, reason)
 
 
-def _vibrating(found: Modes, white: bool) -> Use:
+def _vibrating(found: list[Mode], white: bool) -> Use:
     sharp = sum(Z95 * mode.damping_std < VAGUE * mode.damping for mode in found)
     reason = f"The damping is known to within {VAGUE:.0%} for {sharp} of {counted(len(found), 'mode')}."
     if not white:

@@ -84,6 +84,16 @@ def test_a_series_of_steady_cycles_is_not_judged_for_modal_analysis(example_logs
     assert verdict.level == YES and [use.name for use in verdict.uses] == ["Short forecasts"]
 
 
+def test_a_stretch_that_was_left_out_is_not_scored(rng):
+    model = sf.process_model([[lagged(2, [20], 4)]], info=Info(samples=1000, left_out=((400, 500),)))
+    y = model.simulate(STAIRS)[:, 0] + rng.normal(0, 0.02, 1000)
+    y[400:500] = -30
+    assert review(model, sf.Data(y, STAIRS), False).tests.simulation.fit.item() > 90
+    assert (
+        review(model, sf.Data(y, STAIRS), True).tests.simulation.fit.item() < 10
+    )  # another record has no such stretch
+
+
 def test_too_few_lags_alone_are_no_ground_for_rejection(rng):
     u = np.repeat([0.0, 50, 20], [30, 300, 270])
     y = lagging(lagging(lagging(u, 16), 15), 14) / 8 + rng.normal(0, 0.1, 600)

@@ -91,7 +91,8 @@ def _account(trial: Model, model: Model, part: str) -> str:
     differences = [f"order {trial.order}"] * (trial.order != model.order)
     differences += ["no curves"] * bool(model.curves and not trial.curves)
     form = f"(which has {' and '.join(differences)})" if differences else "of the same form"
-    return f"The {part} were held out of a trial fit {form} for this score. The model above uses all rows."
+    rows = "is of the whole log" if model.info.used or model.info.left_out else "uses all rows"
+    return f"The {part} were held out of a trial fit {form} for this score. The model above {rows}."
 
 
 def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = False) -> Scored:

@@ -118,6 +118,9 @@ def _liveliest(score: Comparison, output: int) -> slice | None:
         return None
     whole = len(score.data) // _CLOSE_UP * _CLOSE_UP
     moves = np.nan_to_num(score.output[:whole, output].real).clip(-1e150, 1e150).reshape(-1, _CLOSE_UP).std(axis=1)
+    # Inside a gap, or a stretch that was left out, there is nothing to compare with.
+    read = np.isfinite(y[:whole]).reshape(-1, _CLOSE_UP).mean(axis=1)
+    moves[read < 0.95 * read.max()] = 0
     return slice(start := int(moves.argmax()) * _CLOSE_UP, start + _CLOSE_UP)
 
 

@@ -53,11 +53,16 @@ class Wall:
         names = {"outputs": [f"T{i}" for i in self.measured], "inputs": ["outside", "heater"]}
         return sf.Data(y, u, times=steps.cumsum() - steps, **names)
 
-    def ours(self, data, start):
+    def ours(self, data, start, **options):
         box = sf.GreyBox(
             self.text, dict(zip(self.names, start, strict=True)), disturbed=[f"T{i}" for i in self.disturbed]
         )
-        return np.array([(each.value, each.std) for each in sf.fit(data, structure=box).parameters.values()]).T
+        found = sf.fit(data, structure=box, **options).parameters
+        return np.array([(each.value, each.std) for each in found.values()]).T
+
+    def alone(self, data, start):
+        """The peer's model: no dead time and no disturbance is looked for."""
+        return self.ours(data, start, delay=0, disturbances=False)
 
     def peer(self, data, start):
         steps, which = np.unique(np.diff(data.times, append=data.times[-1] + 0.5).round(9), return_inverse=True)
@@ -87,7 +92,7 @@ def timed(fit, *arguments):
 
 
 def beside_statsmodels():
-    print(f"{'record':44}{'statefit s':>12}{'peer s':>9}{'apart':>8}{'errors':>8}")
+    print(f"{'record':44}{'default s':>12}{'alone s':>9}{'peer s':>9}{'apart':>8}{'errors':>8}")
     two, four = Wall(2, [0], [1]), Wall(4, [0, 2], [1, 3])
     for label, wall, data in (
         ("2 states, 300 rows", two, two.record(300)),
@@ -97,16 +102,17 @@ def beside_statsmodels():
     ):
         start = wall.truth * np.resize([1.5, 0.7, 0.7], len(wall.truth))
         wall.ours(data, start)  # which may compile
-        ((value, std), own), ((other, other_std), theirs) = (timed(fit, data, start) for fit in (wall.ours, wall.peer))
+        default = timed(wall.ours, data, start)[1]
+        ((value, std), own), ((other, other_std), theirs) = (timed(fit, data, start) for fit in (wall.alone, wall.peer))
         apart, errors = abs((value - other) / other_std).max(), np.exp(abs(np.log(std / other_std)).max())
-        print(f"{label:44}{own:12.3f}{theirs:9.3f}{apart:8.2f}{errors:8.2f}", flush=True)
+        print(f"{label:44}{default:12.3f}{own:9.3f}{theirs:9.3f}{apart:8.2f}{errors:8.2f}", flush=True)
 
 
 def from_far():
     wall, rng = Wall(2, [0], [1]), np.random.default_rng(0)
     data, starts = wall.record(300), wall.truth * 10.0 ** rng.choice([-1, 1], (16, 4))
-    best, std = wall.ours(data, wall.truth)
-    for label, fit in ("statefit", wall.ours), ("statsmodels", wall.peer):
+    best, std = wall.alone(data, wall.truth)
+    for label, fit in ("statefit", wall.alone), ("statsmodels", wall.peer):
         found = 0
         for start in starts:
             try:

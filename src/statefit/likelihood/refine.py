@@ -15,6 +15,7 @@ from statefit.basics.arrays import Array
 from statefit.numerics.linalg import merged, solve_upper, triangle
 
 _HOPE = 2.0  # k steps gain at most about this many times the root of k times what the first promises
+_GOOD, _CORRECTIONS = 0.75, 3  # a step that gains less than this share of its promise is corrected, so many times
 
 
 class Errors(Protocol):
@@ -120,8 +121,10 @@ def refine(
         if rival < before and before - _HOPE * math.sqrt(left + 1) * _most_gain(R) > rival and not unmet:
             break
         for _ in range(10):
-            trial, promise, length = _trial(R, coordinates, damping)
+            trial, promise, length, step, curved = _trial(R, coordinates, damping)
             found = objective.errors(structure.tidy(trial, objective), errors) if trial is not None else None
+            if found and promise > enough and getattr(coordinates, "tangent", None):
+                found = _corrected(objective, coordinates, step, curved, found, before - _GOOD * promise)
             if found and (found.cost < before or (unmet and np.isfinite(found.cost))):
                 errors = objective.reweighed(found)
                 kept = min(max((before - found.cost) / (abs(promise) + 1e-300), 0), 1)
@@ -147,8 +150,9 @@ def _most_gain(R: Array) -> float:
     return whole * math.log(whole / (R[-1, -1] ** 2 + 1e-300))
 
 
-def _trial(R: Array, coordinates: Coordinates, damping: float) -> tuple[Any, float, float]:
-    """The point after one damped step, the fall in cost that the linearisation promises, and the step's length."""
+def _trial(R: Array, coordinates: Coordinates, damping: float) -> tuple[Any, float, float, Array, Array]:
+    """The point after one damped step, the fall in cost that the linearisation promises, the step's length, the step,
+    and the damped triangle."""
     metric, J, r, curbs = coordinates.metric, R[:-1, :-1], R[:-1, -1], np.zeros(R.shape, order="F")
     curbs.T.reshape(-1)[: -1 : len(R) + 1] = math.sqrt(damping) * metric
     damped = merged(R, curbs)
@@ -156,7 +160,26 @@ def _trial(R: Array, coordinates: Coordinates, damping: float) -> tuple[Any, flo
     length = math.sqrt((scaled := metric * step) @ scaled) + 1e-150
     step, plant = coordinates.take(step, curved) if length < 1e8 else (step, None)
     change = J @ step
-    return plant, float(change @ (2 * r - change)), length
+    return plant, float(change @ (2 * r - change)), length, step, curved
+
+
+def _corrected(objective: Objective[E], coordinates: Any, step: Array, curved: Array, found: E, goal: float) -> E:
+    """The errors after a step that is bent back into the cost's valley, until they reach the `goal` or stop falling.
+
+    A straight step leaves a valley that curves. The errors `found` after it show by how much, and the same damped
+    triangle, `curved`, gives the way back: a second-order correction. It pays where a linearisation costs many times
+    what the errors do, and such coordinates keep a `tangent` that tells what it left `unforeseen`.
+    """
+    taken = step
+    for _ in range(_CORRECTIONS):
+        if not goal < found.cost < np.inf:
+            break
+        pull = solve_upper(curved, coordinates.tangent.unforeseen(found, taken), transposed=True)
+        taken, point = coordinates.take(step + solve_upper(curved, pull), curved)
+        if point is None or not (other := objective.errors(point)).cost < found.cost:
+            break
+        found = other
+    return found
 
 
 def linearisation(

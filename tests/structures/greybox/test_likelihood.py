@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
+from scipy.signal import lfilter
 
 import statefit as sf
+from statefit.likelihood.refine import refine
 from statefit.model.physical.equations import Equations
 from statefit.numerics.bounds import boxed
 from statefit.structures.greybox import likelihood
@@ -60,6 +62,26 @@ def test_the_gradient_is_exact(case, rng, monkeypatch):
     steps = 1e-5 * np.eye(len(R) - 1)
     costs = [[objective.errors(coordinates.take(h, steps)[1]).cost for h in sign * steps] for sign in (1, -1)]
     assert -2 * R[:-1, :-1].T @ R[:-1, -1] == pytest.approx(np.subtract(*costs) / 2e-5, rel=1e-5, abs=1e-3)
+
+
+@pytest.mark.parametrize("kept", [10_000, 400])
+def test_a_corrected_step_follows_a_curved_valley_to_the_same_optimum(kept, rng, monkeypatch):
+    """The gain k (1 + b) is known far better than k and b, so in their logarithms the valley is curved."""
+    u = rng.choice([-1.0, 1.0], 40).repeat(25)
+    y = lfilter([0, 0.2], [1, -0.9], u) + rng.normal(0, 0.01, 1000)
+    equations = Equations.of("y' = (k * (1 + b) * u - y) / T", ["k", "b", "T"], ["u"], ["y"])
+    constants = Constants.of(checked_start({"k": sf.Parameter(1.0, prior=0.1), "b": 1.0, "T": 10.0}))
+    samples = samples_of(sf.Data(y, u), np.array([0]), False, None)
+    monkeypatch.setattr(likelihood, "_KEPT", kept)
+
+    def after(steps, costly):
+        monkeypatch.setattr(likelihood, "_COSTLY", costly)
+        objective = likelihood.KalmanLikelihood(equations, constants, samples)
+        start = Unknowns(np.array([0.2, 9.0, 9.5]), np.zeros(1), np.array([1e-4]))
+        return refine(objective, start, FreeUnknowns(constants, np.empty(0, int), objective.floor), steps)
+
+    assert after(6, costly=0).cost < after(6, costly=np.inf).cost - 10
+    assert after(100, costly=0).plant.values == pytest.approx([1, 1, -1 / np.log(0.9)], rel=0.02)
 
 
 @given(st.integers(0, 1000), st.integers(1, 8))

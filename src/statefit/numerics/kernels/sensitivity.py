@@ -182,6 +182,7 @@ def sensitivities(
     errors: Array,
     log_variances: Array,
     out: Array,
+    places: Array,
 ) -> int:
     """Filter a block of rows. Returns the number of rows of `out` that were used.
 
@@ -195,7 +196,7 @@ def sensitivities(
     work: from `room`. It carries the filter from block to block.
     errors: gets the whitened errors; where they are spent on the initial state, what is left of them.
     log_variances: for each output, the logarithm of each error's variance is added to it.
-    out: gets the rows of [J r], if there are slopes.
+    out: gets the rows of [J r], if there are slopes. places: then gets the row of `out` that each error has.
     """
     n, m, signals, free = maps.shape[1], len(sensing), v.shape[1], basis.shape[1]
     width, slopes = np.uint64(maps.shape[3]), maps.shape[3] > 1
@@ -324,6 +325,7 @@ def sensitivities(
                 if slopes:
                     for d in range(out.shape[1]):
                         out[row, d] = line[0, free + d]
+                    places[t, a] = row
                     row += 1
         alive &= remembered
         if experiment != experiments[t + 2]:

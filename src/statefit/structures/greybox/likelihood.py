@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +25,13 @@ from statefit.numerics.response import observability
 from statefit.numerics.sampling import Sampler, roots
 from statefit.structures.greybox.constants import Constants
 from statefit.structures.greybox.samples import Samples
-from statefit.structures.greybox.unknowns import LogCoordinates, Unknowns
+from statefit.structures.greybox.unknowns import LogCoordinates, Tangent, Unknowns
 
 _CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian: they then stay in the cache
 _MOST_CELLS = 2**23  # in the tables of a large model, which gains more from long blocks
 _MANY = 100  # lengths of step, past which their slopes are quicker interpolated
+_COSTLY = 15  # unknowns, from which a linearisation costs so much that a poor step is better corrected
+_KEPT = 40_000  # readings that are enough to show how a step bends the errors
 _BATCHES = 30  # of correlated errors: few enough to be long, and enough to average
 _STILL = 1e-10  # a relative change in the filter's root, per step, that counts as none
 _NEARLY = 1e-6  # the same for a linearisation, which is then off by this times the rows that the filter remembers
@@ -57,6 +59,16 @@ class _Block(NamedTuple):
     steps: Array
     input_std: Array
     kinds: Array
+
+
+class _Swept(NamedTuple):
+    """For a block of `rows`: each output's sum of `log_variances`; the rows of [J r], as `linear`; and for each
+    (row, output) its place among those, or -1."""
+
+    rows: slice
+    log_variances: Array
+    linear: Array
+    places: Array
 
 
 class KalmanLikelihood:
@@ -119,8 +131,8 @@ class KalmanLikelihood:
 
     def _sweep(
         self, matrix: Array, intensity: Array, sensors: Array, starts: Array, e: Array, still: float = _STILL
-    ) -> Iterator[tuple[Array, Array]]:
-        """For each block, each output's sum of log variances, and the rows of [J r].
+    ) -> Iterator[_Swept]:
+        """What the filter gives for each block.
 
         The whitened errors go into `e`, and the initial states are moved from `starts` to the best, in place.
         """
@@ -152,9 +164,10 @@ class KalmanLikelihood:
             out = np.empty(((rows.stop - rows.start) * m * (m + 3) // 2 * slopes, width))
             model = *tables, block.kinds, sensing, sensed, sensors, still
             record = samples.y[rows], samples.signals[rows], self._experiments[rows.start : rows.stop + 2]
-            log_variances = np.zeros(m)
-            used = sensitivities(*model, *record, first, basis, scale, work, shifts, e[rows], log_variances, out)
-            yield log_variances, out[:used]
+            log_variances, places = np.zeros(m), np.full(e[rows].shape, -1)
+            results = shifts, e[rows], log_variances, out, places
+            used = sensitivities(*model, *record, first, basis, scale, work, *results)
+            yield _Swept(rows, log_variances, out[:used], places)
         starts[:] = first[..., 0] + shifts @ basis.T
 
     def errors(self, plant: Unknowns, like: FilterErrors | None = None) -> FilterErrors:
@@ -164,7 +177,7 @@ class KalmanLikelihood:
         if not np.isfinite(matrix.sum()):
             return FilterErrors(plant, np.inf, e, starts, np.zeros(self.m))
         noise = np.diag(plant.process)[:, :, None], plant.sensor
-        log_variances = np.sum([each for each, _ in self._sweep(matrix, *noise, starts, e)], axis=0)
+        log_variances = np.sum([block.log_variances for block in self._sweep(matrix, *noise, starts, e)], axis=0)
         squares = float(np.square(e).sum(where=samples.y == samples.y))
         factor = 1.0 if samples.input_std.size else max(squares / samples.readings, self._least(plant))
         cost = log_variances.sum() + samples.readings * np.log(factor) + squares / factor
@@ -196,24 +209,38 @@ class KalmanLikelihood:
     def reweighed(self, errors: FilterErrors) -> FilterErrors:
         return errors
 
-    def _rows(self, errors: FilterErrors, coordinates: LogCoordinates, still: float = _STILL) -> Iterator[Array]:
-        """The rows of [J r], in blocks: the priors', then the record's in the order of time."""
-        values = errors.plant.values
-        matrix, (misses, slopes) = self.equations.matrix(values, coordinates.changes), self._priors(values)
-        yield np.column_stack([slopes[:, None] * np.tile(coordinates.changes, (2, 1)), misses])
-        sweep = self._sweep(
-            matrix, coordinates.intensity(), errors.plant.sensor, errors.starts.copy(), np.empty(errors.e.shape), still
-        )
-        yield from (rows for _, rows in sweep)
+    def _prior_rows(self, errors: FilterErrors, coordinates: LogCoordinates) -> Array:
+        """The priors' rows of [J r]."""
+        misses, slopes = self._priors(errors.plant.values)
+        return np.column_stack([slopes[:, None] * np.tile(coordinates.changes, (2, 1)), misses])
+
+    def _with_slopes(self, errors: FilterErrors, coordinates: LogCoordinates, still: float) -> Iterator[_Swept]:
+        matrix, noise = self.equations.matrix(errors.plant.values, coordinates.changes), coordinates.intensity()
+        return self._sweep(matrix, noise, errors.plant.sensor, errors.starts.copy(), np.empty(errors.e.shape), still)
 
     def linearised(self, errors: FilterErrors, coordinates: LogCoordinates) -> Array:
-        R = reduce(merged, map(tall_triangle, self._rows(errors, coordinates, _NEARLY)))
+        R, readings, rows = tall_triangle(self._prior_rows(errors, coordinates)), [], []
+        for block in self._with_slopes(errors, coordinates, _NEARLY):
+            R = merged(R, tall_triangle(block.linear))
+            if len(coordinates.metric) >= _COSTLY:
+                kept = self._kept[block.rows]
+                readings.append(block.rows.start * self.m + np.flatnonzero(kept))
+                rows.append(block.linear[block.places[kept]])
         coordinates.weigh(R)
+        if rows:
+            coordinates.tangent = Tangent(np.concatenate(readings), np.concatenate(rows), self.samples.readings)
         return R
+
+    @cached_property
+    def _kept(self) -> Array:
+        """A mask of the readings whose rows of [J r] are kept; random, so that no rhythm in the inputs fools it."""
+        read, count = self.samples.y == self.samples.y, self.samples.readings
+        return read if count <= _KEPT else read & (np.random.default_rng(0).random(read.shape) < _KEPT / count)
 
     def scores(self, errors: FilterErrors, coordinates: LogCoordinates, R: Array, correlated: bool) -> Array:
         fitted = coordinates.count + errors.starts.size * (self.samples.before is None)
         if correlated:
-            priors, *blocks = self._rows(errors, coordinates)
+            priors = self._prior_rows(errors, coordinates)
+            blocks = [block.linear for block in self._with_slopes(errors, coordinates, _STILL)]
             R = np.vstack([priors[:, :-1], batch_gradients(blocks, sum(map(len, blocks)), _BATCHES)])
         return R * unshrunk(self.samples.readings, fitted)

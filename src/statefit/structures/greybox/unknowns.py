@@ -25,6 +25,19 @@ class Unknowns(NamedTuple):
     sensor: Array
 
 
+class Tangent(NamedTuple):
+    """The `rows` of [J r] for some `readings`, by their places among the flattened errors, out of a `total`."""
+
+    readings: Array
+    rows: Array
+    total: int
+
+    def unforeseen(self, errors: Any, step: Array) -> Array:
+        """J' times the part of the `errors` after a `step` that the linearisation did not foresee."""
+        J, r = self.rows[:, :-1], self.rows[:, -1]
+        return (errors.e.ravel()[self.readings] - r + J @ step) @ J * (self.total / len(r))
+
+
 @dataclass(frozen=True)
 class FreeUnknowns:
     """disturbed: the states that have noise. floor: the least variance of each sensor's."""
@@ -49,6 +62,8 @@ class LogCoordinates:
     Constants that keep their sign move in their logarithms. Variances move in straight lines, along which the
     likelihood is nearly quadratic, so one that has all but vanished can come back in a single step.
     """
+
+    tangent: Tangent | None = None  # set by a linearisation in these coordinates, if it was costly
 
     def __init__(self, point: Unknowns, freedom: FreeUnknowns) -> None:
         self.point, self.freedom, self.count = point, freedom, len(freedom.constants.free)

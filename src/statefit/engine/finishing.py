@@ -84,14 +84,14 @@ def lasting_noise(fit: Fit, origin: Fit, is_true: bool) -> Fit:
     """
     hypothesis, record = origin.hypothesis, origin.record
     recurring = [term for term in hypothesis.terms if term.recurs]
-    if fit is origin and not recurring and record.weights is None and (is_true or hypothesis.noise.order):
+    if fit is origin and not recurring and record.weights is None and (is_true or hypothesis.noise.is_coloured):
         return fit
     left = origin.residual + origin.effect(recurring) + (0 if fit is origin else fit.residual - origin.errors)
     alone = Projection(record.with_output(left), Constraints())
     start = Hypothesis([Level(), InitialState(hypothesis.burn_in)], hypothesis.noise)
     if recurring and not hypothesis.noise.wanders:
         start = start.with_noise(Arma((), (1.0,), True))
-    elif not hypothesis.noise.order and not (is_true and fit is origin):
+    elif not hypothesis.noise.is_coloured and not (is_true and fit is origin):
         start = coloured(alone.errors(start))
     return alone.estimate(start, 12)
 

@@ -118,7 +118,7 @@ class Fit:
 
     def described(self, naming: Naming) -> Iterator[DisturbanceRow]:
         """The rows of `model.info.disturbances`: the noise, then each event."""
-        if (noise := self.hypothesis.noise).order:
+        if (noise := self.hypothesis.noise).is_coloured:
             size = float(np.std(self.residual[self.record.read]) * abs(naming.scale))
             yield DisturbanceRow("wander" if noise.wanders else "noise", naming.output, size)
         rows = [row for term in self.hypothesis.terms for row in term.describe(self, naming)]

@@ -48,6 +48,11 @@ class Noise:
         return False
 
     @property
+    def is_coloured(self) -> bool:
+        """Whether it says that the errors are correlated."""
+        return bool(self.order)
+
+    @property
     def shape(self) -> Hashable:
         return self.order, self.wanders
 
@@ -167,6 +172,37 @@ class Arma(Noise):
             for pole, zero in (0.4, 0.3), (0.93, 0.9):
                 found.append(Arma.with_roots(np.append(poles, pole), np.append(zeros, zero), self.drifts))
         return found
+
+
+@dataclass(frozen=True)
+class Prefilter(Arma):
+    """No model of the noise, but a fixed weighting of the errors by frequency (Ljung, 1999, section 14.4)."""
+
+    @classmethod
+    def flattening(cls, y: Array) -> Prefilter:
+        """The one that makes this output's own spectrum about flat, so that errors count in proportion to it.
+
+        It is the inverse of a second-order autoregression, by Burg's method. `y` may have gaps.
+        """
+        y = y[~np.isnan(y)]
+        ahead = behind = y - y.mean()
+        partials = []
+        for _ in range(2):
+            ahead, behind = ahead[1:], behind[:-1]
+            partial = 2 * float(ahead @ behind) / float(ahead @ ahead + behind @ behind + 1e-300)
+            ahead, behind = ahead - partial * behind, behind - partial * ahead
+            partials.append(math.atanh(partial * math.tanh(_EDGE)))
+        return cls(tuple(partials), (0.0, 0.0))
+
+    @property
+    def is_coloured(self) -> bool:
+        return False
+
+    def unknowns(self) -> list[Unknown]:
+        return []
+
+    def at(self, values: Sequence[float]) -> Self:
+        return self
 
 
 # A rough grid from quick colour to slight wander, of which the best is a start.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from statefit.basics.arrays import Array
 from statefit.data.info import Lazy, Note
@@ -40,6 +40,19 @@ class Simulator(Protocol):
         """(time, outputs, states), for `count` rows or until they have died out."""
 
 
+class Misfit(NamedTuple):
+    """What a simulation leaves.
+
+    whole: the errors' root mean square over each output's spread, averaged over the outputs.
+    octaves: the log of the same within each octave, from the top.
+    chance: what the parameters gain on these rows by chance, in the log of the misfit.
+    """
+
+    whole: float
+    octaves: Array
+    chance: float
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """label: what it is, in a few words. model: in the user's units. score: in chi-squared; lower is better.
@@ -62,7 +75,7 @@ class Candidate:
     free: bool = False
     rough: Lazy[Model] | None = None
     simulator: Simulator | None = None
-    misfit: float | None = None
+    misfit: Misfit | None = None
     notes: tuple[Note, ...] = ()
 
 

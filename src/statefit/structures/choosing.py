@@ -81,14 +81,21 @@ def _by_simulation(
     if leaders and (simulator := leaders[0].simulator) and simulator.whitened:
         judge.expect(simulator)
     field = [judge.scored(one) for one in leaders] + (free.simulators(judge) if free else [])
-    if process and (not field or process.may_win(judge, min(one.misfit or np.inf for one in field))):
+    if process and (not field or process.may_win(min(_whole(one) for one in field))):
         wanted = [one for one in process.simulators() if one.simulates or options.focus != "simulation"]
-        field += [judge.scored(one) for one in wanted if one.order or not free]
-        field = field and process.with_curves(field, judge)
+        field += [judge.scored(one) for one in wanted if one.order or not (free or any(one.order for one in wanted))]
+        field = field and process.with_curves(judge.rescored(field), judge)
+    else:
+        field = judge.rescored(field)
     if free and (higher := free.higher()):
         misfit = judge.misfit(higher).whole
-        notes = [say.lack_of_fit(one.order, one.simulates, (one.misfit or 0.0, misfit)) for one in field]
+        notes = [say.lack_of_fit(one.order, one.simulates, (_whole(one), misfit)) for one in field]
         field = [
             replace(one, notes=(note,)) if note.misleading else one for one, note in zip(field, notes, strict=True)
         ]
     return field
+
+
+def _whole(judged: Candidate) -> float:
+    assert judged.misfit is not None
+    return judged.misfit.whole

@@ -6,10 +6,8 @@ top octave, and a free run only the bottom one. So the misfit is taken over all 
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,29 +16,16 @@ from statefit.cleaning.step_tests import seen_at_rest
 from statefit.data.record import Record
 from statefit.likelihood.criteria import CLOSE_ENOUGH, NEAR, excursions, optimism
 from statefit.numerics.correlation import correlation_time
-from statefit.structures.candidate import Candidate, Simulator
+from statefit.structures.candidate import Candidate, Misfit, Simulator
 
 ROWS = 25_000  # that are simulated
 _TIE = 0.1  # of the misfit: candidates within this of the best are near ties
 _OCTAVES = 0.3  # the weight of the misfits octave by octave, beside that of the whole
+_FOLLOWED, _MISSED = 0.3, 0.75  # misfits within an octave: it is well explained, and it is hardly explained at all
+_BLIND = 10.0  # the weight of missing an octave that another candidate follows, which nothing else makes up for
 _RUNS_AWAY = 1e30  # in working units
 _SLOW = 0.25  # the share of the parameters that slow errors can lead astray
 _LOST = 1e3  # the misfit of a simulation that has run away
-
-
-class Misfit(NamedTuple):
-    """whole: the errors' root mean square over each output's spread, averaged over the outputs.
-    octaves: the mean of its log within each octave. chance: what the parameters gain on these rows by chance.
-    """
-
-    whole: float
-    octaves: float
-    chance: float
-
-    @property
-    def score(self) -> float:
-        """In chi-squared, such that a near tie is as near as it is under the BIC."""
-        return ((1 - _OCTAVES) * float(np.log(self.whole)) + _OCTAVES * self.octaves + self.chance) * NEAR / _TIE
 
 
 class Judge:
@@ -57,32 +42,33 @@ class Judge:
         self.record = record.in_pieces(horizon) if horizon else record
         self.spread = spreads(record.y)
         self._alike = 1.0  # the least number of errors that count as one
+        self._judged: list[Misfit] = []
         self._excursions = excursions(record.y)
         self._powers = self._octave_powers(record.y) + 1e-300
 
     def expect(self, simulator: Simulator) -> None:
         """Take what this one leaves for the disturbances. A fit that has followed those leaves quicker errors, which
         would understate what it gained by chance."""
-        self._alike = correlation_time(self.errors(simulator))
+        self._alike = correlation_time(self.errors(simulator)[0])
 
-    def errors(self, simulator: Simulator) -> Array:
-        """What a simulation leaves, from the level and the first state that suit each experiment best."""
+    def errors(self, simulator: Simulator) -> tuple[Array, Array]:
+        """What a simulation leaves from the level and the first state that suit each experiment best; and from rest."""
         record, parts = self.record, []
         for start, stop in pairwise(record.edges):
             with np.errstate(all="ignore"):
                 simulated = simulator.simulate(record.u[start:stop])
             if not (abs(simulated) < _RUNS_AWAY).all():
-                return np.full(record.y.shape, _LOST)
+                return (lost := np.full(record.y.shape, _LOST)), lost
             if simulator.events is not None:
                 simulated += simulator.events[self._first + start : self._first + stop]
             left = (record.y[start:stop] - simulated) / self.spread
             if not self.at_rest:
                 left[: min(simulator.dead_time, (stop - start) // 4)] = np.nan
             left -= _means(left)
-            if not self.at_rest:
-                left = _without_start(left, simulator.free_responses(stop - start) / self.spread[:, None])
-            parts.append(left)
-        return np.vstack(parts).clip(-_LOST, _LOST)
+            free = None if self.at_rest else simulator.free_responses(stop - start) / self.spread[:, None]
+            parts.append((left if free is None else _without_start(left.copy(), free), left))
+        started, unstarted = (np.vstack(own) for own in zip(*parts, strict=True))
+        return started.clip(-_LOST, _LOST), unstarted
 
     def _octave_powers(self, signals: Array) -> Array:
         """(octave, output): the mean square of the second differences over 1, 2, 4, ... rows, which no drift reaches."""
@@ -94,29 +80,47 @@ class Judge:
         return np.array(powers)
 
     def misfit(self, simulator: Simulator) -> Misfit:
-        errors = self.errors(simulator)
+        errors, unstarted = self.errors(simulator)
         whole = np.sqrt(_means(np.square(errors)) + CLOSE_ENOUGH**2).mean()
-        shares = self._octave_powers(errors * self.spread) / self._powers
-        self.last = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1))
-        octaves = self.last.mean()
+        # A start that was fitted to the slow errors may set the quick modes ringing.
+        powers = [self._octave_powers(own * self.spread) for own in (errors, unstarted)]
+        shares = np.minimum(*powers) / self._powers
+        octaves = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1))
         # Only the slow parameters gain from slow errors, unless those are known to be noise.
         alike = 1.0 if simulator.whitened else max(_SLOW * correlation_time(errors), self._alike)
         independent = np.isfinite(errors).sum() / alike
         each = optimism(independent, self._excursions * errors.shape[1])
-        return Misfit(float(whole), float(octaves), each * simulator.parameters)
+        return Misfit(float(whole), octaves, each * simulator.parameters)
 
     def score(self, simulator: Simulator) -> float:
-        return self.misfit(simulator).score
+        """In chi-squared, such that a near tie is as near as it is under the BIC."""
+        return self._score(self.misfit(simulator))
+
+    def _score(self, misfit: Misfit) -> float:
+        blind = blindness(misfit, self._judged)
+        expected = (1 - _OCTAVES) * np.log(misfit.whole) + _OCTAVES * misfit.octaves.mean() + misfit.chance
+        return float(expected + _BLIND * blind) * NEAR / _TIE
 
     def scored(self, candidate: Candidate) -> Candidate:
+        """With its misfit, and its score beside the candidates that were judged before it."""
         assert candidate.simulator is not None
         misfit = self.misfit(candidate.simulator)
-        if "DUMP" in os.environ:
-            DUMP.append((candidate, (*misfit, self.last) if "VEC" in os.environ else misfit, self))
-        return replace(candidate, score=misfit.score, misfit=misfit.whole)
+        self._judged.append(misfit)
+        return replace(candidate, score=self._score(misfit), misfit=misfit)
+
+    def rescored(self, field: list[Candidate]) -> list[Candidate]:
+        """Judged candidates, each with its score beside all the others."""
+        return [replace(one, score=self._score(one.misfit)) for one in field if one.misfit]
 
 
-DUMP = []
+def blindness(misfit: Misfit, others: list[Misfit]) -> float:
+    """How far a candidate misses an octave that another follows well; zero unless it hardly explains any of that.
+
+    A position loop's large moves are slow, and its crossover is quick. A fit that gives up the second for the first
+    has the least misfit, and gives settings that make the loop unstable.
+    """
+    octaves = np.array([one.octaves for one in (misfit, *others)]).clip(np.log(_FOLLOWED), 0)
+    return max(float((octaves[0] - octaves.min(axis=0)).max() - np.log(_MISSED / _FOLLOWED)), 0.0)
 
 
 def spreads(y: Array) -> Array:

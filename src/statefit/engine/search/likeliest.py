@@ -64,7 +64,15 @@ class Search:
         if self._doubtful(best) and not self.is_lost(best) and not off("s_rough"):
             best = best_of(best, self.walk(self.rough, rival=best))
         flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
-        if self.constraints.events and flexible and not self.is_lost(best) and not off("s_events"):
+        # A controller answers each load, so in a loop errors that come with the inputs' moves may yet be those of loads.
+        hopeful = not self.is_lost(best) or (self.constraints.feedback and self.behind(best) <= 0)
+        if (
+            self.constraints.events
+            and flexible
+            and hopeful
+            and (off("x_curved") or not best.hypothesis.curves)
+            and not off("s_events")
+        ):
             events = self._with_events_for_noise(best)
             if events.score < best.score + math.log(2) * self.record.readings / 2:
                 best = best_of(best, self.walk(events, rival=best))
@@ -124,7 +132,7 @@ class Search:
             return max(behind / _HOPE, share * self.record.readings * (not off("x_piled")))
 
         def further(fit: Fit) -> Iterator[Move]:
-            if not (fit.hypothesis.curves or _is_white(fit) or (fit.hypothesis.flexibility > 2 and not off("x_far"))):
+            if not (fit.hypothesis.curves or _is_white(fit) or (fit.hypothesis.flexibility > 2 and off("x_far"))):
                 yield from far_moves(fit, True)
 
         kinds = OF_THE_PLANT + (CURVES if known.curves else ()) + (DISTURBANCES if known.events else ())
@@ -143,7 +151,11 @@ class Search:
 
     def _doubtful(self, best: Scored) -> bool:
         """Whether a walk from another start is worth its time."""
-        if len(self.constraints.inputs) > _FEW_INPUTS or self.behind(best) > 0:
+        if (
+            len(self.constraints.inputs) > _FEW_INPUTS
+            or self.behind(best) > 0
+            or (best.hypothesis.curves and not off("x_curved"))
+        ):
             return False
         fit = self.scorer.fit(best)
         return bool(best.violations) or not _is_plain(fit) or pattern(fit).significant

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from statefit.engine.hypothesis import Hypothesis
+from statefit.engine.noise import Prefilter
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import neighbours, stepwise
@@ -11,7 +13,12 @@ from statefit.engine.terms.kinds import CURVES, OF_THE_PLANT
 from statefit.engine.terms.path import Path
 from statefit.likelihood.criteria import CLOSE_ENOUGH
 
-_WORTH = 0.15, 0.04, 0.01  # of the errors' variance: what a parameter must gain, from a plain simulator to a rich one
+_WORTH = (
+    0.4,
+    0.15,
+    0.04,
+    0.01,
+)  # of the errors' variance: what a parameter must gain, from a plain simulator to a rich one
 _SETTLED = 5e-4  # the same, for a step of the last refinement
 
 
@@ -26,7 +33,7 @@ def straight_simulators(search: Search) -> list[Scored]:
     """Linear ones, from the plainest to the richest. Which of them to trust is for a judge to say."""
     start = search.undisturbed if len(search.constraints.inputs) < 3 else search.rough
     richest = _scorer(search, _WORTH[-1])
-    near, least = neighbours(richest, OF_THE_PLANT, noisy=False), _WORTH[1] * search.record.readings
+    near, least = neighbours(richest, OF_THE_PLANT, noisy=False), _WORTH[-2] * search.record.readings
     stepwise(richest, richest.refined(start.hypothesis, 0), near, least=lambda _: least)
     # The walks have met the plainer forms on their way.
     met = [one.hypothesis for scorer in (search.scorer, richest) for one in scorer.seen.values() if one.usable]
@@ -34,27 +41,39 @@ def straight_simulators(search: Search) -> list[Scored]:
     scorers = [_scorer(search, worth) for worth in _WORTH]
     scores = [[scorer.refined(one, 0) for scorer in scorers] for one in forms]
     chosen = [best_of(*column) for column in zip(*scores, strict=True)]
-    finished = {one.hypothesis: one for one in chosen}
-    finished = {hypothesis: _finished(search, one) for hypothesis, one in finished.items()}
-    return [finished[one.hypothesis] for one in chosen]
+    refined = {hypothesis: finished(search, hypothesis) for hypothesis in {one.hypothesis for one in chosen}}
+    return [refined[one.hypothesis] for one in chosen]
+
+
+def balanced_simulator(search: Search) -> Scored:
+    """The linear one whose relative error is least over all frequencies.
+
+    The others follow what moves the output most. In a position loop that is far below where the loop crosses over.
+    """
+    record = search.record
+    scorer = Scorer(search.scorer.projection, 0.0, max(_WORTH[-2] * record.readings, search.scorer.penalty))
+    start = search.first.hypothesis.undisturbed().with_noise(Prefilter.flattening(record.where_read(record.y)))
+    near, least = neighbours(scorer, OF_THE_PLANT, noisy=False), _WORTH[-2] * record.readings
+    best = stepwise(scorer, scorer.refined(start, 4), near, least=lambda _: least)
+    return finished(search, best.hypothesis)
 
 
 def curved_simulator(search: Search, straight: list[Scored]) -> Scored | None:
     """The best with curves, if that also does better on rows left out. `straight` is from `straight_simulators`."""
-    scorer = _scorer(search, _WORTH[1] / 2)
+    scorer = _scorer(search, _WORTH[-2] / 2)
     seen = [one for one in search.scorer.seen.values() if one.hypothesis.curves and one.usable]
     plain = best_of(*(scorer.refined(one.hypothesis, 0) for one in straight))
     start = best_of(plain, scorer.refined(best_of(*seen).hypothesis.undisturbed(), 4)) if seen else plain
     near, far = neighbours(scorer, CURVES, False, only=Curve), neighbours(scorer, OF_THE_PLANT, False, only=Path)
-    least = _WORTH[1] * search.record.readings
+    least = _WORTH[-2] * search.record.readings
     best = stepwise(scorer, start, near, lambda fit: far(fit) if fit.hypothesis.curves else (), lambda _: least)
     if not best.hypothesis.curves:
         return None
-    best = _finished(search, best)
+    best = finished(search, best.hypothesis)
     return best if held_out_variance(scorer.fit(best)) < held_out_variance(scorer.fit(plain)) else None
 
 
-def _finished(search: Search, found: Scored) -> Scored:
-    """Refined in full, unless that breaks a rule."""
-    refined = search.scorer.refined(found.hypothesis, 12, tolerance=_SETTLED * search.record.readings)
-    return refined if refined.usable else search.scorer.refined(found.hypothesis, 0)
+def finished(search: Search, start: Hypothesis, steps: int = 12) -> Scored:
+    """A simulator refined on this search's rows, unless that breaks a rule."""
+    refined = search.scorer.refined(start, steps, tolerance=_SETTLED * search.record.readings)
+    return refined if refined.usable else search.scorer.refined(start, 0)

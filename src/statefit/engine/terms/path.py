@@ -213,8 +213,10 @@ class Path(Carrier):
             yield from (replace(self, dead=dead) for dead in (self.dead - 1, self.dead + 1) if dead >= 0)
         if fit.constraints.lags in (None, MOST_LAGS) and not lags.imag.any() and not off("m_ring"):
             left, drifting = fit.record.where_read(fit.residual), bool(fit.hypothesis.noise.order)
+            if self.integrates:  # a position hides a quick mode, which shows in its speed
+                left, drifting = np.diff(left, append=np.nan), True
             for _, ring in fit.record.inputs.scans[j].best(left, ("ring",), drifting, self.dead):
-                yield Path.of(j, self.dead, [*lags[:1], *ring.lags], MOST_LAGS, self.integrates)
+                yield Path.of(j, self.dead, [*lags[:1], *ring.lags], MOST_LAGS - 1, self.integrates)
 
     def _with_one_lag_more(self) -> Iterator[Path]:
         j, dead, lags = self.input, self.dead, self.lags

@@ -107,12 +107,9 @@ class Curves:
         missing, out = np.isnan(data.u), np.empty(data.y.shape)
         u = np.take_along_axis(data.u, np.maximum(last_known(missing), missing.argmin(axis=0)), axis=0)
         for span in data.spans:
-            out[span] = self.simulate(u[span])
-            for output, y, column in zip(self._plant.outputs, data.y[span].T, out[span].T, strict=True):
-                if output.paths:
-                    free = np.vstack([path.free_responses(len(y)) for path in output.paths]).T
-                    read = ~np.isnan(y)
-                    column += free @ np.linalg.lstsq(free[read], (y - column)[read], rcond=1e-10)[0]
+            scaled = np.ascontiguousarray(self._plant.scaled(u[span]).T)
+            pairs = zip(self._plant.outputs, data.y[span].T, strict=True)
+            out[span] = np.column_stack([output.simulate(scaled, y) for output, y in pairs])
         return out
 
     def at(self, u: Any) -> Any:

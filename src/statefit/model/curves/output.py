@@ -78,12 +78,33 @@ class CurvedOutput:
     def kinds(self) -> list[str]:
         return [kind for path in self.paths for kind in path.drive.kinds] + (["output"] if self.sensor else [])
 
-    def simulate(self, u: Array) -> Array:
-        """For `u` as (input, time), from rest at its first values."""
+    def simulate(self, u: Array, y: Array | None = None) -> Array:
+        """For `u` as (input, time). From rest at its first values; or from the state that suits the readings `y`."""
         inner = sum((path.respond(u) for path in self.paths), np.zeros(u.shape[1]))
-        return (
-            self.level + self.ramp * np.arange(len(inner)) + self.gain * (self.sensor(inner) if self.sensor else inner)
+        base = self.level + self.ramp * np.arange(len(inner))
+        if y is not None and self.paths:
+            inner += self._start(inner, (y - base) / self.gain)
+        return base + self.gain * (self.sensor(inner) if self.sensor else inner)
+
+    def _start(self, inner: Array, wanted: Array) -> Array:
+        """The free response that, added to the sum of the paths, brings the sensor's curve nearest to `wanted`."""
+        free, read = np.vstack([path.free_responses(len(inner)) for path in self.paths]).T, ~np.isnan(wanted)
+        X, inner, wanted, sensor = free[read], inner[read], wanted[read], self.sensor
+        if sensor is None:
+            return free @ np.linalg.lstsq(X, wanted - inner, rcond=1e-10)[0]
+        from scipy.optimize import least_squares
+
+        # Where the curve is flat it shows no way down, so the search begins from the readings taken back through it.
+        slopes = sensor.slope(seen := sensor.inverse(wanted).clip(sensor.low, sensor.high))
+        first = np.linalg.lstsq(X * slopes[:, None], (seen - inner) * slopes, rcond=1e-10)[0]
+        found = least_squares(
+            lambda start: sensor(inner + X @ start) - wanted,
+            first,
+            lambda start: X * sensor.slope(inner + X @ start)[:, None],
+            x_scale="jac",
+            max_nfev=20,
         )
+        return free @ found.x
 
     def at(self, u: Array) -> Local:
         tangents = [path.drive.tangent(u, path.lags) for path in self.paths]

@@ -42,10 +42,16 @@ class Shape:
         return self.low + (self.high - self.low) * _GRID
 
     def __call__(self, x: Any) -> Array:
-        return _through(x, self._grid, self.table[0])
+        from statefit.numerics.kernels.stores import through
+
+        out = np.empty(np.shape(x))
+        through(self.table[0], float(self.low), float(self.high), np.array(x, float).reshape(-1), out.reshape(-1))
+        return out
 
     def inverse(self, y: Any) -> Array:
-        return _through(y, self.table[0], self._grid)
+        values, step = self.table[0], (self.high - self.low) / (_POINTS - 1)
+        k = np.searchsorted(values[1:-1], y)
+        return self.low + step * (k + (y - values[k]) / (values[k + 1] - values[k]))
 
     def slope(self, x: Any) -> Array:
         return np.interp(x, self._grid, self.table[1])
@@ -65,13 +71,3 @@ def _unit_table(bends: tuple[float, ...]) -> tuple[Array, Array]:
     slopes = np.exp(np.maximum(logs - logs.max(), -_STEEPEST))
     values = np.append(0, (slopes[1:] + slopes[:-1]).cumsum())
     return values / values[-1], slopes * (2 * (_POINTS - 1) / values[-1])
-
-
-def _through(x: Any, nodes: Array, values: Array) -> Array:
-    """By straight lines between the nodes, of which the first and the last go on."""
-    y = np.interp(x, nodes, values)
-    if np.min(x) < nodes[0]:
-        y = y + np.minimum(x - nodes[0], 0) * ((values[1] - values[0]) / (nodes[1] - nodes[0]))
-    if np.max(x) > nodes[-1]:
-        y = y + np.maximum(x - nodes[-1], 0) * ((values[-1] - values[-2]) / (nodes[-1] - nodes[-2]))
-    return y

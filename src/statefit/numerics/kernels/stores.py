@@ -89,3 +89,13 @@ def ringing_store(
             push -= min(max(slowing / b1 + push, -friction), friction)  # no more than would stop it
             out[0, t], out[1, t] = push, x
             x, v = min(max(coasting + b0 * push, low - far), high + far), min(max(slowing + b1 * push, -far), far)
+
+
+@kernel
+def through(values: Array, low: float, high: float, x: Array, out: Array) -> None:
+    """The curve with these `values` at even steps from `low` to `high`, by straight lines of which the outer go on."""
+    last = len(values) - 1
+    for t in range(len(x)):
+        place = (x[t] - low) * (last / (high - low))
+        k = int(min(place, last - 1.0)) if place > 0 else 0
+        out[t] = values[k] + (place - k) * (values[k + 1] - values[k])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -13,9 +12,8 @@ from statefit.data.info import Lazy, OrderRow
 from statefit.engine.finishing import error_covariance
 from statefit.engine.fit import Fit
 from statefit.engine.search.scoring import Scored, Scorer, best_of, ranked
-from statefit.engine.starts.fresh import coloured, swapped
+from statefit.engine.starts.fresh import swapped
 from statefit.likelihood.criteria import NEAR, penalty
-from statefit.structures import judging
 from statefit.structures.candidate import Candidate
 from statefit.structures.judging import Judge
 from statefit.structures.process.making import Maker
@@ -75,7 +73,7 @@ class ProcessField:
     def _maker(self, best: list[Scored]) -> Maker:
         return Maker(self.searches, self._fits(best), {path.input for one in best for path in one.hypothesis.paths})
 
-    def may_win(self, judge: Judge, misfit: float) -> bool:
+    def may_win(self, misfit: float) -> bool:
         """Whether a first fit of the paths alone comes near enough to another structure's misfit to be worth a search.
 
         In a small test it always is, for a free form's misfit may grow many times over on other rows.
@@ -91,12 +89,8 @@ class ProcessField:
         return bool(ahead > 0)
 
     def simulators(self) -> list[Candidate]:
-        """The linear paths that follow the record best from the inputs alone; then one under coloured noise."""
-        field = self.searches.simulators()
-        if field:
-            pairs = zip(self._scorers, self._fits(field[len(field) // 2]), strict=True)
-            field.append([scorer.refined(coloured(fit), 10) for scorer, fit in pairs])
-        return [self._maker(best).candidate() for best in field]
+        """The linear paths that follow the record best from the inputs alone."""
+        return [self._maker(best).candidate() for best in self.searches.simulators()]
 
     def with_curves(self, field: list[Candidate], judge: Judge) -> list[Candidate]:
         """A judged field, whose winner gets curves if a plant with them would simulate other rows plainly better."""
@@ -104,8 +98,6 @@ class ProcessField:
             return field
         maker, winner = self._maker(best), min(field, key=lambda one: one.score)
         score = judge.score(ProcessSimulator(maker.best))
-        if "DUMP" in os.environ:
-            judging.DUMP.append(([maker], [score], judge))
         if score > winner.score - NEAR:
             return field
         curved = replace(winner, model=Lazy(lambda: maker.with_curves(winner.model.get())))

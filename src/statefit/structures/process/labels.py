@@ -42,8 +42,8 @@ def _shape(path: Path) -> str:
 def _others(hypothesis: Hypothesis) -> list[str]:
     noise, counts = hypothesis.noise, Counter[str]()
     words = ["wander"] if noise.wanders else []
-    if noise.order > noise.wanders:
-        words.append(f"noise of order {noise.order}")
+    if noise.is_coloured * noise.order > noise.wanders:
+        words.append(f"noise of order {noise.is_coloured * noise.order}")
     for term in hypothesis.terms:
         if isinstance(term, Tone):
             counts["tone"] += len(term.frequencies)

@@ -41,7 +41,7 @@ class Maker:
     ) -> None:
         self.evidence, self.readings, self.best = searches.evidence, searches.readings, best
         self.acting, self.orders, self.likeliest = acting, orders or (), orders is not None
-        self.simulates = not self.likeliest and not any(fit.hypothesis.noise.order for fit in best)
+        self.simulates = not self.likeliest and not any(fit.hypothesis.noise.is_coloured for fit in best)
 
     @cached_property
     def _patterns(self) -> list[Pattern]:
@@ -78,7 +78,7 @@ class Maker:
             self.likeliest and not any(one.significant for one in self._patterns),
             self.is_true,
             self.simulates,
-            rough=Lazy(lambda: model_of(self._straight(self._fits(own)), self.evidence)),
+            rough=Lazy(lambda: model_of(self._straight(self._fits(own)), self.evidence, is_true=self.is_true)),
             simulator=None
             if hypotheses
             else ProcessSimulator(

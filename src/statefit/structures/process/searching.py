@@ -13,13 +13,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from statefit.engine._off import off
 from statefit.engine.constraints import Constraints
+from statefit.engine.hypothesis import Hypothesis
+from statefit.engine.noise import Prefilter
 from statefit.engine.projection import Projection
 from statefit.engine.record import OutputRecord
-from statefit.engine.residuals import pattern
+from statefit.engine.residuals import is_clean
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.polishing import WALKED, polished
 from statefit.engine.search.scoring import Scored, Scorer
-from statefit.engine.search.simulator import curved_simulator, straight_simulators
+from statefit.engine.search.simulator import balanced_simulator, curved_simulator, finished, straight_simulators
 from statefit.numerics.linalg import triangle
 from statefit.sources.source import Evidence
 from statefit.structures.candidate import OUTCLASSED
@@ -73,22 +75,40 @@ class Searches:
             found[search] = search.likeliest()
             if gives_up and self._untrue(search, found[search]):
                 return []
-        return self._on_all_rows([found[search] for search in self.rough], True, gives_up)
+        return self._on_all_rows([found[search] for search in self.rough], gives_up)
 
     @cached_property
     def _straight(self) -> list[list[Scored]]:
         return [straight_simulators(search) for search in self.rough]
 
     def simulators(self) -> list[list[Scored]]:
-        """Linear simulators of all outputs, from the plainest to the richest."""
-        fields = dict.fromkeys(zip(*self._straight, strict=True))
-        return [best for field in fields if (best := self._on_all_rows(list(field), False, False))]
+        """Linear simulators of all outputs, from the plainest to the richest; and a balanced one if any integrates."""
+        fields = list(dict.fromkeys(zip(*self._straight, strict=True)))
+        if any(search.first.hypothesis.integrates for search in self.rough):
+            fields.append(tuple(map(balanced_simulator, self.rough)))
+        return [best for field in fields if (best := self._simulator_on_all_rows(list(field)))]
 
     def curved_simulator(self) -> list[Scored]:
         """Each output's best simulator, if any of them has curves."""
         pairs = zip(self.rough, self._straight, strict=True)
-        best = [curved_simulator(search, straight) or straight[1] for search, straight in pairs]
-        return self._on_all_rows(best, False, False) if any(one.hypothesis.curves for one in best) else []
+        best = [curved_simulator(search, straight) or straight[-2] for search, straight in pairs]
+        return self._simulator_on_all_rows(best) if any(one.hypothesis.curves for one in best) else []
+
+    def _simulator_on_all_rows(self, best: list[Scored]) -> list[Scored]:
+        if self.order and len(best) > 1:
+            best = _sharing(self.order, self.rough, False)
+        if len(self.stages) > 1:
+            best = [self._carried(one.hypothesis, search) for one, search in zip(best, self.whole, strict=False)]
+        return best if all(one.usable for one in best) else []
+
+    def _carried(self, start: Hypothesis, search: Search) -> Scored:
+        """A simulator of the fewest rows, refined on all."""
+        balanced = isinstance(start.noise, Prefilter)
+        for fewer, _ in self.stages[:-1]:
+            start = start.retimed(fewer.size, fewer.time_of)
+        if balanced:
+            start = start.with_noise(Prefilter.flattening(search.record.where_read(search.record.y)))
+        return finished(search, start, 6)
 
     def _set_yardsticks(self) -> None:
         for readings, searches in reversed(self.stages):
@@ -98,23 +118,18 @@ class Searches:
                 search.yardstick = OUTCLASSED * float(root @ root)
 
     def _untrue(self, search: Search, best: Scored) -> bool:
-        """Whether an output's best hypothesis is behind; or, of several, leaves a pattern under many disturbances.
-        In a loop, though, that is how the loads show."""
-        piled_up = len(self.rough) > 1 and not self.evidence.study.feedback and best.hypothesis.flexibility > 2
-        return search.behind(best) > 0 or (piled_up and pattern(search.scorer.fit(best)).significant)
+        """Whether an output's best hypothesis is behind; or, of several, leaves a pattern."""
+        return search.behind(best) > 0 or (len(self.rough) > 1 and not is_clean(search.scorer.fit(best)))
 
-    def _on_all_rows(self, best: list[Scored], disturbed: bool, gives_up: bool) -> list[Scored]:
+    def _on_all_rows(self, best: list[Scored], gives_up: bool) -> list[Scored]:
         if self.order and len(best) > 1:
-            best = _sharing(self.order, self.rough, disturbed)
+            best = _sharing(self.order, self.rough, True)
         lost = any(search.is_lost(one) for search, one in zip(self.rough, best, strict=False))
         for (fewer, _), (_, searches) in pairwise(self.stages):
             starts = [
                 (one.hypothesis.retimed(fewer.size, fewer.time_of), bool(one.hypothesis.noise.order)) for one in best
             ]
-            best = [
-                polished(search, *start, disturbed and not lost)
-                for search, start in zip(searches, starts, strict=False)
-            ]
+            best = [polished(search, *start, not lost) for search, start in zip(searches, starts, strict=False)]
             if gives_up and any(search.behind(one) > 0 for search, one in zip(searches, best, strict=False)):
                 return []
         return best if all(one.usable for one in best) else []

@@ -132,7 +132,7 @@ class Search:
             return max(behind / _HOPE, share * self.record.readings * (not off("x_piled")))
 
         def further(fit: Fit) -> Iterator[Move]:
-            if not (fit.hypothesis.curves or _is_white(fit) or (fit.hypothesis.flexibility > 2 and off("x_far"))):
+            if not (fit.hypothesis.curves or _is_white(fit) or (fit.hypothesis.flexibility > 2 and off("add_far"))):
                 yield from far_moves(fit, True)
 
         kinds = OF_THE_PLANT + (CURVES if known.curves else ()) + (DISTURBANCES if known.events else ())

@@ -19,6 +19,7 @@ from statefit.engine.term import NO_PATH
 from statefit.engine.terms.shared_lag import SharedLag
 from statefit.likelihood.criteria import NEAR, bic, penalty
 
+_FINE = 0.015  # of a penalty: a step that gains less for each parameter cannot change which form wins
 _PROMISING = 1.5  # times a penalty
 _LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
 
@@ -59,7 +60,7 @@ class Scorer:
         self.projection, self.record, self.constraints = projection, projection.record, projection.constraints
         readings = self.record.readings
         self.penalty = penalty_each or max(penalty(readings), _LEAST_GAIN * readings * (not off("c_least")))
-        self.floor = floor
+        self.floor, self.tolerance = floor, _FINE * self.penalty
         self.seen: dict[Form, Scored] = {}
         self._latest: list[Fit] = []  # which keeps them alive for `fit`
 
@@ -82,18 +83,23 @@ class Scorer:
         return fit
 
     def refined(
-        self, start: Hypothesis, steps: int, only: int | None = None, tolerance: float = 0.1, rival: float = np.inf
+        self,
+        start: Hypothesis,
+        steps: int,
+        only: int | None = None,
+        tolerance: float | None = None,
+        rival: float = np.inf,
     ) -> Scored:
         """After so many steps at most.
 
         only: with several inputs, the one whose path may move. rival: the steps end if they cannot come near this score.
         """
         alone = len(self.constraints.inputs) < 2 or start.first(SharedLag)
-        return self._refined(start, steps, Movable(None if alone else only), tolerance, rival)
+        return self._refined(start, steps, Movable(None if alone else only), tolerance or self.tolerance, rival)
 
     def held(self, start: Hypothesis, steps: int) -> Scored:
         """The same, with every path held as it is."""
-        return self._refined(start, steps, Movable(NO_PATH), 0.1, np.inf)
+        return self._refined(start, steps, Movable(NO_PATH), self.tolerance, np.inf)
 
     def _refined(self, start: Hypothesis, steps: int, movable: Movable, tolerance: float, rival: float) -> Scored:
         first = self.projection.errors(start.tidy())

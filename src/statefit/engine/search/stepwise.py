@@ -14,7 +14,7 @@ from statefit.engine.residuals import restlessness
 from statefit.engine.rules import allowed
 from statefit.engine.search.scoring import Scored, Scorer, best_of, ranked
 from statefit.engine.starts.fresh import coloured
-from statefit.engine.term import Event, Move, Term
+from statefit.engine.term import NO_PATH, Event, Move, Term
 from statefit.engine.terms.initial_state import InitialState
 
 Neighbours = Callable[[Fit], Iterable[Move]]
@@ -24,6 +24,7 @@ MISFIT_GAIN = 0.15  # of the errors' variance: what is still worth gaining once 
 _ROUNDS = 20
 _GAIN = 0.5  # chi-squared: a neighbour that gains less is no better
 _INTERPLAY = 0.25  # of what one change gains: the most by which it is expected to alter the worth of another
+_SETTLED = 0.002  # of a move's gain: a step that adds less for each parameter is its last
 _LONG = 8000  # rows, from which a single step shows enough of a start
 
 
@@ -71,9 +72,15 @@ def race(scorer: Scorer, moves: Iterable[Move], kept: int = 3, rival: float = np
     """A step or two from each start, then more from the best few. The results are in the order of the moves."""
     moves, steps = list(moves), 1 if len(scorer.record) > _LONG else 2
     field = [scorer.refined(start, steps, changed, rival=rival) for start, changed in moves]
+    leaders: dict[int | None, float] = {}  # of the moves of each path, of which only one can be taken
     for k in sorted(range(len(field)), key=lambda k: field[k].rank)[:kept]:
-        start = _with_enough_burn_in(field[k].hypothesis, scorer.record.span)
-        field[k] = scorer.refined(start, 12, moves[k].changed, rival=rival)
+        start, changed = _with_enough_burn_in(field[k].hypothesis, scorer.record.span), moves[k].changed
+        # The next round refines the winner again, so one that is far ahead need not settle yet.
+        lead = rival - field[k].score if rival < np.inf else 0.0
+        tolerance = max(scorer.tolerance, _SETTLED * lead)
+        field[k] = scorer.refined(start, 12, changed, tolerance, min(rival, leaders.get(changed, np.inf)))
+        if changed not in (None, NO_PATH) and not field[k].violations:
+            leaders.setdefault(changed, field[k].score)
     return field
 
 

@@ -11,9 +11,14 @@ from statefit.basics.arrays import Array
 from statefit.cleaning.study import Study
 from statefit.data import notes as say
 from statefit.data.info import Note
+from statefit.model.responses.peaks import spectra
 from statefit.numerics.linalg import triangle
 from statefit.summary.arx import significant
 from statefit.summary.windows import Windows
+
+_FEWEST_ROWS = 256  # for a spectrum fine enough to show where a band ends
+_FAINT = 1e-3  # of an input's greatest power: a plant's own harmonics are commonly stronger than the answer to less
+_NEARLY_ALL = 0.4  # cycles per sample: an input that is held for two rows has a notch at the very end
 
 
 def input_notes(study: Study, order: int, names: Sequence[str]) -> Iterator[Note]:
@@ -90,3 +95,17 @@ def _acts(study: Study, channel: int) -> bool:
 
     taps = arx.entries(channel, np.arange(arx.lags + 1))
     return shows(*arx.prompt[channel]) or shows(*arx.evidence(taps)) or shows(*arx.evidence(taps, summed=True))
+
+
+def bandwidths(u: Array) -> Array:
+    """For each input of (time, inputs), the highest frequency at which it has power, in cycles per sample.
+
+    A step has power at every frequency, though less and less. So an input's changes count as well as its values.
+    """
+    if len(u) < _FEWEST_ROWS:
+        return np.full(u.shape[1], 0.5)
+    cycles, power = spectra(u)
+    changes = power * np.square(np.sin(np.pi * cycles))[:, None]
+    strong = (power >= _FAINT * power.max(axis=0)) | (changes >= _FAINT * changes.max(axis=0))
+    last = (cycles[:, None] * strong).max(axis=0)
+    return np.where(last < _NEARLY_ALL, last, 0.5)

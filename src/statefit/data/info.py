@@ -108,7 +108,7 @@ class Info:
     focus: the error that was minimised: "prediction", "simulation", or None for a method with no such choice.
     horizon: the length of the pieces that were simulated, where that was not the whole record.
     lags: the length of the summary's window.
-    lack_of_fit: likelihood ratio against a long regression, per degree of freedom; near 1 if the order suffices.
+    lack_of_fit: likelihood ratio against a high-order ARX model, per degree of freedom; near 1 if the order suffices.
     tails: Student-t degrees of freedom of the errors; None where they look Gaussian.
     outliers: (row, channel name) of each reading that was set aside; rows count on through the experiments.
     orders: the table behind the choice of order; empty where the order was given.
@@ -117,6 +117,8 @@ class Info:
     left_out: (start, stop) rows of each stretch in which the plant was not the one modelled, as in a shutdown.
     used: of a long log, (start, stop) rows of the stretches that the fit rests on; empty where it rests on all.
     controller: the one that ran during the log, where the log shows it.
+    bandwidths: where no model is true of the plant, the highest frequency at which each input had power, in cycles
+        per sample. Above it the model shows only the plant's harmonics, so it has no modes and no certainty there.
     history: the objective after each iteration, for the methods that iterate.
     """
 
@@ -136,6 +138,7 @@ class Info:
     left_out: tuple[tuple[int, int], ...] = field(default=(), repr=False)
     used: tuple[tuple[int, int], ...] = field(default=(), repr=False)
     controller: LoggedController | None = field(default=None, repr=False)
+    bandwidths: tuple[float, ...] = field(default=(), repr=False)
     scoring: Lazy[Score] | None = field(default=None, repr=False, compare=False)
 
     @property

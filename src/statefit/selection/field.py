@@ -51,9 +51,11 @@ def _of_samples(free: FreeForm, evidence: Evidence, process: bool) -> list[Candi
     assert evidence.whole is not None
     readings = Readings.of(*evidence.whole)
     if not process:
-        return chosen(None, free, options, readings)
+        return chosen(None, free, options, evidence, readings)
     known = Process().constraints(evidence, options)
-    return chosen(ProcessField(Searches(evidence, readings, known, options.order), True), free, options, readings)
+    return chosen(
+        ProcessField(Searches(evidence, readings, known, options.order), True), free, options, evidence, readings
+    )
 
 
 def _suits_process(evidence: Evidence, options: Options) -> bool:

@@ -85,9 +85,9 @@ def _winner(field: list[Candidate]) -> Model:
     ]
     codes = {note.code for note in winner.notes}
     notes = (*(note for note in model.info.notes if note.code not in codes), *winner.notes)
-    if model.curves:  # its rivals are the same plant at other operating points
-        return model.replace(info=replace(model.info, candidates=tuple(rows), notes=notes))
-    if rivals and model.inputs:
+    if model.curves:  # its own rivals are the same plant at other operating points, which is no ambiguity
+        rivals = [*model.rivals, *rivals] if winner.misfit else list(model.rivals)
+    elif rivals and model.inputs:
         doubts = _disagreement(model, rivals)
         if np.sqrt(doubts.sum()) > _DISAGREE:
             notes += (say.ambiguous(winner.label, near[int(doubts.argmax())].label, float(np.sqrt(doubts.sum()))),)

@@ -10,8 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from statefit.basics.arrays import Array
 from statefit.data import notes as say
+from statefit.data.info import Lazy
 from statefit.data.options import Options
+from statefit.model.model import Model
+from statefit.sources.source import Evidence
 from statefit.structures.candidate import Candidate
 from statefit.structures.events import with_events
 from statefit.structures.judging import Judge
@@ -21,7 +25,7 @@ from statefit.structures.statespace.family import FreeForm
 
 
 def chosen(
-    process: ProcessField | None, free: FreeForm | None, options: Options, readings: Readings
+    process: ProcessField | None, free: FreeForm | None, options: Options, evidence: Evidence, readings: Readings
 ) -> list[Candidate]:
     """The field, scored. It is empty if no process model of the form that was asked for can be fitted."""
     by_likelihood = options.focus != "simulation"
@@ -38,7 +42,11 @@ def chosen(
         field, leaders = (field, leaders) if likeliest is None else ([*field, likeliest], [*leaders, likeliest])
     if options.focus == "prediction" or (field and min(field, key=lambda one: one.score).is_true):
         return field
-    return _by_simulation(leaders, process, free, options, readings)
+    judge = Judge(readings.record, options.at_rest, free.horizon if free else None)
+    bandwidths = np.full(evidence.channels.inputs, judge.bandwidths.max(initial=0))
+    bandwidths[evidence.channels.live_inputs] = judge.bandwidths
+    field = _by_simulation(leaders, process, free, options, judge)
+    return [_within(one, bandwidths) for one in field] if (bandwidths < 0.5).any() else field
 
 
 def _may_share_states(process: Candidate) -> bool:
@@ -75,9 +83,8 @@ def _likeliest_free_form(free: FreeForm, readings: Readings, rivalled: bool, pro
 
 
 def _by_simulation(
-    leaders: list[Candidate], process: ProcessField | None, free: FreeForm | None, options: Options, readings: Readings
+    leaders: list[Candidate], process: ProcessField | None, free: FreeForm | None, options: Options, judge: Judge
 ) -> list[Candidate]:
-    judge = Judge(readings.record, options.at_rest, free.horizon if free else None)
     if leaders and (simulator := leaders[0].simulator) and simulator.whitened:
         judge.expect(simulator)
     field = [judge.scored(one) for one in leaders] + (free.simulators(judge) if free else [])
@@ -99,3 +106,13 @@ def _by_simulation(
 def _whole(judged: Candidate) -> float:
     assert judged.misfit is not None
     return judged.misfit.whole
+
+
+def _within(one: Candidate, bandwidths: Array) -> Candidate:
+    """The same candidate, whose model knows how far up its inputs had power."""
+
+    def model() -> Model:
+        own = one.model.get()
+        return own.replace(info=replace(own.info, bandwidths=tuple(bandwidths.tolist())))
+
+    return replace(one, model=Lazy(model))

@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.cleaning.excitation import bandwidths
 from statefit.cleaning.step_tests import seen_at_rest
 from statefit.data.record import Record
 from statefit.likelihood.criteria import CLOSE_ENOUGH, NEAR, excursions, optimism
@@ -19,7 +20,7 @@ from statefit.numerics.correlation import correlation_time
 from statefit.structures.candidate import Candidate, Misfit, Simulator
 
 ROWS = 25_000  # that are simulated
-_TIE = 0.1  # of the misfit: candidates within this of the best are near ties
+_TIE = 0.2  # of the misfit: candidates within this of the best are near ties
 _OCTAVES = 0.3  # the weight of the misfits octave by octave, beside that of the whole
 _FOLLOWED, _MISSED = 0.3, 0.75  # misfits within an octave: it is well explained, and it is hardly explained at all
 _BLIND = 10.0  # the weight of missing an octave that another candidate follows, which nothing else makes up for
@@ -44,6 +45,10 @@ class Judge:
         self._alike = 1.0  # the least number of errors that count as one
         self._judged: list[Misfit] = []
         self._excursions = excursions(record.y)
+        self.bandwidths = bandwidths(record.u)
+        # An octave that no input reaches holds only the plant's harmonics, which no linear model should follow.
+        steps = 2 ** np.arange(max(int(np.log2(np.diff(self.record.edges).max() / 4)), 1))
+        self._steps = steps[(4 * steps * self.bandwidths.max(initial=0) >= 1) | (steps == steps[-1])]
         self._powers = self._octave_powers(record.y) + 1e-300
 
     def expect(self, simulator: Simulator) -> None:
@@ -71,9 +76,9 @@ class Judge:
         return started.clip(-_LOST, _LOST), unstarted
 
     def _octave_powers(self, signals: Array) -> Array:
-        """(octave, output): the mean square of the second differences over 1, 2, 4, ... rows, which no drift reaches."""
+        """(octave, output): the mean square of second differences over 1, 2, 4, ... rows, which no drift reaches."""
         positions, powers = self.record.positions, []
-        for step in 2 ** np.arange(max(int(np.log2(np.diff(self.record.edges).max() / 4)), 1)):
+        for step in self._steps:
             every = max(step // 4, 1)
             bends = signals[2 * step :: every] - 2 * signals[step:-step:every] + signals[: -2 * step : every]
             powers.append(_means(np.square(bends[positions[2 * step :: every] >= 2 * step])))

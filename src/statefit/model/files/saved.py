@@ -144,6 +144,7 @@ def _info(saved: dict[str, Any], outputs: int, inputs: int) -> Info:
         "left_out": _stretches,
         "used": _stretches,
         "controller": lambda law: LoggedController(**law | {name: float(law[name]) for name in ("kc", "ti", "td")}),
+        "bandwidths": lambda values: tuple(map(float, values)),
         "history": lambda values: tuple(map(float, values)),
     }
     values = {

@@ -115,8 +115,9 @@ def oscillating(system: System) -> Array:
 
 
 def modes(system: System) -> Modes:
-    """The modes by rising frequency. Real poles, which do not oscillate, are left out."""
-    chosen = np.flatnonzero(oscillating(system))
+    """The modes by rising frequency. Real poles are left out, and so are those above all of `info.bandwidths`."""
+    excited = abs(np.angle(system.poles)) <= 2 * np.pi * max(system.info.bandwidths, default=0.5)
+    chosen = np.flatnonzero(oscillating(system) & excited)
     if not chosen.size:
         return Modes([], system.outputs, system.dt)
     left, right = eigenvectors(system)

@@ -116,6 +116,9 @@ def _frequency_std(system: System, hertz: Any, gains: Array) -> Array:
         block, rows = rows[: len(change)], rows[len(change) :]
         change = change * np.exp(-1j * np.angle(gains[block, :, None]))
         std[:, block] = [np.sqrt(np.einsum("fidj,fidj->fij", x, x)) for x in (change.real, change.imag)]
+    if system.info.bandwidths:
+        unseen = abs(np.angle(z))[:, None, None] > 2 * np.pi * np.array(system.info.bandwidths)
+        std = np.where(unseen, np.hypot(std, abs(gains) / np.sqrt(2)), std)
     return std
 
 
@@ -159,6 +162,10 @@ def channels(system: S, outputs: list[int], inputs: list[int]) -> S:
     """The response between some channels, with its standard errors, which then cost less. It has no noise."""
     parts, n, pending = system.parts, system.order, system.parts.uncertainty
     rivals = parts.rivals and Lazy(lambda: [(w, channels(rival, outputs, inputs)) for w, rival in system.rivals])
+    # The number of samples decides what counts as an integrator.
+    info = Info(
+        samples=parts.info.samples, bandwidths=tuple(parts.info.bandwidths[j] for j in inputs if parts.info.bandwidths)
+    )
     if parts.transfers:
         transfers = [[parts.transfers[i][j] for j in inputs] for i in outputs]
         arguments = realised(transfers, parts.dt)
@@ -166,7 +173,7 @@ def channels(system: S, outputs: list[int], inputs: list[int]) -> S:
             width = len(arguments["A"]) + len(outputs), len(arguments["taps"]) + len(outputs)
             chart = Chart(np.zeros((0, len(arguments["A"]))), np.zeros((0, len(outputs))))
             arguments["uncertainty"] = Lazy.of(Uncertainty(chart, np.zeros((0, *width))))
-        return type(system)(**arguments, dt=parts.dt, rivals=rivals)
+        return type(system)(**arguments, dt=parts.dt, rivals=rivals, info=info)
     sources, lags, _ = system.taps
     kept = [(place, k) for place, j in enumerate(inputs) for k in np.flatnonzero(sources == j)]
     taps = [k for _, k in kept]
@@ -183,7 +190,7 @@ def channels(system: S, outputs: list[int], inputs: list[int]) -> S:
         parts.C[outputs],
         parts.D[outputs][:, taps],
         dt=parts.dt,
-        info=Info(samples=parts.info.samples),  # which decides what counts as an integrator
+        info=info,
         taps=[(place, lags[k]) for place, k in kept],
         uncertainty=Lazy(lambda: sliced(pending.get())) if pending else None,
         rivals=rivals,

@@ -70,7 +70,7 @@ class Process:
             raise DataError("A process model needs samples in which the outputs move. Pass them to fit.")
         readings = Readings.of(*evidence.whole)
         process = ProcessField(Searches(evidence, readings, self.constraints(evidence, options), options.order))
-        if not (field := chosen(process, None, options, readings)):
+        if not (field := chosen(process, None, options, evidence, readings)):
             raise DataError(
                 f"No process model of the form that was asked for can be fitted to {len(readings.record)} samples. "
                 "Record for longer, or ask for fewer lags; order must be the sum of all lags and integrators."

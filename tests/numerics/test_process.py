@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from threadpoolctl import threadpool_info
 
 from statefit.numerics.kernels.compile import kernel
@@ -18,15 +19,16 @@ def test_a_kernel_runs_where_nothing_can_be_cached():
     assert kernel(scope["double"])(4) == 8
 
 
-def test_a_cached_kernel_loads_without_the_compiler_and_others_still_compile(tmp_path):
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_damaged_cache_file_is_compiled_again(tmp_path, ending):
     (tmp_path / "loops.py").write_text(
-        "import sys\n"
-        "from statefit.numerics.kernels.compile import kernel\n"
-        "double = kernel(lambda x: 2 * x)\n"
-        "print(double(4), 'numba.np.linalg' in sys.modules, *[double(float(x)) for x in sys.argv[1:]])"
+        "from statefit.numerics.kernels.compile import kernel\ndouble = kernel(lambda x: 2 * x)\nprint(double(4))"
     )
-    first, again = (subprocess.check_output([sys.executable, tmp_path / "loops.py", *more]) for more in ([], ["1.5"]))
-    assert (first.split(), again.split()) == ([b"8", b"True"], [b"8", b"False", b"3.0"])
+    subprocess.check_output([sys.executable, tmp_path / "loops.py"])
+    (file,) = tmp_path.rglob(f"*.{ending}")
+    file.write_bytes(damaged := file.read_bytes()[:40])
+    assert subprocess.check_output([sys.executable, tmp_path / "loops.py"]).split() == [b"8"]
+    assert file.read_bytes() != damaged
 
 
 def test_a_short_simulation_and_its_score_compile_nothing():

@@ -11,6 +11,7 @@ import numpy as np
 from statefit.basics.errors import DataError
 from statefit.data.data import Data
 from statefit.data.options import Options
+from statefit.likelihood.criteria import penalty
 from statefit.methods.registry import resolve
 from statefit.model.model import Model
 from statefit.model.scores import residuals
@@ -73,9 +74,9 @@ def _beside(model: System, free: Model, data: Data, grid: Data, parameters: int)
     floor = _ROUNDING * np.nanstd(grid.y, axis=0) + 1e-300
     sizes = np.sqrt(np.square(errors).sum(axis=1, where=used) / counts) + floor
     shares, (m, p) = sizes[1] / sizes[0], free.D.shape
-    charge = max(free.order * (2 * m + p) + m * (p + 1) - parameters, 0) * np.log(counts.sum())
+    surplus = max(free.order * (2 * m + p) + m * (p + 1) - parameters, 0) * penalty(counts.sum())
     if blurred:
         better = shares.min() < _SMALLER_RUN and shares.prod() < 1
     else:
-        better = shares.min() < _SMALLER and -2 * counts @ np.log(shares) > charge + _EVIDENCE
+        better = shares.min() < _SMALLER and -2 * counts @ np.log(shares) > surplus + _EVIDENCE
     return FreeForm(free, data.outputs, shares, horizon, bool(better))

@@ -63,9 +63,9 @@ def _on_summary(source: Source, options: Options, winner: Candidate) -> Candidat
         whole = candidate(source, chosen, optimum)
     except DataError:
         return None
-    model = whole.model.get()
-    if not any(note.code == "second-pass" for note in model.info.notes):
+    if not whole.needs_samples:
         return whole
+    model = whole.model.get()
     return whole if model.inputs and _agrees(model, winner.model.get(), model.info.samples) else None
 
 

@@ -1,6 +1,6 @@
 """The field for a record with no inputs, where the model is all disturbance.
 
-Three kinds of candidate are scored by Schwarz's criterion on the same readings: the free state-space form, from a
+Three kinds of candidate are scored by the BIC on the same readings: the free state-space form, from a
 window or across time scales; each output as a trend, cycles and simple noise; and steady cycles beside the free form.
 """
 
@@ -17,10 +17,13 @@ from statefit.data.data import Data
 from statefit.data.info import Lazy
 from statefit.data.options import Options
 from statefit.data.record import Record
+from statefit.engine.term import MOST_STEPS
 from statefit.engine.tones.regression import Cycle, frequencies, steady_part
+from statefit.likelihood.criteria import bic, penalty
 from statefit.likelihood.modal_errors import cost_per_row
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.numerics.linalg import log_det
+from statefit.sources.memory import Memory
 from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
 from statefit.structures.candidate import OUTCLASSED, Candidate
@@ -36,12 +39,14 @@ from statefit.structures.cycles.fitting import (
 )
 from statefit.structures.cycles.output import fit_output
 from statefit.structures.cycles.readings import Readings
+from statefit.structures.events import MOST_OUTPUTS, with_events
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
 from statefit.structures.statespace.maximum import parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.starting.scales import across_scales
+from statefit.structures.traces import may_hold_steps
 
 _FEWEST = 16  # rows of an experiment, for a trend or a cycle to be told from noise
 _EXACT = 1e9  # multiply-adds for a score
@@ -50,6 +55,25 @@ _TRENDING = 4.0  # how many times the power of the slowest changes must exceed t
 
 
 def series_field(source: Source, options: Options) -> list[Candidate]:
+    """The candidates; or the best alone with its jumps and the levels of its experiments, if it has any."""
+    field = _smooth_field(source, options)
+    if not (options.disturbances and isinstance(source, Memory) and len(source.data.outputs) <= MOST_OUTPUTS):
+        return field
+    plain = min(field, key=lambda one: one.score)
+    if not (source.data.breaks or _leaves_steps(plain, source.data)):
+        return field
+    beside = with_events(source, lambda other: min(_smooth_field(other, options), key=lambda one: one.score), plain)
+    # Steps that never run out are the heavy tails of a random walk.
+    steps = sum(row.kind == "jump" for row in beside.model.get().info.disturbances)
+    return field if beside is plain or steps >= MOST_STEPS else [beside]
+
+
+def _leaves_steps(one: Candidate, data: Data) -> bool:
+    model = one.model.get()
+    return may_hold_steps(data.y - model.predict(data.without(model.info.outliers)))
+
+
+def _smooth_field(source: Source, options: Options) -> list[Candidate]:
     evidence = source.summary()
     readings = Readings.of(evidence) if options.free_to_choose and not options.order else None
     if readings is None or evidence.study.arx.exact or len(readings.longest(0)) < _FEWEST:
@@ -58,7 +82,7 @@ def series_field(source: Source, options: Options) -> list[Candidate]:
     cyclic, trends = any(cycle.harmonics for own in cycles for cycle in own), _trends(readings)
     if not (cyclic or trends):
         return [candidate(source, options, _free)]
-    free = Lazy(lambda: candidate(source, options, _free, partial(_schwarz, readings.record, evidence.study.filled)))
+    free = Lazy(lambda: candidate(source, options, _free, partial(_bic, readings.record, evidence.study.filled)))
     beside = Lazy(lambda: [_beside_free_form(readings, cycles, options)] if cyclic else [])
     # Several outputs are dear to take apart one by one, so their cycles must first prove to be more than sharp modes.
     doubted = len(cycles) > 1 and not trends and beside.get()[0].score > free.get().score + _SHAKEN * len(cycles)
@@ -81,7 +105,7 @@ def _free(problem: Problem) -> Optimum:
     return across_scales(problem, lambda: optimum(problem, tentative=not problem.certain_order))
 
 
-def _schwarz(record: Record, filled: Record | None, plant: Plant) -> float:
+def _bic(record: Record, filled: Record | None, plant: Plant) -> float:
     """The free form's criterion. Its first states, levels and covariance count as parameters.
 
     Across gaps the exact filter costs the cube of the order, so for a large job stand-ins are `filled` in.
@@ -93,14 +117,14 @@ def _schwarz(record: Record, filled: Record | None, plant: Plant) -> float:
     else:
         cost = rows * cost_per_row(filled if record.gappy and filled else record, plant)
     count, experiments = parameters(plant.order, 0, m) + m * (m + 3) / 2, len(record.edges) - 1
-    cost += plant.order * experiments * np.log(rows / experiments)  # Only its own experiment tells a first state.
+    cost += plant.order * experiments * penalty(rows / experiments)  # Only its own experiment tells a first state.
     # A pole that never dies out is known as sharply as a cycle's period, and costs as much.
     count += 2 * np.count_nonzero((1 - abs(np.linalg.eigvals(plant.A))) * rows < 1)
-    return float(cost + count * np.log(rows))
+    return bic(cost, count, rows)
 
 
 def _floor(readings: Readings) -> float:
-    """The cost of the long regression, with no charge for its parameters: the free form is not fitted to beat that."""
+    """The cost of the high-order ARX model, with no penalty for its parameters: the free form is not fitted to beat that."""
     return readings.count / readings.record.outputs * log_det(readings.evidence.study.arx.root)
 
 
@@ -150,6 +174,6 @@ def _beside_free_form(readings: Readings, own: list[list[Cycle]], options: Optio
     found, steps = study(rest, None, None), (*evidence.transforms, Steady(cycles, frequency, pairs, len(record)))
     account = replace(evidence.account, disturbances=tones)
     given = replace(evidence, study=found, record=found.record, transforms=steps, passes=None, account=account)
-    free = candidate(_Given(given), options, _free, partial(_schwarz, rest, found.filled))
-    charge = (pairs.size * (len(record.edges) - 1) + searched(cycles)) * readings.price
-    return replace(free, label=f"{described(cycles)} and {free.label}", score=free.score + charge, free=False)
+    free = candidate(_Given(given), options, _free, partial(_bic, rest, found.filled))
+    score = bic(free.score, pairs.size * (len(record.edges) - 1) + searched(cycles), readings.each)
+    return replace(free, label=f"{described(cycles)} and {free.label}", score=score, free=False)

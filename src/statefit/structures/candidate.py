@@ -61,6 +61,7 @@ class Candidate:
     fits: its errors hold no pattern. is_true: besides, its form is so plain that it can have hidden no misfit.
     simulates: it was fitted for simulation. free: it is of the free state-space form.
     rough: the model without error bars or notes, where that is quicker. misfit: that of its `simulator`, once judged.
+    needs_samples: it was fitted to a summary, and a pass over the samples would have given more.
     notes: what the rest of the field showed about it. They replace its model's own of the same code.
     """
 
@@ -77,6 +78,7 @@ class Candidate:
     simulator: Simulator | None = None
     misfit: Misfit | None = None
     notes: tuple[Note, ...] = ()
+    needs_samples: bool = False
 
 
 @runtime_checkable

@@ -43,7 +43,7 @@ Fitter = Callable[[Source], Candidate]
 
 _TURNS = 3
 _FEW_CHANNELS = 6
-_MOST_OUTPUTS = 12  # each is searched on its own
+MOST_OUTPUTS = 12  # each is searched on its own
 _SETTLED = 0.05  # of the errors' standard deviation: events that change by less need no further turn
 _RUNS_AWAY = 1e8  # times its early values: a step response that grows so far has lost the digits of a disturbance
 
@@ -81,7 +81,7 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate, known: list[Fi
 
     known: the most likely process fits, if they have been made.
     """
-    if not (isinstance(source, Memory) and source.options.disturbances and len(source.data.outputs) <= _MOST_OUTPUTS):
+    if not (isinstance(source, Memory) and source.options.disturbances and len(source.data.outputs) <= MOST_OUTPUTS):
         return plain
     evidence = source.excerpt()
     assert evidence.whole is not None

@@ -4,7 +4,7 @@ from scipy.signal import lfilter
 
 import statefit as sf
 from statefit.structures.greybox import family
-from statefit.structures.greybox.traces import may_be_disturbed
+from statefit.structures.traces import may_be_disturbed
 
 ROWS = np.arange(6000)
 TRACES = {

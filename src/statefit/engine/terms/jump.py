@@ -53,7 +53,9 @@ class Jump(Step):
 
     def describe(self, fit: Fit, naming: Naming) -> Iterator[DisturbanceRow]:
         row = int(fit.columns[fit.places_of(self)[0]].sum())
-        yield DisturbanceRow(self.kind, naming.output, -fit.weights_of(self).item() * naming.scale, naming.row(row))
+        yield DisturbanceRow(
+            self.kind, naming.output, float(-fit.weights_of(self).item() * naming.scale), naming.row(row)
+        )
 
 
 def _before(record: OutputRecord, time: float) -> Array:

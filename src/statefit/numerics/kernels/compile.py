@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import NumbaError
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -28,20 +29,16 @@ def _compiled(function: F, liberties: set[str]) -> F:
         return function
     with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
         compiled.enable_caching()
-    with suppress(AttributeError, ImportError):  # a Numba that is laid out otherwise only loads more slowly
-        from numba.core.runtime import rtsys
-
-        cache = compiled._cache
-        cache.load_overload = partial(_loaded, cache.load_overload, rtsys.initialize)
+    compiled.compile = partial(_compiled_afresh, compiled.compile, compiled.recompile)
     return cast(F, compiled)
 
 
-def _loaded(load: Callable[[Any, Any], Any], start_runtime: Callable[[Any], None], signature: Any, context: Any) -> Any:
-    """A kernel from the disk, or None. Numba would first import all that it can compile, which takes as long as
-    a small fit. Finished code needs only the runtime."""
-    start_runtime(context)
-    context.refresh = lambda: None  # Numba holds its compiler's lock meanwhile
+def _compiled_afresh(compile: Callable[[Any], Any], forget_cache: Callable[[], None], signature: Any) -> Any:
+    """A kernel for these types. If its file on the disk is damaged, as by a full disk or a power cut, it is remade."""
     try:
-        return load(signature, context)
-    finally:
-        del context.refresh
+        return compile(signature)
+    except NumbaError:
+        raise
+    except Exception:  # a damaged pickle may raise anything
+        forget_cache()
+        return compile(signature)

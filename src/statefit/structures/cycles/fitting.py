@@ -12,6 +12,7 @@ from statefit.basics.tables import counted
 from statefit.data.info import DisturbanceRow, Info, Lazy
 from statefit.engine.tones.cycles import find_cycles
 from statefit.engine.tones.regression import Cycle, Rows, has_peak
+from statefit.likelihood.criteria import bic
 from statefit.numerics.linalg import cholesky
 from statefit.structures.candidate import Candidate
 from statefit.structures.cycles.building import of_outputs
@@ -120,7 +121,9 @@ class Decomposed:
         parts = ["a trend"] * any(output.point.trend for output in outputs) + [described(cycles)] * bool(
             periods[0].size or rows
         )
-        return Candidate(" and ".join(parts) or "noise", model, cost + count * readings.price, self.fits, count)
+        return Candidate(
+            " and ".join(parts) or "noise", model, bic(cost, count, readings.each), parameters=count, fits=self.fits
+        )
 
 
 def searched(cycles: list[Cycle]) -> int:

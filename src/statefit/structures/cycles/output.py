@@ -9,6 +9,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.engine.tones.regression import Cycle, Rows, ToneFit, frequencies, steady_part
+from statefit.likelihood.criteria import bic
 from statefit.likelihood.refine import refine
 from statefit.numerics.linalg import triangle
 from statefit.structures.cycles.components import AR, CYCLES, LEVEL, PUSH, SENSOR, SLOPE, Components
@@ -18,7 +19,7 @@ _MOVING = 12  # the strongest tones, from which the cycles' change is learned; t
 _ROWS = 4000  # that the variances are learned from
 _BURSTS = 32  # into which those are cut, to span a longer record
 _VAGUE = 1e8  # times the noise's variance: past this, the filter's rounding would show
-_SLOW_PRICE = 1.0  # chance gains half a unit, since a variance cannot be negative
+_SLOW_PENALTY = 1.0  # chance gains half a unit, since a variance cannot be negative
 _TOLERANCE = 0.02
 _WITHIN_REACH = 60.0  # chi-squared that a start may trail by, and yet win once it is refined and pruned
 
@@ -149,11 +150,11 @@ def _simpler(point: Components, trend: bool | None) -> Iterator[Components]:
 
 
 def _criterion(errors: Innovations) -> float:
-    """Schwarz's, but Akaike's for the variances of slow change. One of those that is left out in error makes long
+    """The BIC, but Akaike's for the variances of slow change. One of those that is left out in error makes long
     forecasts far too sure, and one that is kept in error is small."""
     point = errors.plant
     slow = point.free[[LEVEL, SLOPE]].sum() + point.free[CYCLES:].sum()
-    return errors.cost + (_parameters(point) - slow) * float(np.log(len(errors.errors))) + _SLOW_PRICE * slow
+    return bic(errors.cost + _SLOW_PENALTY * slow, _parameters(point) - slow, len(errors.errors))
 
 
 def _chosen(series: Series, start: Components, trend: bool | None) -> Innovations:

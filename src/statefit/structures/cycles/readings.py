@@ -48,9 +48,9 @@ class Readings:
         return int((~np.isnan(self.record.y)).sum())
 
     @property
-    def price(self) -> float:
-        """Schwarz's, of a parameter."""
-        return float(np.log(self.count / self.record.outputs))
+    def each(self) -> float:
+        """The number of readings of each output."""
+        return self.count / self.record.outputs
 
 
 def with_pulses(evidence: Evidence) -> tuple[Evidence, Record]:

@@ -32,9 +32,9 @@ from statefit.structures.greybox.fitting import GreyBoxFit, fitted
 from statefit.structures.greybox.problem import GreyBoxProblem
 from statefit.structures.greybox.recording import Recording
 from statefit.structures.greybox.samples import readings_of
-from statefit.structures.greybox.traces import may_be_disturbed
 from statefit.structures.statespace.fitting import dead_time
 from statefit.structures.statespace.starting.delay import LONGEST
+from statefit.structures.traces import may_be_disturbed
 from statefit.transforms.channels import prepare
 from statefit.transforms.restore import scored
 

@@ -33,10 +33,12 @@ def candidate(
     """`judge` gives the score, for a field that has rivals."""
     evidence, problem = posed(source, options)
     found = by_regression(problem) or estimator(problem)
+    needs_samples = False
     if isinstance(found, Optimum):
+        needs_samples = evidence.passes is None and _wants_second_pass(found, problem)
         found, problem = _with_second_pass(found, problem, evidence, estimator)
     score = judge(found.fit.plant if isinstance(found, Optimum) else Plant.of(found)) if judge else 0.0
-    return replace(candidate_of(evidence, problem, found), score=score)
+    return replace(candidate_of(evidence, problem, found), score=score, needs_samples=needs_samples)
 
 
 def posed(source: Source, options: Options, delay: Array | None = None) -> tuple[Evidence, Problem]:
@@ -78,15 +80,20 @@ def dead_time(source: Source, options: Options) -> Array | None:
     return delay
 
 
+def _wants_second_pass(found: Optimum, problem: Problem) -> bool:
+    return problem.study.record is None and bool(_gain(found, problem) or problem.options.focus == "simulation")
+
+
 def _with_second_pass(
     found: Optimum, problem: Problem, evidence: Evidence, estimator: Estimator
 ) -> tuple[Optimum, Problem]:
     """A fit to a summary alone, carried on over the samples where they have more to give; or a note that they have."""
     study, options, passes = problem.study, problem.options, evidence.passes
-    if study.record is not None or not ((gain := _gain(found, problem)) or options.focus == "simulation"):
+    if not _wants_second_pass(found, problem):
         return found, problem
     if passes is None:
-        return replace(found, info=replace(found.info, notes=(*found.info.notes, say.second_pass(gain)))), problem
+        note = say.second_pass(_gain(found, problem))
+        return replace(found, info=replace(found.info, notes=(*found.info.notes, note))), problem
     if (pilot := passes.pilot()) is None:
         return found, problem
     # The pilot's own fit says which errors to minimise; the passes over all partitions then do so.

@@ -10,6 +10,7 @@ import numpy as np
 from statefit.cleaning.study import Study
 from statefit.data.info import OrderRow
 from statefit.data.options import MOST_CHOSEN
+from statefit.likelihood.criteria import penalty
 from statefit.likelihood.refine import Objective, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
@@ -31,7 +32,7 @@ from statefit.summary.windows import summarise
 from statefit.transforms.wide import MOST_OUTPUTS
 
 _WORTH = 0.05  # of the errors' variance: what a state must gain there
-_PLAIN = 20  # times its price: a state that gains this much is there, whatever a refinement may make of the rest
+_PLAIN = 20  # times its penalty: a state that gains this much is there, whatever a refinement may make of the rest
 _TRIED = 3  # steps that an order has to show that it could fit
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
 
@@ -78,20 +79,20 @@ def rank_orders(
         rough = {}
     refined = orders.walk(best)
     best = min(refined, key=refined.__getitem__)
-    sharp = best == orders.least or refined.get(best - 1, -np.inf) - refined[best] > 4 * orders.price
+    sharp = best == orders.least or refined.get(best - 1, -np.inf) - refined[best] > 4 * orders.state_penalty
     scores = {order: max(value, refined[best] + 1e-6) for order, value in rough.items()} | refined
     # A state may fit no more than the aftermath of a few huge disturbances. Then the cliff is just below it.
-    if not sharp and study.calm and _past_cliff(scores, best, orders.price) and (calm := study.calm.get()):
+    if not sharp and study.calm and _past_cliff(scores, best, orders.state_penalty) and (calm := study.calm.get()):
         without = rank_orders(replace(study, windows=calm, calm=None), freedom, best, sparing)
         if without.sharp and without.plant.order < best:
             return without
     return Ranking(scores, orders.plants[best], sharp and not study.coarse)
 
 
-def _past_cliff(scores: dict[int, float], best: int, price: float) -> bool:
+def _past_cliff(scores: dict[int, float], best: int, state_penalty: float) -> bool:
     """Whether one of the two orders below the best gains many times what all those above it do."""
     return any(
-        scores[n - 1] - scores[n] > _PLAIN * max(scores[n] - scores[best], price)
+        scores[n - 1] - scores[n] > _PLAIN * max(scores[n] - scores[best], state_penalty)
         for n in (best - 1, best - 2)
         if n in scores and n - 1 in scores
     )
@@ -115,9 +116,9 @@ class _Orders:
         self._criteria: dict[int, float] = {}
 
     @property
-    def price(self) -> float:
+    def state_penalty(self) -> float:
         """What a state must gain, in chi-squared."""
-        return float(self.per_state * (np.log(self.count) if self.sparing else 3))
+        return float(self.per_state * (penalty(self.count) if self.sparing else 3))
 
     def score(self, order: int, steps: int) -> float:
         """The criterion after so many steps."""
@@ -127,11 +128,11 @@ class _Orders:
         if steps and study.narrow_band:
             field = [start, *(one for plant in study.starts(order) for one in (plant, plant._replace(K=0 * plant.K)))]
             start = min(field, key=lambda plant: np.nan_to_num(refine(objective, plant, freedom, 0).cost, nan=np.inf))
-        fit = refine(objective, start, freedom, steps, 0.1 * self.price / (order * self.per_state))
+        fit = refine(objective, start, freedom, steps, 0.1 * self.state_penalty / (order * self.per_state))
         self.plants[order], self.costs[order] = fit.plant, fit.cost
         on_summary = isinstance(objective, WindowObjective)
         cost = study.arx.deviance(fit.plant.root) / study.inflation if on_summary else fit.cost
-        self._criteria[order] = float(np.nan_to_num(cost, nan=np.inf)) + order * self.price
+        self._criteria[order] = float(np.nan_to_num(cost, nan=np.inf)) + order * self.state_penalty
         return self._criteria[order]
 
     def scan(self) -> dict[int, float]:
@@ -141,7 +142,7 @@ class _Orders:
         while order <= self.most:
             scores[order] = self.score(order, 0)
             best = min(scores, key=scores.__getitem__)
-            if order > best and (floor + order * self.price > scores[best] or order > 2 * best + 6):
+            if order > best and (floor + order * self.state_penalty > scores[best] or order > 2 * best + 6):
                 break
             order += 1 + order // 16
         return scores
@@ -215,11 +216,11 @@ class _Orders:
             return True
         # A further state can gain only what the long regression does, less what that gains by chance.
         spare = self._spare(order)
-        return spare <= 0 or not self._excess(best) - spare + 2 * np.sqrt(2 * spare) < self.price
+        return spare <= 0 or not self._excess(best) - spare + 2 * np.sqrt(2 * spare) < self.state_penalty
 
     def _far_behind(self, order: int, best: int) -> bool:
         """Whether both its cost so far and the singular value of the next state say that an order is too low."""
-        study, plain = self.study, _PLAIN * self.price * self.study.inflation
+        study, plain = self.study, _PLAIN * self.state_penalty * self.study.inflation
         if not isinstance(self.objective, WindowObjective) or study.narrow_band or study.arx.exact:
             return False
         values = study.states.singular_values
@@ -233,7 +234,10 @@ class _Orders:
         for order in range(self.least, min(self.most, self.least + _CLIMB) + 1):
             fit = best_start(self.study, order, self.freedom)
             self.count = fit.errors.counts.sum() / self.study.windows.outputs
-            self.plants[order], scores[order] = fit.plant, fit.cost + order * max(self.price, _WORTH * self.count)
+            self.plants[order], scores[order] = (
+                fit.plant,
+                fit.cost + order * max(self.state_penalty, _WORTH * self.count),
+            )
             if order >= (best := min(scores, key=scores.__getitem__)) + 2:
                 break
         return Ranking(scores, self.plants[best], True)

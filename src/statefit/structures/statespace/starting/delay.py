@@ -11,6 +11,7 @@ from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
 from statefit.cleaning.study import FEW, USUAL_LAGS, Study, samples_needed, usable_lags
 from statefit.data.record import Record
+from statefit.likelihood.criteria import penalty
 from statefit.likelihood.refine import Objective, refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
@@ -129,7 +130,7 @@ class _Search:
             if self.on_summary
             else SampleObjective(record, self.study.heavy and not self.study.coarse)
         )
-        size = parameters(start.order, record.inputs, record.outputs) * np.log(len(record))
+        size = parameters(start.order, record.inputs, record.outputs) * penalty(len(record))
         fit = refine(objective, start, self.freedom, steps, 0.1, rival=rival - size + _TIE)
         exact = 2 * len(record) * np.log(np.maximum(self.study.arx.resolution / fit.plant.root.diagonal(), 1)).sum()
         return fit.cost + exact + size, fit.plant

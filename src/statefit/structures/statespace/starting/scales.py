@@ -13,6 +13,7 @@ from statefit.cleaning.study import Study
 from statefit.data.info import Info, Lazy, OrderRow
 from statefit.data.options import MOST_CHOSEN
 from statefit.data.record import Record
+from statefit.likelihood.criteria import bic, penalty
 from statefit.likelihood.modal_errors import cost_per_row
 from statefit.likelihood.refine import refine
 from statefit.likelihood.sample_errors import SampleObjective
@@ -62,17 +63,17 @@ class Ranked:
         return self.scores[self.plant.order]
 
     def _try(self, states: Array) -> None:
-        score = schwarz(self.scales.record, plant := self.scales.plant(states))
+        score = _score(self.scales.record, plant := self.scales.plant(states))
         if not self.scores or score < self.score:
             self.plant: Plant = plant
             self.states = states
         self.scores[plant.order] = min(score, self.scores.get(plant.order, np.inf))
 
 
-def schwarz(record: Record, plant: Plant) -> float:
-    """The criterion on a record with no gaps."""
+def _score(record: Record, plant: Plant) -> float:
+    """The BIC on a record with no gaps."""
     count = parameters(plant.order, record.inputs, record.outputs)
-    return len(record) * cost_per_row(record.excerpt(_SCORED), plant) + count * float(np.log(len(record)))
+    return bic(len(record) * cost_per_row(record.excerpt(_SCORED), plant), count, len(record))
 
 
 def _slack(found: Ranked) -> float:
@@ -131,14 +132,14 @@ def across_scales(problem: Problem, from_window: Callable[[], Optimum]) -> Optim
     steps = min(int(_POLISH / (len(record) * work_per_sample(record, best.plant.order))), 20)
     slack = _slack(best)
     # On a long record the other fit is dear, and is not finished where its start is far behind.
-    hopeless = not steps and not order and schwarz(filled, problem.ranking.plant) > best.score + slack
+    hopeless = not steps and not order and _score(filled, problem.ranking.plant) > best.score + slack
     rival = None if hopeless and not freedom.poles.any else from_window()
-    bar = schwarz(filled, rival.fit.plant) - np.log(len(record)) if rival else np.inf
+    bar = _score(filled, rival.fit.plant) - penalty(len(record)) if rival else np.inf
     if rival and best.score > bar + slack * bool(steps):
         return rival
     objective = SampleObjective(record, robust=study.heavy and not study.coarse) if steps else SampleObjective(filled)
     fit = refine(objective, best.plant, replace(freedom, keep_basis=not steps), steps)
-    if rival and not (schwarz(filled, fit.plant) < bar and freedom.poles.met(fit.plant.A)):
+    if rival and not (_score(filled, fit.plant) < bar and freedom.poles.met(fit.plant.A)):
         return rival
     values, scores = best.scales.singular_values, best.scores
     table = tuple(OrderRow(n, float(values[n - 1]), scores[n] - best.score) for n in sorted(scores) if not order)

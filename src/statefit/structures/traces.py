@@ -1,4 +1,4 @@
-"""Whether the errors of a grey-box fit hold any trace of a jump, load, trend, tone or level of an experiment's own.
+"""Whether the errors of a filter hold any trace of a jump, load, trend, tone or level of an experiment's own.
 
 The search for those takes many times as long as the fit, and on a long record one pass tells whether it can find any.
 Each would leave the filter's white errors a mean over some stretch, or a line in their spectrum (the score test).
@@ -12,6 +12,7 @@ from scipy.special import chdtri
 from statefit.basics.arrays import Array
 
 _FALSE_ALARMS = 0.01  # the share of undisturbed records that are searched all the same
+_TESTS = 5  # for each row, by windows of each power of 2 that overlap by three quarters; the lines make 1
 _LONG = 5000  # readings of each output; on fewer the search is quick, and it finds fainter disturbances
 _MEMORIES = 300  # of the filter, in the record; in fewer, noise on the states can stand in for a disturbance
 
@@ -26,8 +27,15 @@ def may_be_disturbed(e: Array, pole: float) -> bool:
     if count < _LONG or count * (1 - pole) < _MEMORIES:
         return True
     e, level = np.where(read, e, 0.0), _FALSE_ALARMS / 2 / e.size
-    # Windows of each power of 2 that overlap by three quarters make some 5 tests for each row, and the lines 1.
-    return _strongest_stretch(e, read) > chdtri(1, level / 5) or _strongest_line(e, read) > chdtri(2, level)
+    return _strongest_stretch(e, read) > chdtri(1, level / _TESTS) or _strongest_line(e, read) > chdtri(2, level)
+
+
+def may_hold_steps(e: Array) -> bool:
+    """Whether errors in any unit, as (row, output) with NaN for no reading, have a mean over some stretch."""
+    read = e == e
+    e = np.where(read, e, 0.0)
+    e = e / (np.sqrt(np.square(e).sum(axis=0) / np.maximum(read.sum(axis=0), 1)) + 1e-300)
+    return _strongest_stretch(e, read) > chdtri(1, _FALSE_ALARMS / _TESTS / e.size)
 
 
 def _strongest_stretch(e: Array, read: Array) -> float:

@@ -17,11 +17,11 @@ from statefit.data.data import Data
 from statefit.data.info import Lazy
 from statefit.data.options import Options
 from statefit.data.record import Record
-from statefit.engine.term import MOST_STEPS
 from statefit.engine.tones.regression import Cycle, frequencies, steady_part
 from statefit.likelihood.criteria import bic, penalty
 from statefit.likelihood.modal_errors import cost_per_row
 from statefit.likelihood.sample_errors import SampleObjective
+from statefit.model.model import Model
 from statefit.numerics.linalg import log_det
 from statefit.sources.memory import Memory
 from statefit.sources.source import Evidence, Source
@@ -45,6 +45,7 @@ from statefit.structures.statespace.likeliest import optimum
 from statefit.structures.statespace.maximum import parameters
 from statefit.structures.statespace.optimum import Optimum
 from statefit.structures.statespace.problem import Problem
+from statefit.structures.statespace.simulating.simulation import plainly_stable
 from statefit.structures.statespace.starting.scales import across_scales
 from statefit.structures.traces import may_hold_steps
 
@@ -63,9 +64,13 @@ def series_field(source: Source, options: Options) -> list[Candidate]:
     if not (source.data.breaks or _leaves_steps(plain, source.data)):
         return field
     beside = with_events(source, lambda other: min(_smooth_field(other, options), key=lambda one: one.score), plain)
-    # Steps that never run out are the heavy tails of a random walk.
-    steps = sum(row.kind == "jump" for row in beside.model.get().info.disturbances)
-    return field if beside is plain or steps >= MOST_STEPS else [beside]
+    return field if beside is plain or _walks_by_leaps(beside.model.get()) else [beside]
+
+
+def _walks_by_leaps(model: Model) -> bool:
+    """Whether the series wanders with heavy tails even without its jumps, which are then only its largest steps."""
+    levels = sum(not plainly_stable(1 - abs(1 - pole), model.info.samples) for pole in model.poles)
+    return bool(model.info.tails and levels > 1)
 
 
 def _leaves_steps(one: Candidate, data: Data) -> bool:

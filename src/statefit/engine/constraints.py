@@ -42,6 +42,14 @@ class Constraints:
     cycles: tuple[Cycle, ...] = ()
     other_cycles: bool = True
 
+    @property
+    def fixes_form(self) -> bool:
+        """Whether the paths may have too few lags or zeros for the plant."""
+        return (self.lags, self.zeros, self.order) != (None, None, None)
+
+    def of_any_form(self) -> Constraints:
+        return replace(self, lags=None, zeros=None, order=None)
+
     def violations(self, hypothesis: Hypothesis) -> int:
         """How many parts a hypothesis has too many or too few."""
         pairs: list[tuple[Any, int]] = [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from statefit.engine._off import off
 from statefit.engine.constraints import Constraints
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.record import OutputRecord
@@ -18,13 +17,13 @@ def trend_mimics_integrator(hypothesis: Hypothesis, record: OutputRecord, known:
     An integrator that is off balance says the same, and says where the balance is.
     """
     slow = any(path.integrates or 2 * sum(path.times) > record.span for path in hypothesis.paths)
-    return slow and hypothesis.first(Trend) is not None and not off("r_trend")
+    return slow and hypothesis.first(Trend) is not None
 
 
 def moves_though_seen_at_rest(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
     """A start in motion in a step test whose output begins level: it could only steal the response to the step."""
     start = hypothesis.first(InitialState)
-    if start is None or known.moving or not record.begins_level or off("r_rest"):
+    if start is None or known.moving or not record.begins_level:
         return False
     # The first input need not balance an integrator.
     alone = record.experiments == len(known.inputs) == 1
@@ -35,7 +34,7 @@ def moves_though_seen_at_rest(hypothesis: Hypothesis, record: OutputRecord, know
 
 
 def lag_mimics_integrator(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
-    """A lag that is on its way to its bound. It is an integrator, and the gain that goes with it is only that bound's."""
+    """A lag that is on its way to its bound. It is an integrator, and its gain is only that bound's."""
     return known.integrates is not False and any(sum(path.times) > _ENDLESS * record.span for path in hypothesis.paths)
 
 

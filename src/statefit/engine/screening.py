@@ -9,7 +9,6 @@ import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
 from statefit.basics.arrays import Array
-from statefit.engine._off import off
 from statefit.engine.term import Carrier
 
 if TYPE_CHECKING:
@@ -75,6 +74,6 @@ def open_rows(fit: Fit) -> tuple[Array, Array]:
     settled = inside.copy()
     for path in fit.hypothesis.all(Carrier):
         settling = int(path.settling)
-        for move in record.inputs.few_moves.get(path.input, ()) if not off("r_settled") else ():
+        for move in record.inputs.few_moves.get(path.input, ()):
             settled[max(move - settling // 4, 0) : move + settling + 2] = False
     return inside, settled

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
-from statefit.engine._off import off
 
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
@@ -88,7 +87,7 @@ class Term:
 
     @property
     def recurs(self) -> bool:
-        """Whether its like will come again at times that nobody knows, so that a filter's level must be free to move."""
+        """Whether its like will come again at unknown times, so that a filter's level must be free to move."""
         return False
 
     @property
@@ -172,7 +171,7 @@ class Event(Term):
         return None
 
     def surcharge(self, fit: Fit) -> float:
-        return 1.0 * (not off("c_event"))
+        return 1.0
 
 
 @dataclass(frozen=True)

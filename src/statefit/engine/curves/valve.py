@@ -31,6 +31,6 @@ class Valve(Shaped):
     def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
         for path in fit.hypothesis.paths:
             u = fit.record.u[path.input]
-            if not cls.is_on(path, fit.hypothesis) and (curve := straight_over(u)):
-                if promised(fit, path, [powers(u, curve)])[0] > 2 * enough:
-                    yield Move(fit.hypothesis.adding(cls(curve, path.input)), None)
+            curve = None if cls.is_on(path, fit.hypothesis) else straight_over(u)
+            if curve and promised(fit, path, [powers(u, curve)])[0] > 2 * enough:
+                yield Move(fit.hypothesis.adding(cls(curve, path.input)), None)

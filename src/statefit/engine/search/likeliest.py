@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 
-from statefit.engine._off import off
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import WHITE
@@ -55,24 +54,16 @@ class Search:
     def _before_cycles(self) -> Scored:
         best = self.walk(self.first)
         # A disturbance that comes early can follow a wrong path's errors, and keep the right one from being found.
-        if self._doubtful(best) and not off("s_plain"):
+        if self._worth_a_restart(best):
             start = self.undisturbed
             if self.is_lost(best):  # only another path could mend that, and it would show at once
                 start = self.scorer.refined(coloured(self.scorer.fit(start)), 6)
             if start.rank < best.rank or not self.is_lost(best):
                 best = best_of(best, self.walk(start, rival=best))
-        if self._doubtful(best) and not self.is_lost(best) and not off("s_rough"):
-            best = best_of(best, self.walk(self.rough, rival=best))
         flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
-        # A controller answers each load, so in a loop errors that come with the inputs' moves may yet be those of loads.
+        # A controller answers each load, so in a loop errors that come with the inputs' moves may be those of loads.
         hopeful = not self.is_lost(best) or (self.constraints.feedback and self.behind(best) <= 0)
-        if (
-            self.constraints.events
-            and flexible
-            and hopeful
-            and (off("x_curved") or not best.hypothesis.curves)
-            and not off("s_events")
-        ):
+        if self.constraints.events and flexible and hopeful:
             events = self._with_events_for_noise(best)
             if events.score < best.score + math.log(2) * self.record.readings / 2:
                 best = best_of(best, self.walk(events, rival=best))
@@ -129,10 +120,10 @@ class Search:
                 if restlessness(self.scorer.fit(best)).matters
                 else _ELABORATE * (best.hypothesis.flexibility > 2)
             )
-            return max(behind / _HOPE, share * self.record.readings * (not off("x_piled")))
+            return max(behind / _HOPE, share * self.record.readings)
 
         def further(fit: Fit) -> Iterator[Move]:
-            if not (fit.hypothesis.curves or _is_white(fit) or (fit.hypothesis.flexibility > 2 and off("add_far"))):
+            if not (_is_white(fit) or restlessness(fit).matters):
                 yield from far_moves(fit, True)
 
         kinds = OF_THE_PLANT + (CURVES if known.curves else ()) + (DISTURBANCES if known.events else ())
@@ -149,13 +140,9 @@ class Search:
         """Whether no more disturbances could make a hypothesis true: it is behind, or its errors are the plant's own."""
         return self.behind(found) > 0 or restlessness(self.scorer.fit(found)).matters
 
-    def _doubtful(self, best: Scored) -> bool:
+    def _worth_a_restart(self, best: Scored) -> bool:
         """Whether a walk from another start is worth its time."""
-        if (
-            len(self.constraints.inputs) > _FEW_INPUTS
-            or self.behind(best) > 0
-            or (best.hypothesis.curves and not off("x_curved"))
-        ):
+        if len(self.constraints.inputs) > _FEW_INPUTS or self.behind(best) > 0 or best.hypothesis.curves:
             return False
         fit = self.scorer.fit(best)
         return bool(best.violations) or not _is_plain(fit) or pattern(fit).significant

@@ -21,7 +21,7 @@ from statefit.likelihood.criteria import NEAR, bic, penalty
 
 _FINE = 0.015  # of a penalty: a step that gains less for each parameter cannot change which form wins
 _PROMISING = 1.5  # times a penalty
-_LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter that gains less is not worth it
+_LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a parameter must gain this much
 
 
 class Scored(NamedTuple):
@@ -129,12 +129,8 @@ def charged_parameters(fit: Fit) -> float:
     """The number of parameters, with each term's surcharge."""
     hypothesis = fit.hypothesis
     count = fit.parameters + sum(term.surcharge(fit) for term in hypothesis.terms)
-    count += max(hypothesis.flexibility - 1, 0) * (
-        not off("c_kinds")
-    )  # several kinds are rare, and follow a wrong plant well
-    return count + bool(hypothesis.noise.order) * (
-        not off("c_noise")
-    )  # slow noise hides the level, whose penalty its likelihood gives back
+    count += max(hypothesis.flexibility - 1, 0)  # several kinds are rare, and follow a wrong plant well
+    return count + bool(hypothesis.noise.order)  # slow noise hides the level, whose penalty its likelihood gives back
 
 
 def _deviance(fit: Fit) -> float:

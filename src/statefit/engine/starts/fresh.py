@@ -10,7 +10,6 @@ from itertools import combinations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.engine._off import off
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import COASTING, FIRST_ORDER, WHITE, Noise
@@ -79,22 +78,13 @@ def _coasts(y: Array) -> bool:
 
 
 def far_moves(fit: Fit, disturbed: bool) -> Iterator[Move]:
-    """Other paths altogether, and the neighbouring ones at other dead times."""
-    hypothesis, known, scans = fit.hypothesis, fit.constraints, fit.record.inputs.scans
+    """Other paths altogether, for each input in turn, from what the other terms leave."""
+    known, scans = fit.constraints, fit.record.inputs.scans
     for j in known.inputs:
-        if not off("f_scan"):
-            yield from scanned(fit, j, disturbed)
+        yield from scanned(fit, j, disturbed)
         for lags in range(2, MOST_LAGS + 1):
-            if known.lags in (None, lags) and not off("f_rational"):
+            if known.lags in (None, lags):
                 yield Move(_with_new_path(fit, scans[j].rational(_left_for(fit, j), lags)), j)
-    for path in hypothesis.paths:
-        if path.dead_known or off("f_dead"):
-            continue
-        scan, y = scans[path.input], _left_for(fit, path.input)
-        for shape in path, *path.reshaped(fit):
-            dead = scan.dead_time(y, shape, bool(hypothesis.noise.order))
-            if abs(dead - shape.dead) > 1.5 * scan.size:
-                yield Move(with_freest_start(hypothesis.with_path(replace(shape, dead=dead)), fit), path.input)
 
 
 def swapped(fit: Fit) -> Iterator[Hypothesis]:

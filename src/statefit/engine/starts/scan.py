@@ -100,21 +100,6 @@ class Scan:
             y = np.interp(np.arange(len(y)), known, y[known]) if known.size else np.zeros(len(y))
         return y - y[self.cuts[:-1]].repeat(np.diff(self.cuts))
 
-    def dead_time(self, y: Array, path: Path, drifting: bool) -> float:
-        """The one with which this path's lags follow `y` best."""
-        from statefit.numerics.kernels.lags import respond
-
-        X, shape = np.empty((path.zeros + 1, self.count)), replace(path, times=tuple(t / self.size for t in path.times))
-        respond(shape.denominator, path.integrates, 0.0, self.u, np.zeros(len(self.cuts) - 1), self.cuts, X)
-        X, (spectrum, total) = _steadied(X) if drifting else X, self._target(y, drifting)
-        sums = self._totals(X)
-        gram = (self._totals(X[:, None] * X) - sums[:, None] * sums / self.count).T + np.diag(
-            1e-9 * (X * X).sum(axis=1) + 1e-100
-        )
-        cross = irfft(rfft(X, self.length).conj() * spectrum, self.length)[:, : self.longest].T
-        gain = (cross * np.linalg.solve(gram, cross[..., None])[..., 0]).sum(axis=1)
-        return self.size * int((np.log(np.maximum(1 - gain / total, 1e-9)) + self._charge).argmin()) + 0.3
-
     def _totals(self, values: Array) -> Array:
         """The sums over the rows that are left at each dead time."""
         return values.cumsum(axis=-1)[..., : -self.longest - 1 : -1]

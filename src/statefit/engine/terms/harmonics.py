@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from statefit.engine.term import Move, Unknown
-from statefit.engine.terms.tone import MOST_TONES, Tone, fewest_repeats
+from statefit.engine.terms.tone import FEWEST_REPEATS, MOST_TONES, Tone
 from statefit.engine.tones.cycles import find_cycles
 from statefit.engine.tones.regression import Rows, frequencies, steady_part
 from statefit.numerics.correlation import period_of
@@ -54,7 +54,7 @@ class Harmonics(Tone):
 
 
 def with_cycles(fit: Fit) -> Hypothesis | None:
-    """The hypothesis with cycles in place of its tones and steps, if what the plant leaves has more than a few tones."""
+    """The hypothesis with cycles in place of its tones and steps, if the plant leaves more than a few tones."""
     hypothesis, record, known = fit.hypothesis, fit.record, fit.constraints
     inputs = record.u
     # Where an input repeats, so does a path's misfit.
@@ -64,7 +64,7 @@ def with_cycles(fit: Fit) -> Hypothesis | None:
     replaced = [term for term in hypothesis.terms if term.family or isinstance(term, Harmonics)]
     left = record.where_read(fit.residual + fit.effect(replaced))
     found = find_cycles([Rows.of(left)], list(known.cycles), known.other_cycles)[0]
-    cycles = [cycle for cycle in found if cycle.named or cycle.frequency > fewest_repeats(fit) / len(left)]
+    cycles = [cycle for cycle in found if cycle.named or cycle.frequency > FEWEST_REPEATS / len(left)]
     for period in periods:
         cycles = [cycle for cycle in cycles if abs(math.remainder(cycle.frequency, 1 / period)) > 1 / len(left)]
     if not any(len(cycle.harmonics) + cycle.named > 1 for cycle in cycles) and len(cycles) <= MOST_TONES:

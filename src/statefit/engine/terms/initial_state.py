@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from statefit.basics.arrays import Array
-from statefit.engine._off import off
 from statefit.engine.term import Block, Carrier, Move, Term
 from statefit.engine.terms.path import Path
 from statefit.likelihood.criteria import penalty
@@ -50,8 +49,7 @@ class InitialState(Term):
         )
 
     def surcharge(self, fit: Fit) -> float:
-        steals = fit.record.is_step_test and not off("c_steal")
-        return (not off("c_start")) + steals * _PLAINLY * fit.count / penalty(fit.record.readings)
+        return 1 + fit.record.is_step_test * _PLAINLY * fit.count / penalty(fit.record.readings)
 
     def neighbours(self, fit: Fit) -> Iterator[Move]:
         if not fit.hypothesis.paths and fit.hypothesis.first(Carrier):  # it only holds the burn-in of another structure
@@ -70,8 +68,9 @@ class InitialState(Term):
 
 
 def _variants(fit: Fit) -> dict[InitialState, None]:
-    late = [] if off("m_late") else [InitialState(late=True)]
-    return dict.fromkeys([InitialState(), *late, InitialState.freest(fit.hypothesis, fit.record.span)])
+    return dict.fromkeys(
+        [InitialState(), InitialState(late=True), InitialState.freest(fit.hypothesis, fit.record.span)]
+    )
 
 
 def _free(record: OutputRecord, times: tuple[float, ...], integrates: bool, start: float) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
-from statefit.engine._off import off
 from statefit.engine.screening import onsets, open_rows
 from statefit.engine.term import Block, Move, Naming, Step
 
@@ -42,7 +41,7 @@ class Jump(Step):
         if not cls.has_room(fit.hypothesis):
             return
         inside, allowed = open_rows(fit)
-        if (inside != allowed).any() and not off("m_abrupt"):
+        if (inside != allowed).any():
             allowed = allowed | (inside & _abrupt(fit))
         row, gain = onsets(fit).best(np.ones(len(inside)), allowed)
         if gain > enough:

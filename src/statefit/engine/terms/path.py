@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -12,7 +11,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from statefit.basics.arrays import Array, frozen
-from statefit.engine._off import off
 from statefit.engine.screening import screen
 from statefit.engine.term import Block, Carrier, Curve, Move, Unknown
 from statefit.model.curves.drive import Drive
@@ -76,16 +74,6 @@ class Path(Carrier):
     @property
     def settling(self) -> float:
         return self.dead + 4 * sum(self.times)
-
-    @property
-    def damping(self) -> float:
-        """That of its pair, if it has one; else 1."""
-        return float(min((lag.real / abs(lag) for lag in self.lags.tolist()), default=1.0))
-
-    @property
-    def period(self) -> float:
-        """That of its pair, if it has one; else 0."""
-        return float(2 * np.pi * max((abs(lag) for lag in self.lags if lag.imag), default=0.0))
 
     def numerator(self, weights: Array) -> Array:
         """N, in ascending powers of s, from the weights of this path's columns."""
@@ -159,23 +147,8 @@ class Path(Carrier):
         return type(self)(self.input, dead, tuple(times), self.zeros, self.integrates, self.dead_known)
 
     def surcharge(self, fit: Fit) -> float:
-        """What plants seldom have costs more, for there are more ways to fit it by chance.
-
-        That is a zero, light damping, and a dead time that is long beside the lags or the record.
-        """
-        span, damping = fit.record.span, self.damping
-        dead = math.log1p(self.dead / (1 + sum(self.times))) + 20 * self.dead / span
-        ringing = -math.log(min(max(2 * damping, 1e-3), 1))
-        # A swing that the record is too short to show is only a way to bend a curve.
-        unseen = 30 * (damping < 0.5 and self.period > span)
-        dead, ringing, unseen = (
-            dead * (not off("c_dead")),
-            ringing * (not off("c_ring")),
-            unseen * (not off("c_unseen")),
-        )
-        return (
-            dead + ringing + unseen + self.zeros * (1 + self.integrates) * (not off("c_zero"))
-        ) / 3 + 0.5 * self.integrates * (not off("c_int"))
+        """A zero and an integrator cost a little more, since each can stand in for a trend or a jump."""
+        return self.zeros * (1 + self.integrates) / 3 + self.integrates / 2
 
     def neighbours(self, fit: Fit) -> Iterator[Move]:
         for path in self.reshaped(fit):
@@ -208,10 +181,7 @@ class Path(Carrier):
             yield Path.of(j, self.dead, [*lags, span / 3], self.zeros)
         if not self.integrates and lags[0].imag == 0 and (lags[0].real > span / 20 or fit.constraints.integrators):
             yield Path.of(j, self.dead, lags[1:], self.zeros, True)
-        if len(lags) and abs(lags[-1]) < 2 and not self.dead_known and not off("m_ridge"):
-            # With a lag this short, the likelihood has a ridge at each whole sample of dead time.
-            yield from (replace(self, dead=dead) for dead in (self.dead - 1, self.dead + 1) if dead >= 0)
-        if fit.constraints.lags in (None, MOST_LAGS) and not lags.imag.any() and not off("m_ring"):
+        if fit.constraints.lags in (None, MOST_LAGS) and not lags.imag.any():
             left, drifting = fit.record.where_read(fit.residual), bool(fit.hypothesis.noise.order)
             if self.integrates:  # a position hides a quick mode, which shows in its speed
                 left, drifting = np.diff(left, append=np.nan), True
@@ -222,16 +192,12 @@ class Path(Carrier):
         j, dead, lags = self.input, self.dead, self.lags
         if len(lags) == MOST_LAGS:
             return
-        longest, shortest = (abs(lags[0]), abs(lags[-1])) if len(lags) else (2.0, 2.0)
+        shortest = abs(lags[-1]) if len(lags) else 2.0
         # A lag that was missing has been standing in the dead time, or in another lag.
         small = min(max(dead / 2, shortest / 8), shortest / 2)
         yield Path.of(j, max(dead - small, 0.3 * dead), [*lags, small], self.zeros, self.integrates)
         if len(lags):
-            for k, (lag, zeros) in enumerate(
-                [(shortest / 20, self.zeros + 1), (shortest / 2, self.zeros + 1), (5 * longest, self.order)]
-            ):
-                if not off(f"m_lag{k}"):
-                    yield Path.of(j, dead, [*lags, lag], zeros, self.integrates)
+            yield Path.of(j, dead, [*lags, shortest / 2], self.zeros + 1, self.integrates)
 
     def _with_one_lag_less(self) -> Iterator[Path]:
         j, dead, zeros, integrates, lags = self.input, self.dead, self.zeros, self.integrates, self.lags

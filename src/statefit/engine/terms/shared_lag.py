@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from statefit.engine._off import off
 from statefit.engine.noise import Arma
 from statefit.engine.term import Move, Term
 from statefit.engine.terms.initial_state import InitialState
@@ -55,7 +54,7 @@ class SharedLag(Term):
     def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
         """Integrators and wander may be that lag, too slow for each to show it alone."""
         hypothesis, slow = fit.hypothesis, fit.record.span / 8
-        if len(hypothesis.paths) < 2 or hypothesis.first(cls) or off("m_shared"):
+        if len(hypothesis.paths) < 2 or hypothesis.first(cls):
             return
         if isinstance(hypothesis.noise, Arma) and hypothesis.noise.wanders:
             hypothesis = hypothesis.with_noise(hypothesis.noise.with_lag(slow))

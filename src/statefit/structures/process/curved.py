@@ -20,6 +20,7 @@ from statefit.model.curves.output import CurvedOutput
 from statefit.model.model import Model
 from statefit.sources.source import Evidence
 
+_STRAYED = 3.0  # the factor by which the linear model's lags may differ from those of the curved plant
 _POINTS = 7  # over the range of each input
 _RARE = 0.01  # the share of the rows at either end of an input's range that is no operating point
 _EXTREME = 0.27  # a rival's weight, with which a 95% band just reaches it
@@ -39,7 +40,14 @@ def straightened(fit: Fit, is_true: bool) -> Fit:
         fit.record.y - fit.residual + fit.errors + level - sum(term.course(fit) for term in hypothesis.events)
     )
     start = hypothesis.undisturbed().keeping(lambda term: not isinstance(term, Curve))
-    return calm.estimate(coloured(calm.errors(start)), 15)
+    refined = calm.estimate(coloured(held := calm.errors(start)), 15)
+    # Noise that wanders hides the steady state. A lag that has run far from the curved plant's is then no nearer.
+    ratios = [
+        sum(new.times) / sum(old.times)
+        for new, old in zip(refined.hypothesis.paths, start.paths, strict=True)
+        if old.times
+    ]
+    return refined if all(1 / _STRAYED < ratio < _STRAYED for ratio in ratios) else held
 
 
 def with_curves(model: Model, fits: list[Fit], spreads: list[Spread], evidence: Evidence, is_true: bool) -> Model:

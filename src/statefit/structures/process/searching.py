@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from statefit.engine._off import off
 from statefit.engine.constraints import Constraints
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import Prefilter
@@ -48,6 +47,8 @@ class Searches:
     def __init__(self, evidence: Evidence, readings: Readings, known: list[Constraints], order: int | None) -> None:
         self.evidence, self.readings, self.order = evidence, readings, order
         coarse = evidence.study.coarse
+        if any(one.curves and one.fixes_form for one in known):
+            known = _with_real_curves_only(readings.for_search(SEARCHED), known, coarse)
         self.stages, size = [_stage(readings, known, 1, coarse)], 1
         for count in int(WALKED / 1.25), SEARCHED:
             fewer = self.stages[0].readings.for_search(count)
@@ -68,7 +69,7 @@ class Searches:
         among_others: whether the free form stands by. The search then ends where it cannot win, and of an ample
         record gives nothing as soon as one output shows that no such model is true.
         """
-        if among_others and not self.evidence.study.guessed and not off("x_yardstick"):
+        if among_others and not self.evidence.study.guessed:
             self._set_yardsticks()
         gives_up, found = among_others and self.ample, {}
         for search in _worst_first(self.rough) if gives_up else self.rough:
@@ -144,6 +145,13 @@ def _stage(readings: Readings, known: list[Constraints], size: int, coarse: bool
         floor = _blur(record) if size > 1 else record.resolution**2 / 12 * coarse
         searches.append(Search(Scorer(Projection(record, own), floor)))
     return Stage(readings, searches)
+
+
+def _with_real_curves_only(readings: Readings, known: list[Constraints], coarse: bool) -> list[Constraints]:
+    """A curve can imitate a lag that the user has ruled out. So it is allowed only where any form needs one."""
+    searches = _stage(readings, [one.of_any_form() for one in known], readings.size, coarse).searches
+    found = (search.walk(search.first).hypothesis for search in searches)
+    return [replace(one, curves=bool(best.curves)) for one, best in zip(known, found, strict=True)]
 
 
 def _blur(record: OutputRecord) -> float:

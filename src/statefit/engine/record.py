@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
@@ -12,7 +13,9 @@ from statefit.cleaning.spikes import resolution
 from statefit.cleaning.step_tests import moves_seldom, seen_at_rest, sudden_moves
 from statefit.engine.starts.scan import Scan
 from statefit.engine.term import Block
+from statefit.numerics.linalg import cholesky, solve_upper
 
+_ARX_LAGS, _ARX_ROWS = 24, 5000
 _REMEMBERED = 400_000  # rows times blocks of columns that are kept for the next hypothesis
 
 
@@ -94,6 +97,23 @@ class OutputRecord:
     def resolution(self) -> float:
         """The step of a coarse sensor; 0 for any other."""
         return float(resolution(self.y[self.read, None])[0])
+
+    @cached_property
+    def arx_errors(self) -> Array | None:
+        """The one-step errors of a high-order ARX model, with zeros in the rows that have too little past.
+
+        None if few rows have enough.
+        """
+        lags = min(_ARX_LAGS, len(self) // (10 * (len(self.u) + 1)))
+        past = sliding_window_view(np.vstack([self.u, self.where_read(self.y)]), lags + 1, axis=1)
+        rows = np.flatnonzero(~np.isnan(past[-1].sum(axis=1)) & (self.positions[lags:] >= lags))[:_ARX_ROWS]
+        if not lags or 2 * len(rows) < min(len(self), _ARX_ROWS):
+            return None
+        M = past[:, rows].swapaxes(0, 1).reshape(len(rows), -1)
+        M = M - M.mean(axis=0)
+        R, errors = cholesky(M.T @ M, 1e-12), np.zeros(len(self))
+        errors[rows + lags] = M[:, -1] - M[:, :-1] @ solve_upper(R[:-1, :-1], R[:-1, -1])
+        return errors
 
     @cached_property
     def is_step_test(self) -> bool:

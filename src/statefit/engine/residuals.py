@@ -108,9 +108,27 @@ def restlessness(fit: Fit) -> Pattern:
     if fit.record.resolution**2 > _ROUNDED * fit.variance:  # a coarse sensor errs only while the output moves
         return Pattern(0.0, 1, fit.count)
     if restlessness not in fit.notebook:
-        response = fit.effect([*fit.hypothesis.all(Carrier), *fit.hypothesis.curves])
-        fit.notebook[restlessness] = restlessness_in(fit.errors, fit.counted & (fit.record.positions > 1), response)
+        fit.notebook[restlessness] = restlessness_in(
+            fit.errors, fit.counted & (fit.record.positions > 1), _response(fit)
+        )
     return fit.notebook[restlessness]
+
+
+def is_plants_own(fit: Fit) -> bool:
+    """Whether the errors come from the plant itself, so that no other linear form and no disturbance could mend them.
+
+    A wrong linear form also leaves restless errors, but a high-order ARX model's are then quiet.
+    """
+    if not restlessness(fit).matters:
+        return False
+    if is_plants_own not in fit.notebook:
+        errors = fit.record.arx_errors
+        fit.notebook[is_plants_own] = errors is None or restlessness_in(errors, errors != 0, _response(fit)).matters
+    return fit.notebook[is_plants_own]
+
+
+def _response(fit: Fit) -> Array:
+    return fit.effect([*fit.hypothesis.all(Carrier), *fit.hypothesis.curves])
 
 
 def restlessness_in(errors: Array, counted: Array, response: Array) -> Pattern:

@@ -33,13 +33,21 @@ def moves_though_seen_at_rest(hypothesis: Hypothesis, record: OutputRecord, know
     return not (off_balance or hidden)
 
 
-def lag_mimics_integrator(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
-    """A lag that is on its way to its bound. It is an integrator, and its gain is only that bound's."""
-    return known.integrates is not False and any(sum(path.times) > _ENDLESS * record.span for path in hypothesis.paths)
+def lags_that_mimic_integrators(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> int:
+    """Lags that are on their way to their bound. Each is an integrator, and its gain is only that bound's."""
+    if known.integrates is False:
+        return 0
+    return sum(sum(path.times) > _ENDLESS * record.span for path in hypothesis.paths)
 
 
-RULES = (trend_mimics_integrator, lag_mimics_integrator, moves_though_seen_at_rest)
+RULES = (trend_mimics_integrator, lags_that_mimic_integrators, moves_though_seen_at_rest)
 
 
-def allowed(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> bool:
-    return not any(rule(hypothesis, record, known) for rule in RULES)
+def violations(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> int:
+    """How many faults a hypothesis has, by these rules and by what the user has asked for."""
+    return known.violations(hypothesis) + faults(hypothesis, record, known)
+
+
+def faults(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> int:
+    """Those by the rules alone."""
+    return sum(rule(hypothesis, record, known) for rule in RULES)

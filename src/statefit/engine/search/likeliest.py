@@ -12,7 +12,7 @@ import numpy as np
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import WHITE
-from statefit.engine.residuals import pattern, restlessness
+from statefit.engine.residuals import is_plants_own, pattern
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import MISFIT_GAIN, neighbours, race, stepwise
 from statefit.engine.starts.fresh import coloured, far_moves, scanned, with_freest_start
@@ -116,14 +116,12 @@ class Search:
                 return np.inf
             behind = max(self.behind(best), best.score - rival.score if rival else 0.0)
             share = (
-                MISFIT_GAIN
-                if restlessness(self.scorer.fit(best)).matters
-                else _ELABORATE * (best.hypothesis.flexibility > 2)
+                MISFIT_GAIN if is_plants_own(self.scorer.fit(best)) else _ELABORATE * (best.hypothesis.flexibility > 2)
             )
             return max(behind / _HOPE, share * self.record.readings)
 
         def further(fit: Fit) -> Iterator[Move]:
-            if not (_is_white(fit) or restlessness(fit).matters):
+            if not (_is_white(fit) or is_plants_own(fit)):
                 yield from far_moves(fit, True)
 
         kinds = OF_THE_PLANT + (CURVES if known.curves else ()) + (DISTURBANCES if known.events else ())
@@ -138,7 +136,7 @@ class Search:
 
     def is_lost(self, found: Scored) -> bool:
         """Whether no more disturbances could make a hypothesis true: it is behind, or its errors are the plant's own."""
-        return self.behind(found) > 0 or restlessness(self.scorer.fit(found)).matters
+        return self.behind(found) > 0 or is_plants_own(self.scorer.fit(found))
 
     def _worth_a_restart(self, best: Scored) -> bool:
         """Whether a walk from another start is worth its time."""

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.engine._off import off
 from statefit.engine.coordinates import Movable
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Form, Hypothesis
 from statefit.engine.projection import Projection
-from statefit.engine.rules import allowed
+from statefit.engine.rules import violations
 from statefit.engine.term import NO_PATH
 from statefit.engine.terms.shared_lag import SharedLag
 from statefit.likelihood.criteria import NEAR, bic, penalty
@@ -25,7 +24,7 @@ _LEAST_GAIN = 0.001  # of the errors' variance: however many rows there are, a p
 
 
 class Scored(NamedTuple):
-    """violations: of the constraints. They count before the score, which is in chi-squared; lower is better."""
+    """violations: of the constraints and the rules. They count before the score, which is in chi-squared."""
 
     violations: int
     score: float
@@ -59,7 +58,7 @@ class Scorer:
     def __init__(self, projection: Projection, floor: float = 0.0, penalty_each: float | None = None) -> None:
         self.projection, self.record, self.constraints = projection, projection.record, projection.constraints
         readings = self.record.readings
-        self.penalty = penalty_each or max(penalty(readings), _LEAST_GAIN * readings * (not off("c_least")))
+        self.penalty = penalty_each or max(penalty(readings), _LEAST_GAIN * readings)
         self.floor, self.tolerance = floor, _FINE * self.penalty
         self.seen: dict[Form, Scored] = {}
         self._latest: list[Fit] = []  # which keeps them alive for `fit`
@@ -107,9 +106,9 @@ class Scorer:
             rival += NEAR - (self._score(first) - first.cost)
         fit = self.projection.estimate(first.hypothesis, steps, movable, tolerance, rival) if steps else first
         hypothesis = self._kept(fit).hypothesis
-        sound = fit.count > 2 * fit.weight_count and allowed(hypothesis, self.record, self.constraints)
+        sound = fit.count > 2 * fit.weight_count
         score = self._score(fit) if sound and fit.cost < np.inf else np.inf
-        found = Scored(self.constraints.violations(hypothesis), score, hypothesis)
+        found = Scored(violations(hypothesis, self.record, self.constraints), score, hypothesis)
         self.seen[hypothesis.form] = best_of(found, self.seen.get(hypothesis.form, found))
         return found
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
-from statefit.engine.residuals import restlessness
-from statefit.engine.rules import allowed
+from statefit.engine.residuals import is_plants_own
+from statefit.engine.rules import violations
 from statefit.engine.search.scoring import Scored, Scorer, best_of, ranked
 from statefit.engine.starts.fresh import coloured
 from statefit.engine.term import NO_PATH, Event, Move, Term
@@ -34,7 +34,7 @@ def neighbours(scorer: Scorer, kinds: Iterable[type[Term]], noisy: bool, only: t
     def moves(fit: Fit) -> Iterator[Move]:
         hypothesis = fit.hypothesis
         # Errors that are the plant's own offer no end of disturbances, and only a large gain can make them clean.
-        own = noisy and restlessness(fit).matters
+        own = noisy and is_plants_own(fit)
         enough = max(scorer.enough, MISFIT_GAIN * fit.count / 2) if own else scorer.enough
         for term in hypothesis.terms:
             if isinstance(term, only):
@@ -91,7 +91,7 @@ def _with_enough_burn_in(hypothesis: Hypothesis, span: float) -> Hypothesis:
 
 
 class _Tried:
-    """Changes of form that have failed. Each is tried again only once the rest has gained enough to make a difference."""
+    """Changes of form that have failed. Each is tried again only once the rest has gained enough to matter."""
 
     def __init__(self) -> None:
         self._losses: dict[Any, tuple[float, float]] = {}  # what it lost, and the score at which it was tried
@@ -116,7 +116,7 @@ def _round(scorer: Scorer, best: Scored, moves: Iterable[Move], tried: _Tried) -
     wanted = {
         key: move
         for key, move in tried.worth_trying(best, moves).items()
-        if known.violations(move.hypothesis) <= best.violations and allowed(move.hypothesis, record, known)
+        if violations(move.hypothesis, record, known) <= best.violations
     }
     field = race(scorer, wanted.values(), rival=np.inf if best.violations else best.score)
     tried.record(best, dict(zip(wanted, field, strict=True)))

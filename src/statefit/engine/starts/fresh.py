@@ -13,7 +13,7 @@ from statefit.basics.arrays import Array
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import COASTING, FIRST_ORDER, WHITE, Noise
-from statefit.engine.rules import allowed
+from statefit.engine.rules import faults
 from statefit.engine.starts.scan import SHAPES
 from statefit.engine.term import Move
 from statefit.engine.terms.initial_state import InitialState
@@ -32,7 +32,7 @@ def with_freest_start(hypothesis: Hypothesis, fit: Fit) -> Hypothesis:
         return hypothesis
     at_rest = hypothesis.without(InitialState)
     moving = at_rest.adding(InitialState.freest(hypothesis, record.span))
-    return moving if allowed(moving, record, known) else at_rest
+    return at_rest if faults(moving, record, known) > faults(at_rest, record, known) else moving
 
 
 def coloured(fit: Fit) -> Hypothesis:
@@ -80,7 +80,7 @@ def _coasts(y: Array) -> bool:
 def far_moves(fit: Fit, disturbed: bool) -> Iterator[Move]:
     """Other paths altogether, for each input in turn, from what the other terms leave."""
     known, scans = fit.constraints, fit.record.inputs.scans
-    for j in known.inputs:
+    for j in () if fit.hypothesis.curves_on(None) else known.inputs:  # behind a sensor's curve, no part stands alone
         yield from scanned(fit, j, disturbed)
         for lags in range(2, MOST_LAGS + 1):
             if known.lags in (None, lags):

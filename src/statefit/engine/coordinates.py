@@ -10,7 +10,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
-from statefit.engine.term import Term
+from statefit.engine.term import Term, Unknown
 from statefit.numerics.bounds import boxed
 
 _UNIT_LENGTH = 30.0  # in chi: so even the first step is damped along what the errors hardly show
@@ -48,7 +48,7 @@ class Coordinates:
     def __init__(self, at: Hypothesis, span: float, movable: Movable) -> None:
         self.at, self.with_weights = at, movable.with_weights
         self.spans: list[tuple[int, slice]] = []
-        table = []
+        table: list[Unknown] = []
         for position, term in enumerate(at.terms):
             if movable.moves(term) and (unknowns := term.unknowns(at, span)):
                 self.spans.append((position, slice(len(table), len(table) + len(unknowns))))

@@ -54,7 +54,7 @@ def level_of(fit: Fit, at_the_end: bool) -> float:
     The first suits disturbances that are what they seem. Those that follow a plant's own misfit do not last.
     """
     hypothesis, noise = fit.hypothesis, fit.hypothesis.noise
-    level = fit.weights_of(*hypothesis.all(Level)).item()
+    level = fit.weights_of(hypothesis.all(Level)[0]).item()
     if not at_the_end:
         return level + float(sum((term.course(fit) for term in hypothesis.events), fit.residual)[fit.counted].mean())
     if not noise.wanders:

@@ -86,7 +86,7 @@ def pattern_in(
     M = np.vstack([*([] if fitted is None else [fitted[:, ::every]]), *tried, errors[::every]])
     gram = M @ M.T
     R, new = cholesky(gram, 1e-9), slice(-sum(map(len, tried)) - 1, -1)
-    freedom = np.count_nonzero(R.diagonal()[new] ** 2 > 1e-7 * gram.diagonal()[new])
+    freedom = int(np.count_nonzero(R.diagonal()[new] ** 2 > 1e-7 * gram.diagonal()[new]))
     readings = int(counted[::every].sum())
     return Pattern(float(np.square(R[new, -1]).sum() * readings / (gram[-1, -1] + 1e-300)), max(freedom, 1), readings)
 

@@ -49,20 +49,19 @@ class Spread:
         return np.array(rows)
 
 
-def held_out_variance(fit: Fit) -> float:
+def held_out_variances(fit: Fit) -> Array:
     """The variance of the errors in each quarter of the rows, had the fit been made without that quarter.
 
     The refit is taken to be linear, so this costs one Jacobian.
     """
     coordinates = Movable(with_weights=True).coordinates(fit)
     rows = fit.projection.jacobian(fit, coordinates)[0]
-    J, total = rows[:-1], 0.0
-    prior = np.zeros(len(J))
-    prior[len(J) - len(coordinates.metric) :] = fit.variance / _UNSEEN**2
-    parts = [(part[:-1] @ part[:-1].T, part) for part in np.array_split(rows, _FOLDS, axis=1)]
-    whole = sum(gram for gram, _ in parts)
-    for gram, part in parts:
-        R = cholesky(whole - gram + np.diag(prior + 1e-9 * whole.diagonal() + 1e-200))
-        step = solve_upper(R, solve_upper(R, part[:-1] @ part[-1], transposed=True))
-        total += float(np.square(part[-1] + step @ part[:-1]).sum())
-    return total / fit.count
+    whole, variances = rows[:-1] @ rows[:-1].T, []
+    prior = 1e-9 * whole.diagonal() + 1e-200
+    prior[len(prior) - len(coordinates.metric) :] += fit.variance / _UNSEEN**2
+    for part in np.array_split(rows, _FOLDS, axis=1):
+        J, errors = part[:-1], part[-1]
+        R = cholesky(whole - J @ J.T + np.diag(prior))
+        step = solve_upper(R, solve_upper(R, J @ errors, transposed=True))
+        variances.append(np.square(errors + step @ J).mean())
+    return np.array(variances) + 1e-300

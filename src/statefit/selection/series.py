@@ -129,7 +129,7 @@ def _bic(record: Record, filled: Record | None, plant: Plant) -> float:
 
 
 def _floor(readings: Readings) -> float:
-    """The cost of the high-order ARX model, with no penalty for its parameters: the free form is not fitted to beat that."""
+    """The cost of the high-order ARX model, with no penalty: the free form is not fitted to beat that."""
     return readings.count / readings.record.outputs * log_det(readings.evidence.study.arx.root)
 
 

@@ -77,7 +77,7 @@ def _likeliest_free_form(free: FreeForm, readings: Readings, rivalled: bool, pro
         free.source,
         lambda source: FreeForm(source, free.options, free.delay).likeliest,
         plain,
-        process and process.likeliest_fits,
+        process.likeliest_fits if process else None,
     )
     return beside if beside is plain else replace(beside, is_true=beside.fits)
 

@@ -117,7 +117,8 @@ def has_feedback(windows: Windows) -> bool:
     """Whether an input answers to the latest outputs, beyond what the rest of the window foretells.
 
     A band-limited or periodic input is foretold better by anything that remembers it, the outputs included. But
-    that takes a long window, and its oldest outputs help as much as the latest. A controller shows in a short window too.
+    that takes a long window, and its oldest outputs help as much as the latest. A controller shows in a short
+    window too.
     """
     p, d, N, lags = windows.inputs, windows.width, windows.count, min(windows.lags, 24)
     if p == 0:

@@ -18,4 +18,4 @@ def curved_output(fit: Fit, level: float, ramp: float) -> CurvedOutput:
         paths.append(CurvedPath(drive, numerator, denominator, path.integrates, float(path.dead)))
     sensor = hypothesis.first(Sensor)
     gain = fit.weights_of(sensor).item() if sensor else 1.0
-    return CurvedOutput(tuple(paths), sensor and sensor.curve, gain, float(level), float(ramp))
+    return CurvedOutput(tuple(paths), sensor.curve if sensor else None, gain, float(level), float(ramp))

@@ -135,7 +135,7 @@ class Search:
         return fit.count * math.log(fit.variance / self.yardstick)
 
     def is_lost(self, found: Scored) -> bool:
-        """Whether no more disturbances could make a hypothesis true: it is behind, or its errors are the plant's own."""
+        """Whether no disturbance could make a hypothesis true: it is behind, or its errors are the plant's own."""
         return self.behind(found) > 0 or is_plants_own(self.scorer.fit(found))
 
     def _worth_a_restart(self, best: Scored) -> bool:

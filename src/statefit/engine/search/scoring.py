@@ -91,7 +91,8 @@ class Scorer:
     ) -> Scored:
         """After so many steps at most.
 
-        only: with several inputs, the one whose path may move. rival: the steps end if they cannot come near this score.
+        only: with several inputs, the one whose path may move.
+        rival: the steps end if they cannot come near this score.
         """
         alone = len(self.constraints.inputs) < 2 or start.first(SharedLag)
         return self._refined(start, steps, Movable(None if alone else only), tolerance or self.tolerance, rival)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import Prefilter
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import neighbours, stepwise
-from statefit.engine.spread import held_out_variance
+from statefit.engine.spread import held_out_variances
 from statefit.engine.term import Curve
 from statefit.engine.terms.kinds import CURVES, OF_THE_PLANT
 from statefit.engine.terms.path import Path
@@ -70,7 +72,8 @@ def curved_simulator(search: Search, straight: list[Scored]) -> Scored | None:
     if not best.hypothesis.curves:
         return None
     best = finished(search, best.hypothesis)
-    return best if held_out_variance(scorer.fit(best)) < held_out_variance(scorer.fit(plain)) else None
+    ratios = held_out_variances(scorer.fit(best)) / held_out_variances(scorer.fit(plain))
+    return best if np.log(ratios).mean() < 0 else None
 
 
 def finished(search: Search, start: Hypothesis, steps: int = 12) -> Scored:

@@ -65,5 +65,5 @@ def _abrupt(fit: Fit) -> Array:
     """A mask of the readings at which the noise changes far more than it usually does."""
     record, rows = fit.record, np.flatnonzero(fit.record.read)
     changes, abrupt = abs(np.diff(fit.residual[rows])), np.zeros(len(record), bool)
-    abrupt[rows[1:]] = changes > _ABRUPT * max(np.quantile(changes, 0.9), record.resolution)
+    abrupt[rows[1:]] = changes > _ABRUPT * max(float(np.quantile(changes, 0.9)), record.resolution)
     return abrupt

@@ -35,7 +35,7 @@ def straightened(fit: Fit, is_true: bool) -> Fit:
     hypothesis = fit.hypothesis
     if not hypothesis.curves:
         return fit
-    level = level_of(fit, is_true) - fit.weights_of(*hypothesis.all(Level)).item()
+    level = level_of(fit, is_true) - fit.weights_of(hypothesis.all(Level)[0]).item()
     calm = fit.projection.of(
         fit.record.y - fit.residual + fit.errors + level - sum(term.course(fit) for term in hypothesis.events)
     )
@@ -75,9 +75,10 @@ def with_curves(model: Model, fits: list[Fit], spreads: list[Spread], evidence: 
 
 def _operating_points(u: Array) -> Array:
     """Inputs that span the range visited. With several, each one's values come with the others' at that moment."""
-    ranks, points = np.linspace(_RARE, 1 - _RARE, _POINTS), []
+    points = []
     for j, own in enumerate(u.T):
-        for value in np.linspace(*np.quantile(own, ranks[[0, -1]]), _POINTS):
+        low, high = np.quantile(own, [_RARE, 1 - _RARE])
+        for value in np.linspace(low, high, _POINTS):
             points.append(np.where(np.arange(u.shape[1]) == j, value, u[abs(own - value).argmin()]))
     return np.unique(points, axis=0)
 

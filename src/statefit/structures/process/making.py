@@ -10,7 +10,7 @@ import numpy as np
 
 from statefit.cleaning.excitation import tie_notes, tone_notes
 from statefit.data import notes as say
-from statefit.data.info import Info, Lazy, Note, OrderRow
+from statefit.data.info import DisturbanceRow, Info, Lazy, Note, OrderRow
 from statefit.engine.finishing import restricted, robust
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
@@ -111,7 +111,7 @@ class Maker:
         return with_curves(model, fits, spreads, evidence, True) if curved and self.is_true else model
 
     def _info(self, model: Model, fits: list[Fit], stamped: Readings | None, tails: float | None) -> Info:
-        channels, data, rows = self.evidence.channels, self.evidence.data, []
+        channels, data, rows = self.evidence.channels, self.evidence.data, list[DisturbanceRow]()
         for fit, i in zip(fits, channels.live_outputs, strict=True):
             naming = Naming(data.outputs[i], channels.scale[channels.inputs + i], (stamped or self.readings).clock)
             rows += fit.described(naming)

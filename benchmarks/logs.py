@@ -215,7 +215,7 @@ def pace():
         stamps = pd.date_range("2024-01-01", periods=rows, freq="10s")
         with tempfile.TemporaryDirectory() as folder:
             file = File(folder, "log.csv")
-            pd.DataFrame({"time": stamps, "PV": data.y[:, 0], "OP": data.u[:, 0]}).round(3).to_csv(file, index=False)
+            pd.DataFrame({"PV": data.y[:, 0], "OP": data.u[:, 0]}, stamps).round(3).to_csv(file, index_label="time")
             command = [File(sys.executable).with_name("statefit"), "tune", file, "--outputs=PV", "--inputs=OP"]
             start, child = time.perf_counter(), subprocess.Popen(command, stdout=subprocess.DEVNULL)
             _, status, used = os.wait4(child.pid, 0)

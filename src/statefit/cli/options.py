@@ -38,7 +38,7 @@ def columns_option(name: str, help: str, required: bool = False) -> Callable[[Co
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read the files: the optional arguments of `statefit.read`."""
+    """How to read the files: the optional arguments of `statefit.read`, and the choice of rows."""
 
     time: str | int | None
     no_time: bool
@@ -49,14 +49,24 @@ class Reading:
     encoding: str | None
     tags: list[str]
     no_tags: bool
+    where: str | None = None
+    row_start: str | None = None
+    row_stop: str | None = None
     pace: float | None = None  # not an option: set to read inputs alone, as `Log` says
+
+    @property
+    def _compared(self) -> list[str]:
+        """The columns that the condition names."""
+        from statefit.io.choice import parsed
+
+        return [] if self.where is None else [one.name for group in parsed(self.where) for one in group]
 
     def table(self, path: Path, wanted: Columns, streamed: bool = False) -> Table:
         from statefit.io.read import open_table
 
         return open_table(
             path,
-            wanted,
+            [*wanted, *self._compared],
             time=False if self.no_time else self.time,
             tags=False if self.no_tags else self.tags or None,
             decimal=self.decimal,
@@ -66,10 +76,13 @@ class Reading:
         )
 
     def log(self, table: Table, outputs: Columns, inputs: Columns = ()) -> Log:
+        from statefit.io.choice import ChosenLog
         from statefit.io.log import Log
 
-        time = False if self.no_time else self.time
-        return Log(table, outputs, inputs, time, self.dt, self.dates, self.pace)
+        timing = False if self.no_time else self.time, self.dt, self.dates, self.pace
+        if self.where is None and self.row_start is None and self.row_stop is None:
+            return Log(table, outputs, inputs, *timing)
+        return ChosenLog(table, outputs, inputs, *timing, where=self.where, start=self.row_start, stop=self.row_stop)
 
     def open(
         self,
@@ -117,6 +130,13 @@ _READING = [
     click.option("--encoding", metavar="NAME", help="For text that is not Unicode or Western, such as cp932."),
     columns_option("--tags", "With a row for each tag and time, the columns that name the series.  [default: found]"),
     click.option("--no-tags", is_flag=True, help="Take all rows as one series."),
+    click.option(
+        "--where", metavar="CONDITION", help='Take only rows such as "MODE == AUTO" or "flow > 2 and OP < 95".'
+    ),
+    click.option(
+        "--from", "row_start", metavar="TIME", help="Take rows from a date, or a time after the first, as 2h."
+    ),
+    click.option("--to", "row_stop", metavar="TIME", help="Take rows up to a date, or a time after the first."),
 ]
 
 
@@ -142,6 +162,8 @@ def described(logs: Sequence[Log], data: Data) -> str:
     """One line on what was read, and where the sample time came from."""
     files = logs[0].table.source if len(logs) == 1 else f"{len(logs)} files"
     read, clock = f"Read {sum(log.rows for log in logs):,} rows of {files}", logs[0].clock
+    if chosen := sum(getattr(log, "chosen", 0) for log in logs):
+        read += f" and chose {chosen:,}"
     if not data.dt:
         return f"{read}, with no sample time: give --dt to get results in seconds."
     if logs[0].dt or not clock:

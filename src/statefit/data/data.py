@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from itertools import pairwise
@@ -15,6 +16,7 @@ from statefit.basics.errors import DataError, whole_number
 from statefit.data import grid
 from statefit.data.dates import after, checked_dates, dates_among
 from statefit.data.info import Note
+from statefit.data.points import keep_no_beat, on_scan_grid, own_points
 from statefit.data.times import checked_times, index_times, median_step, pauses_at, steps_after
 
 _INTERPOLATED = Note(
@@ -112,8 +114,9 @@ class Data:
         if self.breaks and self.breaks[-1] >= len(self):
             raise DataError(f"A break at row {self.breaks[-1]} lies past the {len(self)} rows. Remove it.")
         self.pauses = dict(pauses or {})
+        starts = set(self.breaks)
         for row, pause in self.pauses.items():
-            if row not in self.breaks or not 0 < pause < np.inf:
+            if row not in starts or not 0 < pause < np.inf:
                 raise DataError(f"pauses must give positive seconds for rows in breaks, not {pause!r} for row {row}.")
         self.times = None if times is None else checked_times(times, len(self), self.breaks)
         if self.times is not None and dt is None:
@@ -233,6 +236,8 @@ class Data:
         if self.times is None or step is None or not len(self):
             return self if self.times is None else self.replace(times=None)
         values = np.hstack([self.y, self.u])
+        if dt is None and (scanned := self._of_kept_points(self.times, values)):
+            return scanned
         if dt is None and step == median_step(self.times, self.breaks):
             step = grid.burst_period(steps_after(self.times, self.breaks)[:-1], values, len(self.inputs)) or step
         grids = [grid.at_step(self.times[span], values[span], len(self.inputs), step) for span in self.spans]
@@ -256,6 +261,24 @@ class Data:
             ]
             even.dates = frozen(np.concatenate(own_dates))
         return even.beside(self, np.concatenate(slots))
+
+    def _of_kept_points(self, times: Array, values: Array) -> Data | None:
+        """The record on the grid of a historian's scans, if its rows are the points that the compression kept."""
+        if self.breaks or np.iscomplexobj(values) or not keep_no_beat(times):
+            return None
+        if not (even := on_scan_grid(own_points(times, values), m := len(self.outputs))):
+            return None
+        dates = None if self.dates is None else after(self.dates[0], even.times - times[0])
+        y, u, breaks = even.values[:, :m], even.values[:, m:], even.breaks.tolist()
+        pauses = pauses_at(even.times, breaks, even.step)
+        return self.replace(y=y, u=u, dt=even.step, times=None, breaks=breaks, pauses=pauses, dates=dates)
+
+    def with_first_inputs(self, count: int) -> Data:
+        """The record without its other inputs."""
+        if count == len(self.inputs):
+            return self
+        fewer = self.replace(u=self.u[:, :count], inputs=self.inputs[:count])
+        return fewer.beside(self._logged[0].with_first_inputs(count), self._logged[1]) if self._logged else fewer
 
     def _inputs_held(self) -> Data:
         """This grid, with each input held from one stamped row to the next where the stamps left a gap."""
@@ -294,7 +317,7 @@ class Data:
         arguments = {name: value for name, value in vars(self).items() if name != "_logged"}
         if changes.get("times") is not None:
             arguments["dt"] = None
-        if self.dates is not None and len(changes.get("y", self.y)) != len(self):
+        if "dates" not in changes and len(changes.get("y", self.y)) != len(self):
             arguments["dates"] = None
         # The pauses belong to these breaks, and to this time scale.
         rescaled = self.times is None and self.dt and changes.get("dt") and changes.get("times") is None
@@ -366,7 +389,7 @@ class Data:
 
     def _time_between(self, earlier: int, later: int) -> float | None:
         """The seconds from one row to another, where they are known."""
-        crossed = [row for row in self.breaks if earlier < row <= later]
+        crossed = self.breaks[bisect(self.breaks, earlier) : bisect(self.breaks, later)]
         if self.dt is None or any(row not in self.pauses for row in crossed):
             return None
         within = zip([earlier, *crossed], [*(row - 1 for row in crossed), later], strict=True)

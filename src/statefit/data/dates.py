@@ -26,7 +26,7 @@ def checked_dates(dates: Any, rows: int) -> Array:
         import pandas as pd
 
         dates = pd.DatetimeIndex(dates).tz_localize(None).to_numpy()
-    return frozen(dates.astype(UNIT))
+    return dates if dates.dtype == UNIT and not dates.flags.writeable else frozen(dates.astype(UNIT))
 
 
 def dates_among(times: Any, signals: Sequence[Any]) -> Any:

@@ -14,6 +14,8 @@ from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError, whole_number
 from statefit.data import grid
 from statefit.data.data import Data, sample_time
+from statefit.data.dates import after
+from statefit.data.points import keep_no_beat, on_scan_grid, own_points
 from statefit.data.times import pauses_at
 from statefit.io import limits
 from statefit.io.cells import Kind
@@ -34,12 +36,17 @@ def listed(columns: Any) -> list[Any]:
     return list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
 
 
+def _found(table: Table, wanted: str | int | Column) -> list[tuple[Column, str]]:
+    return [(wanted, f"{wanted.test}")] if isinstance(wanted, Column) else table.find(wanted)
+
+
 class Log:
     """One pass over a table. The arguments are those of `statefit.read`.
 
     Where channels have stamps of their own, the output with most rows leads, and the others follow its times.
     pace: lets inputs be read alone, in the place of outputs. Tags are then held over steps this long, unless it is 0.
     clock: the time of the leading series, if it has one.
+    seconds: by that clock, from the first stamp to each of the samples that were given last.
     """
 
     def __init__(
@@ -55,7 +62,7 @@ class Log:
         if dates is not None and dates not in DATE_ORDERS:
             raise ValueError(f"dates must be one of {', '.join(DATE_ORDERS)}, not {dates!r}.")
         self.table, self.dt = table, sample_time(dt)
-        y, u = ([found for wanted in listed(side) for found in table.find(wanted)] for side in (outputs, inputs))
+        y, u = ([found for wanted in listed(side) for found in _found(table, wanted)] for side in (outputs, inputs))
         if not y and not (u and pace is not None):
             raise ValueError("Name at least one column as an output.")
         tagged = any(column.kind is Kind.TAGGED for column in table.columns)
@@ -77,6 +84,7 @@ class Log:
                 series.clock = Clock(series.table, found, self.dt, dates, spares)
         self._watch = Watch(self._lead.table, counts)
         self._step: float | None = None
+        self.seconds: Array | None = None
 
     @property
     def clock(self) -> Clock | None:
@@ -86,6 +94,11 @@ class Log:
     def rows(self) -> int:
         """The rows of readings that have been read, before any were added for gaps."""
         return self._lead.rows
+
+    @property
+    def _is_read_whole(self) -> bool:
+        """Whether series must be paired row by row, which chunks cannot do."""
+        return bool(self._others) and not all(series.clock for series in (self._lead, *self._others))
 
     def _series(self, time: Column | None, timed: bool) -> list[Series]:
         """The chosen columns by series, the leading one first."""
@@ -97,7 +110,9 @@ class Log:
         for own in places.values():
             columns, table = [self.columns[j] for j in own], self.table
             if table.part:
-                table = table.part([*columns, time] if time else columns, timed and len(places) > 1)
+                plain = [c for c in table.columns for key in dict.fromkeys(own.key for own in columns) if c.key == key]
+                plain = plain if any(column.test for column in columns) else columns
+                table = table.part([*plain, time] if time else plain, timed and len(places) > 1)
             found.append(Series(table, columns, [self.names[j] for j in own], own))
         return found
 
@@ -128,21 +143,22 @@ class Log:
             own_times = times if _alike(stamps, own) else self._timed(series).times(own)
             blocks.append((series, [series.ordered(series.stamped(Rows(own.index.to_numpy(), own_times, readings)))]))
         rows, followers = lead.ordered(rows), [self._follower(*each) for each in blocks]
-        even = self.on_grid(rows, followers)
+        kept_points = self._of_kept_points(rows, blocks)
+        even = kept_points or self.on_grid(rows, followers)
         for name, column in zip(self.names, even.values.T, strict=True) if followers else ():
             if np.isnan(column).all():
                 raise DataError(
                     f"{name!r} in {self.table.source} has no sure reading while {lead.names[0]!r} was logged. "
                     "Export both over the same time, with a clock that does not start again."
                 )
-        data = self._data(even.values, even.breaks)
+        data = self._data(even.values, even.breaks, even.times)
         if not data.dt or not even.step:
             return data
         unit = clock.unit if abs(data.dt / even.step / clock.unit - 1) < 1e-3 else data.dt / even.step
         if data.breaks:
             data = data.replace(pauses=pauses_at(even.times * unit, data.breaks, data.dt, clock.calendar))
         # A dt that was given says that the rows are even, unless they plainly are not.
-        if self._pace or (self.dt and not even.interpolated):
+        if self._pace or kept_points or (self.dt and not even.interpolated):
             return data
         logged = own_rows(rows.times, self._filled(rows.values), even)
         if logged is None or logged.slots is None or not data.dt:
@@ -152,13 +168,16 @@ class Log:
         y, u, breaks = values[:, : self.outputs], values[:, self.outputs :], logged.breaks.tolist()
         times = logged.times * unit
         pauses = pauses_at(times, breaks, data.dt, clock.calendar)
-        stamped = data.replace(y=y, u=u, dt=data.dt, times=times, breaks=breaks, pauses=pauses, notes=notes)
+        dates = self._dates(logged.times)
+        stamped = data.replace(
+            y=y, u=u, dt=data.dt, times=times, breaks=breaks, pauses=pauses, notes=notes, dates=dates
+        )
         return data.beside(stamped, logged.slots)
 
     def chunks(self, rows: int) -> Iterator[tuple[Data, bool]]:
         """About `rows` rows at a time, each with whether it continues the experiment before it."""
         rows = max(whole_number("rows", rows), 100)
-        if self._others and not all(series.clock for series in (self._lead, *self._others)):
+        if self._is_read_whole:
             yield self.read(), False
             return
         last: Rows | None = None
@@ -177,13 +196,13 @@ class Log:
                     )
                 self._watch.check(block.lines, block.times, self.clock.calendar)
                 even = self.on_grid(block, followers)
-                values, breaks, end = even.values, even.breaks, even.times[-1:]
+                values, breaks, times = even.values, even.breaks, even.times
             else:
-                values, breaks, end = self._filled(block.values), self._breaks_by_line(block.lines), np.zeros(1)
+                values, breaks, times = self._filled(block.values), self._breaks_by_line(block.lines), np.zeros(1)
             skip = int(last is not None)
             if len(values) > skip:
-                yield self._data(values[skip:], breaks - skip), bool(skip) and 1 not in breaks
-            last = Rows(block.lines[-1:], end, values[-1:, self._lead.places])
+                yield self._data(values[skip:], breaks - skip, times[skip:]), bool(skip) and 1 not in breaks
+            last = Rows(block.lines[-1:], times[-1:], values[-1:, self._lead.places])
 
     def on_grid(self, rows: Rows, followers: Sequence[Follower]) -> grid.Grid:
         """The one place where stamped rows become even samples, of all channels in the order chosen.
@@ -195,6 +214,18 @@ class Log:
         rows = rows._replace(values=self._filled(rows.values))
         even = self._paced(rows, self._pace) if self._pace else self._regular(rows, held)
         return self._followed(even, followers)
+
+    def _of_kept_points(self, rows: Rows, others: Sequence[tuple[Series, list[Rows]]]) -> grid.Grid | None:
+        """The grid of a historian's scans, if these rows are the points that its compression kept."""
+        if self.dt or self._pace or not keep_no_beat(rows.times) or np.iscomplexobj(rows.values):
+            return None
+        places = self._lead.places if others else range(len(self.columns))
+        channels = dict(zip(places, own_points(rows.times, rows.values), strict=True))
+        for series, (own,) in others:
+            channels |= zip(series.places, own_points(own.times, own.values), strict=True)
+        if even := on_scan_grid([channels[place] for place in sorted(channels)], self.outputs):
+            self._step = even.step
+        return even
 
     def _followed(self, even: grid.Grid, followers: Sequence[Follower]) -> grid.Grid:
         """The leading series' samples, with those of the others at the same times."""
@@ -318,7 +349,12 @@ class Log:
         self._step = even.step
         return even
 
-    def _data(self, values: Array, breaks: Array) -> Data:
+    def _dates(self, times: Array) -> Array | None:
+        origin = self.clock.origin if self.clock else None
+        return None if origin is None or not self.clock else after(origin, times * self.clock.unit)
+
+    def _data(self, values: Array, breaks: Array, times: Array | None = None) -> Data:
+        self.seconds = times * self.clock.unit if self.clock and times is not None else None
         own = float(f"{self._step * self.clock.unit:.12g}") if self.clock and self._step else None
         if own and self.clock and self.clock.unit == 86400 and abs(own - round(own)) < 1e-4 * own:
             own = float(round(own))  # Serial dates cannot spell whole seconds.
@@ -331,6 +367,7 @@ class Log:
             breaks=breaks.tolist(),
             units={name: unit for series in (self._lead, *self._others) for name, unit in series.units.items()},
             notes=list(self.table.notes.values()),
+            dates=None if times is None else self._dates(times),
         )
 
 

@@ -26,6 +26,7 @@ class Column:
 
     `group` names the matrix that the column belongs to, in a file of arrays.
     `series` tells apart columns that have rows and stamps of their own; `rows` is how many, where that is known.
+    `test` makes it a column of 1 and 0: whether a comparison holds in each row of a frame.
     """
 
     key: int
@@ -35,6 +36,7 @@ class Column:
     group: str = ""
     series: int = 0
     rows: int = 0
+    test: Callable[[pd.DataFrame], Array] | None = None
 
 
 def folded(name: str) -> str:
@@ -168,6 +170,8 @@ class Table:
 
     def numbers(self, frame: pd.DataFrame, column: Column) -> tuple[Array, str]:
         """One column of a block as numbers, with NaN for missing readings, and its unit."""
+        if column.test:
+            return column.test(frame), ""
         name, cells = self.name(column), frame[column.key]
         if column.kind is Kind.STAMP:
             raise DataError(f"{name!r} in {self.source} holds time stamps. Choose a column of readings.")

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.data.points import FEWEST, dead_band_of, keep_no_beat
 
-_FEWEST = 20  # kept points
 _DENSEST = 0.4  # the share of rows that were kept, above which little is lost
+_STEP = 3.0  # dead bands
 _GLANCE = 20_000  # rows that rule most signals out
 
 
@@ -25,17 +26,40 @@ class Compression(NamedTuple):
     width: float
     held: bool
 
+    def redrawn(self, signal: Array) -> Array:
+        """The likeliest course of a signal with no gaps between its kept readings.
 
-def find_compression(signal: Array) -> Compression | None:
-    """Of a signal with no gaps."""
-    return (_door(signal[:_GLANCE]) and _door(signal)) or _dead_band(signal)
+        Within a dead band it drifts to the edge at which it leaves. A jump far past that edge was a step from rest.
+        """
+        at = np.flatnonzero(self.kept)
+        if not self.held:
+            return signal
+        moves = np.diff(signal[at])
+        drifts = np.append(np.where(abs(moves) < _STEP * self.width, moves.clip(-self.width, self.width), 0), 0)
+        gaps, latest = np.diff(at, append=len(signal)), self.kept.cumsum() - 1
+        return signal[at][latest] + (drifts / gaps)[latest] * (np.arange(len(signal)) - at[latest])
+
+
+def find_compression(signal: Array, known: Array) -> Compression | None:
+    """Of a signal with straight lines across its gaps. `known` marks its readings, which may be the kept ones."""
+    if known.mean() > _DENSEST:
+        return (_door(signal[:_GLANCE]) and _door(signal)) or _dead_band(signal)
+    if not _irregular(at := np.flatnonzero(known)):
+        return None
+    band = dead_band_of(signal[at])
+    return Compression(known | (np.arange(len(known)) == 0), band or _door_width(signal, at), held=bool(band))
 
 
 def _irregular(kept: Array) -> bool:
     """Whether these rows keep to no beat, as those of a slow sensor or a test signal do."""
-    gaps = np.diff(kept)
-    low, high = np.quantile(gaps, [0.25, 0.75])
-    return bool(np.gcd.reduce(gaps) == 1 and high > 1.5 * low + 1)
+    return keep_no_beat(kept) and np.gcd.reduce(np.diff(kept)) == 1
+
+
+def _door_width(signal: Array, at: Array) -> float:
+    """The usual distance of a kept point from the line between its neighbours."""
+    values, gaps = signal[at], np.diff(at)
+    chords = values[:-2] + (values[2:] - values[:-2]) * gaps[:-1] / (gaps[:-1] + gaps[1:])
+    return float(np.median(abs(values[1:-1] - chords)))
 
 
 def _resolution(signal: Array) -> float:
@@ -50,7 +74,7 @@ def _resolution(signal: Array) -> float:
 def _door(signal: Array) -> Compression | None:
     step = _resolution(signal)
     kinks = abs(np.diff(signal, 2)) > 2.5 * step
-    if kinks.mean() > _DENSEST or kinks.sum() < _FEWEST:
+    if kinks.mean() > _DENSEST or kinks.sum() < FEWEST:
         return None
     kept = np.concatenate([[True], kinks, [True]])
     at = np.flatnonzero(kept)
@@ -58,20 +82,19 @@ def _door(signal: Array) -> Compression | None:
     sloping = (gaps > 2) & (abs(np.diff(values)) > 5 * step)
     if sloping.mean() < 0.3 or not _irregular(at):
         return None
-    chords = values[:-2] + (values[2:] - values[:-2]) * gaps[:-1] / (gaps[:-1] + gaps[1:])
-    width = float(np.median(abs(values[1:-1] - chords)))
+    width = _door_width(signal, at)
     return Compression(kept, width, held=False) if width > 5 * step else None
 
 
 def _dead_band(signal: Array) -> Compression | None:
     moved = signal[1:] != signal[:-1]
-    if moved.mean() > _DENSEST or moved.sum() < _FEWEST:
+    if moved.mean() > _DENSEST or moved.sum() < FEWEST:
         return None
     at = np.flatnonzero(moved) + 1
-    jumps = abs(signal[at] - signal[at - 1])
-    least, usual = np.quantile(jumps, [0.02, 0.5])
-    # The jumps crowd just above the band. A coarse sensor's are whole multiples of one step.
-    counts = jumps / least
-    if usual > 1.6 * least or (abs(counts - counts.round()) < 0.02).mean() > 0.7 or not _irregular(at):
+    if not (band := dead_band_of(signal[at])) or not _irregular(at):
         return None
-    return Compression(np.append(True, moved), float(least), held=True)
+    # A coarse sensor's jumps are whole multiples of one step.
+    counts = abs(np.diff(signal[at])) / band
+    return (
+        None if (abs(counts - counts.round()) < 0.02).mean() > 0.7 else Compression(np.append(True, moved), band, True)
+    )

@@ -87,12 +87,13 @@ class _Sieve:
     """y, u: the log's signals without gaps or error codes. Each step mends them further.
 
     gaps: the rows that are made up for long, or in which a sensor is frozen. No regression runs across them.
-    blank: the outputs' readings that the fit must not use. mended: the inputs that it takes from `u`, not the log.
+    blank: the outputs' readings that the fit must not use.
+    mended: for each input that it takes from `u` and not the log, a mask of the rows that are known.
     """
 
     log: Data
     notes: list[Note] = field(default_factory=list)
-    mended: set[int] = field(default_factory=set)
+    mended: dict[int, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         log = self.log
@@ -142,24 +143,31 @@ class _Sieve:
         if not (self.mended or self.blank.any()):
             return log
         u = log.u.copy()
-        for j in self.mended:
-            u[:, j] = np.where(np.isnan(u[:, j]), np.nan, self.u[:, j])
-        notes = [note for note in log.notes if not (note.code == "uneven-time" and self._found_compressed)]
-        return log.replace(y=np.where(self.blank, np.nan, log.y), u=u, notes=notes)
+        for j, known in self.mended.items():
+            u[:, j] = np.where(known, self.u[:, j], np.nan)
+        return log.replace(y=np.where(self.blank, np.nan, log.y), u=u)
 
     def _compressed(self) -> bool:
         """Blank the readings that a historian made up. An input counts only beside such an output, since a test
         signal may well be made of lines or steps."""
-        found: dict[str, Compression] = {}
-        for i, name in enumerate(self.log.outputs):
-            if (own := find_compression(self.y[:, i])) and not self._follows_steps(own):
-                found[name] = own
-                self.blank[:, i] = ~own.kept
-        for name, signal in zip(self.log.inputs, self.u.T, strict=True) if found else ():
-            found |= {name: own} if (own := find_compression(signal)) else {}
-        self.notes += [say.compressed(self.log, found)] if found else []
-        self._found_compressed = bool(found)
-        return bool(found)
+        log, known_y, known_u = self.log, ~np.isnan(self.log.y), ~np.isnan(self.log.u)
+        outputs = {i: find_compression(self.y[:, i], known_y[:, i]) for i in range(len(log.outputs))}
+        of_y = {i: one for i, one in outputs.items() if one and not self._follows_steps(one)}
+        inputs = {j: find_compression(self.u[:, j], known_u[:, j]) for j in range(len(log.inputs)) if of_y}
+        # Rows that were lost whole are missing from the inputs too.
+        of_u = {j: one for j, one in inputs.items() if one and (known_u[:, j] != known_y[:, min(of_y)]).any()}
+        # Scattered readings alone may as well be a laboratory's.
+        of_y = {i: one for i, one in of_y.items() if of_u or one.held or known_y[:, i].mean() > 0.5}
+        if not of_y:
+            return False
+        for i, one in of_y.items():
+            self.blank[:, i] = ~one.kept
+        for j, one in of_u.items():
+            self.u[:, j] = one.redrawn(self.u[:, j])
+            self.mended[j] = known_u[:, j] | (known_u[:, j].mean() < 0.5)
+        found = {log.outputs[i]: one for i, one in of_y.items()} | {log.inputs[j]: one for j, one in of_u.items()}
+        self.notes.append(say.compressed(log, found))
+        return True
 
     def _follows_steps(self, found: Compression) -> bool:
         """Whether the corners are the inputs' steps, as those of an integrator or a gain with no noise are."""
@@ -189,7 +197,7 @@ class _Sieve:
 
     def _advance(self, number: int, rows: int) -> None:
         self.u[:, number] = earlier(self.u[:, number], rows, self.breaks)
-        self.mended.add(number)
+        self.mended[number] = earlier(~np.isnan(self.log.u[:, number]), rows, self.breaks)
         self.notes.append(say.late_input(self.log, self.log.inputs[number], rows))
 
     def _foreign(self, controlled: bool) -> tuple[Array, Array]:
@@ -223,7 +231,7 @@ class _Sieve:
                 moves.append(own)
                 reset = law.ti / 2 if law and law.ti < np.inf else 0.0
                 response = max(
-                    response, reset, *(teaching.rise_time(y, own) for y in self.y.T[[i] if law else slice(None)])
+                    response, reset, *(teaching.rise_time(y, own, sound) for y in self.y.T[[i] if law else slice(None)])
                 )
         if not moves:
             return self._without_moves(laws, sound)
@@ -251,7 +259,7 @@ class _Sieve:
         if not (valve := find_stiction(self.y[rows, output], self.u[rows], number, breaks, gaps)):
             return False
         self.u[:, number] = valve.stem(self.u[:, number], self.breaks)
-        self.mended.add(number)
+        self.mended.setdefault(number, ~np.isnan(self.log.u[:, number]))
         self.notes.append(say.sticky_valve(self.log, self.log.inputs[number], valve))
         return True
 

@@ -19,6 +19,7 @@ _FILLED = 3000  # rows, to which the stretches of a few moves are lengthened, so
 _SCALES = (1, 8, 64)  # rows over which a move is measured
 _UNUSUAL = 4.5  # times the size that a tenth of the moves exceed: over 7 standard deviations
 _MATTERS = 0.05  # of the largest move
+_TIMED = 50  # moves
 _RESPONSES = 10  # times the output's rise time: the least that is kept after a move
 _SHORTEST = 300  # rows that are kept after a move
 _BEFORE = 0.3  # of that, kept ahead of it, to show where the plant was
@@ -59,13 +60,16 @@ def moves_of(u: Array, external: Array | None, sound: Array) -> list[Move]:
     return [Move(int(row), float(found[row])) for row in rows[np.argsort(-abs(found[rows]), kind="stable")]]
 
 
-def rise_time(y: Array, moves: list[Move]) -> float:
-    """The rows in which the output's mean answer to these moves makes 63% of its way."""
-    rows, signs = np.array([move.row for move in moves]), np.sign([move.size for move in moves])
-    reach = max(np.median(np.diff(np.sort([*rows, len(y)]))), 2)
-    lags = np.unique(np.geomspace(1, reach, 40).astype(int))
-    answer = abs(signs @ (y[np.minimum(rows[:, None] + lags, len(y) - 1)] - y[rows - 1, None]))
-    return float(lags[np.argmax(answer >= 0.63 * answer.max())])
+def rise_time(y: Array, moves: list[Move], sound: Array) -> float:
+    """The usual number of rows in which the output makes 63% of its way after one of the largest moves."""
+    ends = np.sort([*(move.row for move in moves), *runs(sound)[:, 1]])
+    times = []
+    for row, _ in moves[:_TIMED]:
+        reach = ends[min(int(np.searchsorted(ends, row, "right")), len(ends) - 1)] - row
+        lags = np.unique(np.geomspace(1, max(reach, 1), 40).astype(int))
+        answer = abs(y[row + lags - 1] - y[row - 1])
+        times.append(lags[np.argmax(answer >= 0.63 * answer.max())])
+    return float(np.median(times))
 
 
 def around(moves: list[list[Move]], response: float, rows: int, everything: bool = False) -> Array:

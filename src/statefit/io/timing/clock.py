@@ -17,7 +17,7 @@ from statefit.io.cells import Kind
 from statefit.io.table import Column, Table
 from statefit.io.timing.counts import guess_unit, packing, unpacked
 from statefit.io.timing.finding import same_pace, stated_unit, title_words
-from statefit.io.timing.stamps import DATE_ORDERS, NO_YEAR, ZONES, stamp_times
+from statefit.io.timing.stamps import DATE_ORDERS, NO_YEAR, ZONES, stamp_times, zone_ahead
 from statefit.io.units import UNSTATED, seconds_in
 
 _DAY = 86400.0
@@ -36,6 +36,7 @@ class Clock:
     unit: the seconds in one of those numbers, settled by the first block.
     stated: whether the source says so, rather than seconds being assumed.
     calendar: whether the times are dates, as far as they have been read, rather than a run's own count.
+    ahead: how far the first stamp's clock is ahead of UTC.
     spares: other time columns. Where this one starts again, as at each step of a test, one that runs on takes over.
     """
 
@@ -50,6 +51,7 @@ class Clock:
         self.calendar = self.dated = columns[0].kind is Kind.STAMP
         unit = 1.0 if self.dated else stated_unit(columns[0])
         self.unit, self.stated = unit or 1.0, bool(unit)
+        self.ahead: np.timedelta64 = np.timedelta64(0, "s")
         self._packing: str | None = None
         self._origins: dict[str, np.generic] = {}
         self._last, self._period, self._leap = 0.0, _DAY, False
@@ -73,6 +75,23 @@ class Clock:
     def keys(self) -> list[int]:
         """The columns that a block must have."""
         return [column.key for column in (*self.columns, *self.spares)]
+
+    @property
+    def origin(self) -> np.datetime64 | None:
+        """The date of the first stamp, on its own clock, where the times that have been read are dates."""
+        first: Any = self._origins.get(self.orders[0], self._origins.get(""))
+        if not isinstance(first, np.datetime64):
+            if first is None or not 9e8 < (seconds := float(first.real) * self.unit + self._epoch(first)) < 4e9:
+                return None
+            return np.datetime64(round(1000 * seconds), "ms")
+        # Clocks count from 1970, and dates with no year lie before 1900.
+        dated = self.calendar or self._packing
+        year = first.astype("M8[Y]").astype(int) + 1970
+        return first + self.ahead if dated and year > 1900 and year != 1970 else None
+
+    def _epoch(self, first: float) -> float:
+        """The seconds from 1970 to the day from which a number counts: a spreadsheet's, MATLAB's, or else 1970."""
+        return -_DAY * (719_529 if first > 1e5 else 25_569) if self.unit == _DAY else 0.0
 
     def times(self, frame: pd.DataFrame) -> Array:
         """The time of each row of the next block, NaN where it has none."""
@@ -175,6 +194,9 @@ class Clock:
         readings = stamp_times(unpacked(cells, self._packing) if self._packing else cells, self.orders)
         zones = [column for column in self.columns[1:] if column.kind is Kind.TEXT]
         paired = len(self.columns) - len(zones) == 2
+        if not self._origins and len(first_cell := frame[self.columns[int(paired)].key][:100].dropna()):
+            named = sum(ZONES.get(frame[column.key].iloc[0], 0) for column in zones)
+            self.ahead = zone_ahead(first_cell.iloc[0], self.orders) or np.timedelta64(named, "h")
         if paired:
             of_day = stamp_times(frame[self.columns[1].key], self.orders[:1]).popitem()[1]
             midnight = of_day.astype("M8[D]")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import warnings
 import zoneinfo
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
 
 from statefit.basics.arrays import Array, any_in_row
+from statefit.io.cells import Kind, kind_of
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 NO_YEAR = 1804
@@ -29,6 +31,7 @@ _ZONE_NAME = re.compile(r"(?:(?<=[\dM]) |(?<=:\d\d))(?![AP]M\b)([A-Z]{2,5})(?= \
 _PLACE = re.compile(r" ([A-Z][a-z]+/[\w/+-]+)$")
 # An offset's own label, as in GMT+0200 (Central European Summer Time) or +02:00[Europe/Berlin].
 _BESIDE_OFFSET = re.compile(r"\b(GMT|UTC) ?(?=[-+]\d)| ?\([A-Za-z][^()]*\)$|\[[^\[\]]*\]$")
+_ZONED = re.compile(r"(\d:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm]\b)?+) ?[-+(A-Z].*?(?= \d{4}$|$)")
 # Hours ahead of UTC. Where a name has several meanings, what counts is that its summer name is one hour ahead.
 ZONES = {
     name: hours
@@ -94,6 +97,27 @@ def stamp_times(cells: pd.Series, orders: tuple[str, ...]) -> dict[str, Array]:
         times = (days - shift)[runs] + rest.view("m8[ns]")
         readings[order] = _universal(times, place[1]) if place else times
     return readings
+
+
+def zone_ahead(stamp: object, orders: tuple[str, ...]) -> np.timedelta64 | None:
+    """How far a stamp's own clock is ahead of UTC; None if it names no zone."""
+    if isinstance(stamp, datetime):
+        return None if (offset := stamp.utcoffset()) is None else np.timedelta64(offset)
+    text = (stamp.decode(errors="replace") if isinstance(stamp, bytes) else str(stamp)).strip()
+    if (bare := _ZONED.sub(r"\1", text)) == text:
+        return None
+    own, universal = (stamp_times(pd.Series([each]), orders[:1]).popitem()[1][0] for each in (bare, text))
+    return None if np.isnat(own - universal) else own - universal
+
+
+def local_time(text: str, orders: tuple[str, ...], ahead: np.timedelta64) -> np.datetime64 | None:
+    """A user's date on a clock that is `ahead` of UTC. None if it is no date, or can be read in two ways."""
+    if kind_of(text := text.strip()) is not Kind.STAMP or is_clock(text):
+        return None
+    readings = {times[0] for times in stamp_times(pd.Series([text]), orders).values() if not np.isnat(times[0])}
+    if len(readings) != 1 or (date := readings.pop()) < np.datetime64(f"{NO_YEAR + 1}"):
+        return None
+    return date if zone_ahead(text, orders) is None else date + ahead
 
 
 def _with_year(stamp: re.Match[str]) -> str:

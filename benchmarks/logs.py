@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
 
 
 PLANTS = ["lags", "reverse", "slow", "quick", "tank"]
-CONTROLS = ["pid", "scan", "ramps", "setpoints", "bumps", "busy"]
+CONTROLS = ["pid", "scan", "ramps", "setpoints", "bumps", "busy", "manual"]
 NOTES = {
     **dict.fromkeys(["shutdown", "weekends", "cold-start", "ends-stopped", "trip", "bypass", "top"], "left-out"),
     **dict.fromkeys(["sticky", "half-slip", "backlash"], "sticky-valve"),
@@ -137,6 +137,8 @@ def simulated(recipe, rng, rows=None):
     bumps = {"bumps": 3, "setpoints": 0, "ramps": 0}.get(control, int(recipe.plant != "tank"))
     for bump in (rows * rng.uniform(0.1, 0.4, bumps)).astype(int):
         manual[bump : bump + int(20 * lag)], manual[bump + int(5 * lag) : bump + int(12 * lag)] = 50, 55
+    if control == "manual":
+        manual = 50 + (setpoint - 60) / (abs(path.gain) if recipe.plant != "tank" else 100)
     length, start = int(rows * rng.uniform(0.03, 0.15)), int(rows * rng.uniform(0.5, 0.8))
     start = {"cold-start": 0, "ends-stopped": rows - length}.get(trouble, start)
     if trouble == "weekends":
@@ -190,7 +192,7 @@ def judged(case, process):
         "unnamed": case.note and case.note not in named,
         "false-alarm": named - {case.note},
         "misplaced": case.note in named and np.mean(left_out != case.foreign) > 0.03,
-        "no-controller": not found and case.note != "compressed",
+        "no-controller": not found and case.note != "compressed" and np.mean(np.diff(case.data.u[:, 0]) != 0) > 0.1,
         "other-controller": found and not np.allclose((found.kc, found.ti), (kc * (1 - 0.5 / ti), ti - 0.5), rtol=0.15),
     }
     return (error, covered, peak, seconds), [mark for mark, holds in marks.items() if holds]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from statefit.cleaning.logs.notes import of_excerpt
 from statefit.cleaning.logs.sifting import Sifted, sift
 from statefit.data import notes as say
@@ -17,6 +19,7 @@ from statefit.sources.memory import Memory
 from statefit.sources.source import Source
 from statefit.transforms.restore import scored
 
+_BLUR_WEIGHT = 0.4  # of the rivals that stand for what compression lost
 Chooser = Callable[[Source, Options, LoggedController | None], Model]
 
 
@@ -37,7 +40,7 @@ def fitted_after_sifting(source: Source, options: Options, best: Chooser) -> Mod
         return _told(model, model.info, sifted) if sifted.notes else model
     if sifted.data is not log or suited is not options:
         held = Memory(sifted.data, suited)
-    model = _in_terms_of(log, sifted, best(held, suited, sifted.controller))
+    model = _in_terms_of(log, sifted, _blurred(best(held, suited, sifted.controller), sifted.blur))
     if isinstance(source, Memory):
         return model
     assert excerpt and excerpt.rest
@@ -59,6 +62,16 @@ def _suited_to(sifted: Sifted, options: Options) -> Options:
     return options
 
 
+def _blurred(model: Model, blur: float) -> Model:
+    """The model with two more rivals, of a lower and a higher gain, which widen its error bars by this share."""
+    if not blur:
+        return model
+    plain, parts = model.replace(rivals=None, info=Info()), model.parts
+    scales = np.exp(np.array([-1, 1]) * blur / np.sqrt(_BLUR_WEIGHT))
+    added = [(_BLUR_WEIGHT / 2, plain.replace(B=scale * parts.B, D=scale * parts.D)) for scale in scales]
+    return model.replace(rivals=[*(((1 - _BLUR_WEIGHT) * weight, rival) for weight, rival in model.rivals), *added])
+
+
 def _in_terms_of(log: Data, sifted: Sifted, model: Model) -> Model:
     """A model of the sifted record, with the rows, dates and score of the whole log."""
     info = _renumbered(model.info, log, sifted)
@@ -73,7 +86,9 @@ def _in_terms_of(log: Data, sifted: Sifted, model: Model) -> Model:
 
 def _told(model: Model, info: Info, sifted: Sifted) -> Model:
     """The model with this `info`, and what sifting found."""
-    notes, controller = _merged(sifted.notes, info.notes), sifted.controller
+    # Where readings were blanked on purpose, that has been said already.
+    own = tuple(note for note in info.notes if not (sifted.blur and note.code == "missing"))
+    notes, controller = _merged(sifted.notes, own), sifted.controller
     return model.replace(
         info=replace(info, notes=notes, left_out=sifted.left_out, used=sifted.used, controller=controller)
     )

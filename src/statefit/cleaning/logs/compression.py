@@ -15,6 +15,7 @@ from statefit.basics.arrays import Array
 from statefit.data.points import FEWEST, dead_band_of, keep_no_beat
 
 _DENSEST = 0.4  # the share of rows that were kept, above which little is lost
+_LONG_GAP = 6  # rows
 _STEP = 3.0  # dead bands
 _GLANCE = 20_000  # rows that rule most signals out
 
@@ -25,6 +26,16 @@ class Compression(NamedTuple):
     kept: Array
     width: float
     held: bool
+
+    def fitted(self) -> Array:
+        """A mask of an output's rows that are worth fitting: the kept ones, and two in each long gap between them.
+
+        A gap says that the signal stayed near its course. All its rows would say that many times over.
+        """
+        at, rows = np.flatnonzero(self.kept), self.kept.copy()
+        long = (gaps := np.diff(at)) > _LONG_GAP
+        rows[at[:-1][long] + gaps[long] // 3] = rows[at[1:][long] - gaps[long] // 3] = True
+        return rows
 
     def redrawn(self, signal: Array) -> Array:
         """The likeliest course of a signal with no gaps between its kept readings.

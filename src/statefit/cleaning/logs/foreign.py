@@ -22,7 +22,8 @@ _ECHOES = 0.25  # the correlation of the signs of an input's and an output's mov
 _LARGE = 4.0  # standard deviations of a prediction error
 _QUIET, _LEAST_EVIDENCE = 0.2, 20.0  # what an ordinary error takes from a stretch's count of large ones; that count
 _MOST = 0.45  # the share of a log that may be left out for its errors
-_CONTRADICTS = 8.0  # standard deviations, in a stretch that is far away
+_PLAIN = 5.0  # in chi-squared for each regressor: a difference between two fits that chance does not give
+_TRAVELS = 1.5  # times its range: an input that has gone so far has made more than one move
 _ON_STOP = 8  # readings in a row at the very end of a sensor's range
 
 
@@ -64,8 +65,9 @@ def _far_away(predictor: Predictor, in_loop: bool) -> Array:
         away, outward = np.zeros((2, len(y)), bool)
         for start, stop in runs(beyond):
             if stop - start >= 4:  # a spike is no stretch
-                first = start - _leading(leaving[:start][::-1])
-                away[first : stop + _leading(returning[stop:])] = outward[first : start + 1] = True
+                # Noise hides the last of the way back.
+                first, last = start - _leading(leaving[:start][::-1]), stop + 3 * _leading(returning[stop:]) // 2
+                away[first:last] = outward[first : start + 1] = True
         # The way back may overshoot, and is no part of the usual range.
         settled = ~beyond & ~widened(away, max(len(y) // 100, 4))
         if not away.any() or settled.sum() < 50:
@@ -78,7 +80,8 @@ def _far_away(predictor: Predictor, in_loop: bool) -> Array:
         if in_loop or abs(echo).max() > _ECHOES:
             # The rest may be nothing but a controller answering noise, which cannot speak against a move by hand.
             lowest, highest = _usual_range(u[settled])
-            driven = np.where(echo < 0, u[outward].max(axis=0) > highest, u[outward].min(axis=0) < lowest)
+            raised, lowered = u[outward].max(axis=0) > highest, u[outward].min(axis=0) < lowest
+            driven = (raised & (echo < _ECHOES / 2)) | (lowered & (echo > -_ECHOES / 2))
             idle = _is_shut(u, beyond, settled) | (in_loop and not driven.any())
             far |= away & (idle & _is_still(u, beyond, settled)).any()
         else:
@@ -151,21 +154,19 @@ def _travel(u: Array, rows: Array) -> Array:
 
 
 def _contradicts(predictor: Predictor, away: Array, settled: Array) -> bool:
-    """Whether the inputs move mostly in the other rows, act plainly there, and cannot explain this excursion."""
-    u, rest, within = predictor.u, _rest(predictor, away), away[predictor.reach :] & predictor.rows
-    if rest.sum() < 4 * len(predictor.regressors) or not within.any():
-        return False
-    if not (_travel(u, settled) > _travel(u, ~settled)).any():
-        return False
-    fit, blind = predictor.fitted(rest), predictor.without_inputs(rest)
-    if fit.errors[rest].var() > 0.7 * blind.errors[rest].var():
-        return False
-    surprises = abs(fit.surprises())
-    if surprises[within].max() < max(_CONTRADICTS * fit.errors[rest].std(), 1e-6 * predictor.target.std()):
-        return False
+    """Whether an input rests outside its range here, the other rows show the plant, and these would bend its model."""
+    u, rest = predictor.u, _rest(predictor, away)
     # A jump of the sensor or a load leaves the inputs as lively as ever, and the fit allows for those.
     outside = abs(np.median(u[away], axis=0) - np.median(u[settled], axis=0)) > np.ptp(u[settled], axis=0)
-    return bool((_is_still(u, away, settled) & outside).any())
+    moved = _travel(u, settled) > _TRAVELS * np.ptp(u[settled], axis=0)
+    if not (_is_still(u, away, settled) & outside & moved).any() or rest.sum() < 4 * len(predictor.regressors):
+        return False
+    own, blind, pooled = (
+        np.square(fit.errors[rest]).mean()
+        for fit in (predictor.fitted(rest), predictor.without_inputs(rest), predictor.fitted(predictor.rows))
+    )
+    plain = _PLAIN * len(predictor.regressors) / rest.sum() * max(own, 1e-12 * predictor.target.var())
+    return bool(blind - own > plain and pooled - own > plain)
 
 
 def _unexplained(predictor: Predictor, far: Array) -> Array:

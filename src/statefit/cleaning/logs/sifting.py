@@ -38,6 +38,7 @@ class Sifted:
     left_out, used, controller: as in `Info`.
     troubled: whether a sticky valve or compression was found, which no curve could explain.
     in_loop: whether the inputs answer to the outputs, though `data` may no longer show it.
+    blur: the share by which compression leaves every gain in doubt, as a standard deviation.
     """
 
     data: Data
@@ -48,6 +49,7 @@ class Sifted:
     controller: LoggedController | None = None
     troubled: bool = False
     in_loop: bool = False
+    blur: float = 0.0
 
 
 def sift(log: Data, may_cut: bool = True, may_answer: bool = True) -> Sifted:
@@ -86,12 +88,14 @@ def _long_runs(mask: Array) -> Array:
 class _Sieve:
     """y, u: the log's signals without gaps or error codes. Each step mends them further.
 
+    widths: by name, those of the channels that are compressed.
     gaps: the rows that are made up for long, or in which a sensor is frozen. No regression runs across them.
     blank: the outputs' readings that the fit must not use.
     mended: for each input that it takes from `u` and not the log, a mask of the rows that are known.
     """
 
     log: Data
+    widths: dict[str, float] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     mended: dict[int, Array] = field(default_factory=dict)
 
@@ -113,7 +117,9 @@ class _Sieve:
         laws = self._laws() if may_answer and not compressed else {}
         if not laws:
             self._advance_late_inputs()
-        foreign, stopped = self._foreign(bool(laws or compressed))
+        # Compression hides a controller's law, but not that its output is always on the move.
+        in_loop = bool(laws) or (compressed and bool(((self.u[1:] != self.u[:-1]).mean(axis=0) > 0.3).any()))
+        foreign, stopped = self._foreign(in_loop)
         sound = ~foreign
         for start, stop in runs(sound) if foreign.any() else ():
             sound[start:stop] = stop - start >= _SHORTEST
@@ -135,8 +141,15 @@ class _Sieve:
             used,
             controller,
             troubled=compressed or any(sticky),
-            in_loop=bool(laws or compressed),
+            in_loop=in_loop,
+            blur=self._blur(kept),
         )
+
+    def _blur(self, kept: Array) -> float:
+        """A gain is a ratio of two moves, and compression leaves each in doubt by its width."""
+        signals = dict(zip((*self.log.outputs, *self.log.inputs), (*self.y.T, *self.u.T), strict=True))
+        shares = [width / (np.ptp(signals[name][kept]) + width) for name, width in self.widths.items()]
+        return float(np.linalg.norm(shares))
 
     def _data(self) -> Data:
         log = self.log
@@ -145,27 +158,32 @@ class _Sieve:
         u = log.u.copy()
         for j, known in self.mended.items():
             u[:, j] = np.where(known, self.u[:, j], np.nan)
-        return log.replace(y=np.where(self.blank, np.nan, log.y), u=u)
+        y = np.where([name in self.widths for name in log.outputs], self.y, log.y)
+        return log.replace(y=np.where(self.blank, np.nan, y), u=u)
 
     def _compressed(self) -> bool:
-        """Blank the readings that a historian made up. An input counts only beside such an output, since a test
+        """Blank most readings that a historian made up. An input counts only beside such an output, since a test
         signal may well be made of lines or steps."""
         log, known_y, known_u = self.log, ~np.isnan(self.log.y), ~np.isnan(self.log.u)
         outputs = {i: find_compression(self.y[:, i], known_y[:, i]) for i in range(len(log.outputs))}
         of_y = {i: one for i, one in outputs.items() if one and not self._follows_steps(one)}
-        inputs = {j: find_compression(self.u[:, j], known_u[:, j]) for j in range(len(log.inputs)) if of_y}
+        if not of_y:
+            return False
+        inputs = {j: find_compression(self.u[:, j], known_u[:, j]) for j in range(len(log.inputs))}
         # Rows that were lost whole are missing from the inputs too.
-        of_u = {j: one for j, one in inputs.items() if one and (known_u[:, j] != known_y[:, min(of_y)]).any()}
+        own = (known_u.mean(axis=0) > 0.5) | (known_u != known_y[:, [min(of_y)]]).any(axis=0)
+        of_u = {j: one for j, one in inputs.items() if one and own[j]}
         # Scattered readings alone may as well be a laboratory's.
         of_y = {i: one for i, one in of_y.items() if of_u or one.held or known_y[:, i].mean() > 0.5}
         if not of_y:
             return False
         for i, one in of_y.items():
-            self.blank[:, i] = ~one.kept
+            self.y[:, i], self.blank[:, i] = one.redrawn(self.y[:, i]), ~one.fitted()
         for j, one in of_u.items():
             self.u[:, j] = one.redrawn(self.u[:, j])
             self.mended[j] = known_u[:, j] | (known_u[:, j].mean() < 0.5)
         found = {log.outputs[i]: one for i, one in of_y.items()} | {log.inputs[j]: one for j, one in of_u.items()}
+        self.widths = {name: one.width for name, one in found.items()}
         self.notes.append(say.compressed(log, found))
         return True
 
@@ -214,6 +232,8 @@ class _Sieve:
         )
         for stretch in found:
             foreign[stretch.start : stretch.stop] = True
+        if found and not np.ptp(self.u[~foreign], axis=0).any():  # then the rest shows no plant at all
+            return np.zeros_like(foreign), stopped
         if found:
             self.notes.append(
                 say.left_out(self.log, _stretches(foreign), [one._replace(output=sound[one.output]) for one in found])
@@ -227,7 +247,8 @@ class _Sieve:
         moves, response = [], 0.0
         for j, signal in enumerate(self.u.T):
             i, law = next(((i, law) for (i, other), law in laws.items() if other == j), (0, None))
-            if own := teaching.moves_of(signal, law.external(signal, self.y[:, i]) if law else None, sound):
+            external = law.external(signal, self.y[:, i]) if law else None
+            if own := teaching.moves_of(signal, external, sound, self.widths.get(self.log.inputs[j], 0.0)):
                 moves.append(own)
                 reset = law.ti / 2 if law and law.ti < np.inf else 0.0
                 response = max(

@@ -32,11 +32,12 @@ class Move(NamedTuple):
     size: float
 
 
-def moves_of(u: Array, external: Array | None, sound: Array) -> list[Move]:
+def moves_of(u: Array, external: Array | None, sound: Array, blur: float = 0.0) -> list[Move]:
     """The moves that stand far out from an input's usual ones, largest first.
 
     external: what a known controller does not explain of the input. Its answers to loads then do not count.
     sound: the rows that may be used; a move must not touch any other.
+    blur: the width of a historian's compression. It hides the usual moves, which are about that large.
     """
     found, unsound = np.zeros(len(u)), np.append(0, (~sound).cumsum())
     for scale in (scale for scale in _SCALES if len(u) > 20 * scale):
@@ -50,7 +51,7 @@ def moves_of(u: Array, external: Array | None, sound: Array) -> list[Move]:
             sizes = np.minimum(kinks, 2 * sizes)
         counts = unsound[:-1:step]
         sizes[counts[2 * lag :] + ~sound[::step][2 * lag :] > counts[: -2 * lag]] = 0
-        usual = np.quantile(sizes[:: 1 + len(sizes) // 50_000], 0.9)
+        usual = max(np.quantile(sizes[:: 1 + len(sizes) // 50_000], 0.9), blur)
         for start, stop in runs(sizes > max(_UNUSUAL * usual, _MATTERS * sizes.max())):
             at = start + int(sizes[start:stop].argmax())
             row = (at + lag) * step + 1

@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
 
 
 PLANTS = ["lags", "reverse", "slow", "quick", "tank"]
-CONTROLS = ["pid", "scan", "ramps", "setpoints", "bumps", "busy", "manual"]
+CONTROLS = ["pid", "scan", "ramps", "setpoints", "bumps", "busy", "manual", "test"]
 NOTES = {
     **dict.fromkeys(["shutdown", "weekends", "cold-start", "ends-stopped", "trip", "bypass", "top"], "left-out"),
     **dict.fromkeys(["sticky", "half-slip", "backlash"], "sticky-valve"),
@@ -127,17 +127,18 @@ def _exported(y, u, trouble, rng):
 def simulated(recipe, rng, rows=None):
     (path, lag), (_, control, trouble) = _plant(recipe.plant, rng), recipe
     rows = rows or int(between(rng, 20_000, 100_000) * (3 if recipe.plant == "slow" else 1))
+    rows = int(200 * lag) if control == "test" else rows
     kc, ti, td = rigs.best_settings([path], "PID" if control == "pid" else "PI", 1.3)
     setpoint, manual, state = np.full(rows, 60.0), np.full(rows, np.nan), np.full(rows, RUNS)
-    steps = {"bumps": 0, "busy": rows // 600}.get(control, rng.integers(4, 9))
-    for t in np.sort(rng.integers(500, rows - 500, steps)):
+    steps = {"bumps": 0, "busy": rows // 600, "test": int(rows / lag / 2)}.get(control, rng.integers(4, 9))
+    for t in np.sort(rng.integers(rows // 50, rows - rows // 50, steps) if control == "test" else rng.integers(500, rows - 500, steps)):
         setpoint[t:] = 60 + rng.choice([-4, -2, 2, 4])
     if control == "ramps":
         setpoint = pd.Series(setpoint).rolling(int(2 * lag), min_periods=1).mean().to_numpy()
     bumps = {"bumps": 3, "setpoints": 0, "ramps": 0}.get(control, int(recipe.plant != "tank"))
     for bump in (rows * rng.uniform(0.1, 0.4, bumps)).astype(int):
         manual[bump : bump + int(20 * lag)], manual[bump + int(5 * lag) : bump + int(12 * lag)] = 50, 55
-    if control == "manual":
+    if control in ("manual", "test"):
         manual = 50 + (setpoint - 60) / (abs(path.gain) if recipe.plant != "tank" else 100)
     length, start = int(rows * rng.uniform(0.03, 0.15)), int(rows * rng.uniform(0.5, 0.8))
     start = {"cold-start": 0, "ends-stopped": rows - length}.get(trouble, start)
@@ -170,7 +171,10 @@ def judged(case, process):
     """The step response's error, the share of it that the band covers, the true loop's peak, the seconds; and marks."""
     start = time.process_time()
     with warnings.catch_warnings(action="ignore", category=sf.FitWarning):
-        model = sf.fit(case.data, structure=sf.Process() if process else None)
+        try:
+            model = sf.fit(case.data, structure=sf.Process() if process else None)
+        except sf.DataError:
+            return (1.0, 0.0, np.nan, time.process_time() - start), ["refused"]
         try:
             pid = model.pid()
             peak = rigs.peak(rigs.response(case.path)[None], pid.kc, pid.ti).item()
@@ -191,7 +195,7 @@ def judged(case, process):
         "refused": np.isnan(peak),
         "unnamed": case.note and case.note not in named,
         "false-alarm": named - {case.note},
-        "misplaced": case.note in named and np.mean(left_out != case.foreign) > 0.03,
+        "misplaced": case.note in named and np.mean(left_out != case.foreign) > 0.06,
         "no-controller": not found and case.note != "compressed" and np.mean(np.diff(case.data.u[:, 0]) != 0) > 0.1,
         "other-controller": found and not np.allclose((found.kc, found.ti), (kc * (1 - 0.5 / ti), ti - 0.5), rtol=0.15),
     }

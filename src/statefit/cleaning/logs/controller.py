@@ -19,6 +19,7 @@ _FILTERS = (0.0, 0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)  # poles of the derivativ
 _UNEXPLAINED = 0.03  # the share of a window's variance that a law which holds may leave
 _HIDDEN = 0.2  # or this share, as far as the rounding of the readings accounts for it
 _AGREEING = 0.4  # the share of the windows in which it must hold
+_LEVELS = 8  # a signal with fewer is a switch, and not rounded
 _SURE = 4.0  # standard errors
 _OWN = 0.2  # the share of an input's variance that a setpoint must give, where the law has no integral action
 _LONGEST_DELAY = 100  # rows
@@ -147,7 +148,8 @@ def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
     lasting = np.square(errors[holds]).sum() / (np.square(np.diff(errors[holds])).sum() + 1e-300)
     integral = law[1] / law[0]
     doubt = _SURE * np.sqrt(covariance[1, 1] * max(4 * lasting, 1)) / abs(law[0]) + 1e-6
-    if not -doubt < integral < 1:
+    # A gain alone is too easily mimicked by a plant, unless it holds with no allowance for rounding.
+    if not -doubt < integral < 1 or (integral <= doubt and best[0] > _UNEXPLAINED):
         return None
     td = law[2] / law[0] if len(law) > 2 else 0.0  # a filter on the reading makes it negative
     return -float(law[0]), float(1 / integral) if integral > doubt else np.inf, max(float(td), 0.0), holds.mean()
@@ -155,8 +157,10 @@ def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
 
 def _rounding(windows: Array) -> float:
     """The variance that rounding adds to a signal, if it is coarse enough to repeat itself."""
-    steps = abs(np.diff(windows))
-    return float(steps[steps > 0].min()) ** 2 / 12 if 0.1 < (steps == 0).mean() < 1 else 0.0
+    if not 0.1 < ((steps := abs(np.diff(windows))) == 0).mean() < 1:
+        return 0.0
+    step = float(steps[steps > 0].min())
+    return step**2 / 12 if np.ptp(windows) > _LEVELS * step else 0.0
 
 
 def _is_causal(u: Array, errors: Array) -> bool:

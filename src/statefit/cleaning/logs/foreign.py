@@ -17,10 +17,11 @@ from statefit.cleaning.logs.signals import MAD, Predictor, block_size, widened
 _FAR = 1.5  # times the whole range of the other readings
 _SHUT = 0.05  # of an input's usual value: below it, a valve is closed or a drive is off
 _DEAF = 0.3  # of the input's excursion, each in its usual range: an output that moves less has not answered
-_LASTING = 50  # blocks, which no controller's kick outlasts
+_LASTING, _RESETS = 50, 5  # blocks and integral times, which no controller's answer to a setpoint outlasts
 _ECHOES = 0.25  # the correlation of the signs of an input's and an output's moves, above which a loop may be closed
 _LARGE = 4.0  # standard deviations of a prediction error
 _QUIET, _LEAST_EVIDENCE = 0.2, 20.0  # what an ordinary error takes from a stretch's count of large ones; that count
+_UNANSWERED = 60.0  # in chi-squared: the evidence that the inputs have no effect in a stretch
 _MOST = 0.45  # the share of a log that may be left out for its errors
 _PLAIN = 5.0  # in chi-squared for each regressor: a difference between two fits that chance does not give
 _TRAVELS = 1.5  # times its range: an input that has gone so far has made more than one move
@@ -36,13 +37,18 @@ class Foreign(NamedTuple):
     sign: str
 
 
-def foreign_stretches(y: Array, u: Array, breaks: Array, in_loop: bool) -> Iterator[Foreign]:
-    """Of signals with no gaps, as (time, channel). `in_loop` says that a controller is known to have run."""
+def foreign_stretches(y: Array, u: Array, breaks: Array, in_loop: bool, reset: float) -> Iterator[Foreign]:
+    """Of signals with no gaps, as (time, channel).
+
+    in_loop: whether a controller is known to have run. reset: its integral time in rows, if that is known; else 0.
+    """
     for output, signal in enumerate(y.T):
         if not (predictor := Predictor(signal, u, breaks, size := block_size(signal))).usable:
             continue
         far = _far_away(predictor, in_loop)
-        deaf = _deaf(predictor, far) if in_loop and y.shape[1] == 1 else np.zeros_like(far)
+        deaf = np.zeros_like(far)
+        if y.shape[1] == 1:  # else the input may be another output's
+            deaf = _wound_up(predictor, far, reset / size) if in_loop else _unanswered(predictor, far)
         for sign, mask in ("far", far), ("deaf", deaf), ("errors", _unexplained(predictor, far | deaf)):
             for start, stop in runs(mask):
                 last = len(y) if stop >= len(mask) - 1 else (stop + 1) * size
@@ -58,7 +64,7 @@ def _far_away(predictor: Predictor, in_loop: bool) -> Array:
     y, u = predictor.y, predictor.u
     far = np.zeros(len(y), bool)
     for side in y, -y:
-        beyond = side > (side.max() + side.min()) / 2
+        beyond = side > (side.max() + np.quantile(side, 0.05)) / 2
         if (side.max() - np.median(side[~beyond])) < _FAR * np.ptp(np.quantile(side[~beyond], [0.1, 0.9])):
             continue
         leaving, returning = np.append(side[1:] > side[:-1], False), np.append(False, side[1:] < side[:-1])
@@ -82,10 +88,10 @@ def _far_away(predictor: Predictor, in_loop: bool) -> Array:
             lowest, highest = _usual_range(u[settled])
             raised, lowered = u[outward].max(axis=0) > highest, u[outward].min(axis=0) < lowest
             driven = (raised & (echo < _ECHOES / 2)) | (lowered & (echo > -_ECHOES / 2))
-            idle = _is_shut(u, beyond, settled) | (in_loop and not driven.any())
+            idle = _is_shut(u, beyond, settled) | (in_loop and not driven.any() and away.mean() < _MOST)
             far |= away & (idle & _is_still(u, beyond, settled)).any()
         else:
-            far |= away & _contradicts(predictor, away, settled)
+            far |= away & _contradicts(predictor, away, beyond, settled)
     return far
 
 
@@ -101,7 +107,7 @@ def _is_shut(u: Array, rows: Array, usual: Array) -> Array:
     return (abs(np.median(u[rows], axis=0)) < _SHUT * level) & (abs(_usual_range(u[usual])).min(axis=0) > 0.2 * level)
 
 
-def _deaf(predictor: Predictor, far: Array) -> Array:
+def _wound_up(predictor: Predictor, far: Array, reset: float) -> Array:
     """A mask of the stretches in which a controller winds its input far away, and the output does not answer.
 
     A large load also takes an input far. But the loop then works as ever, and the input neither roams nor rests.
@@ -111,7 +117,7 @@ def _deaf(predictor: Predictor, far: Array) -> Array:
     for u in predictor.u.T if recovered.sum() > 2 * _LASTING else ():
         distance = abs(u - np.median(u[recovered])) * recovered
         spans = _joined(runs(distance > distance.max() / 4))
-        spans = spans[np.diff(spans)[:, 0] >= max(_LASTING, len(y) / 100)]
+        spans = spans[np.diff(spans)[:, 0] >= max(_LASTING, _RESETS * reset, len(y) / 100)]
         rest = recovered.copy()
         for start, stop in spans:
             rest[start:stop] = False
@@ -123,10 +129,36 @@ def _deaf(predictor: Predictor, far: Array) -> Array:
             reach = np.quantile(distance[own], 0.9) / (high - low + 1e-300)
             answer = np.quantile(abs(y[own] - np.median(y[rest])), 0.9) / spread
             roams = np.ptp(np.quantile(u[own], [0.2, 0.8])) > high - low
-            if reach > _FAR and answer < _DEAF * reach and (roams or np.mean(np.diff(u[own]) == 0) > 0.3):
+            pinned = np.mean(distance[own] > 0.99 * distance[own].max()) > 0.3
+            if reach > _FAR and answer < _DEAF * reach and (roams or pinned):
                 outside = (u < low) | (u > high)
                 deaf[start - _leading(outside[:start][::-1]) : stop + _leading(outside[stop:])] = True
     return deaf & ~far
+
+
+def _unanswered(predictor: Predictor, far: Array) -> Array:
+    """A mask of the stretches in which the inputs go to and fro over most of their range, and the output stays put.
+
+    There the output's own past predicts it better than the inputs do. Over a small range that may be a curve's doing.
+    """
+    deaf, rows, u = np.zeros(len(far), bool), _rest(predictor, far), predictor.u[predictor.reach :]
+    # A sweep may well pass frequencies at which the plant does not answer, so only steps count.
+    if rows.sum() < 8 * len(predictor.regressors) or np.mean(u[1:] != u[:-1]) > 0.5:
+        return deaf
+    fit, blind = predictor.fitted(rows), predictor.without_inputs(rows)
+    variance = max(fit.errors[rows].var(), 1e-12 * predictor.target.var())
+    # In chi-squared. No one row may decide, since it may be a spike.
+    evidence = ((fit.errors**2 - blind.errors**2) / variance * rows).clip(-_LARGE**2, _LARGE**2)
+    if -evidence.sum() < _PLAIN * len(predictor.regressors):
+        return deaf
+    for start, stop in _surges(evidence, _UNANSWERED):
+        own, spread = u[max(start - 8, 0) : stop], np.ptp(u[rows], axis=0)
+        wide = (np.ptp(own, axis=0) >= 0.45 * spread) & (abs(np.diff(own, axis=0)).sum(axis=0) > _TRAVELS * np.ptp(own, axis=0))
+        if wide.all():
+            # It may have begun at any time since the last move that was answered, and lasted until the next.
+            before, after = (_leading(side.cumsum() > -_LARGE**2) for side in (evidence[:start][::-1], evidence[stop:]))
+            deaf[predictor.reach :][start - before : stop + after] = True
+    return deaf & (deaf.mean() < _MOST)
 
 
 def _joined(spans: Array) -> Array:
@@ -153,12 +185,17 @@ def _travel(u: Array, rows: Array) -> Array:
     return abs(np.diff(u, axis=0))[rows[1:] & rows[:-1]].sum(axis=0)
 
 
-def _contradicts(predictor: Predictor, away: Array, settled: Array) -> bool:
-    """Whether an input rests outside its range here, the other rows show the plant, and these would bend its model."""
+def _contradicts(predictor: Predictor, away: Array, beyond: Array, settled: Array) -> bool:
+    """Whether an input rests outside its range here, the other rows show the plant, and these would bend its model.
+
+    away: the whole excursion. beyond: its far part. settled: the rows that are clear of it.
+    """
     u, rest = predictor.u, _rest(predictor, away)
     # A jump of the sensor or a load leaves the inputs as lively as ever, and the fit allows for those.
     outside = abs(np.median(u[away], axis=0) - np.median(u[settled], axis=0)) > np.ptp(u[settled], axis=0)
     moved = _travel(u, settled) > _TRAVELS * np.ptp(u[settled], axis=0)
+    # An input that steps from level to level out there is testing a curve.
+    outside &= np.ptp(np.quantile(u[beyond], [0.2, 0.8], axis=0), axis=0) < 0.1 * np.ptp(u[settled], axis=0)
     if not (_is_still(u, away, settled) & outside & moved).any() or rest.sum() < 4 * len(predictor.regressors):
         return False
     own, blind, pooled = (
@@ -184,30 +221,35 @@ def _unexplained(predictor: Predictor, far: Array) -> Array:
         fit = predictor.fitted(rest)
         surprises = abs(fit.surprises())
         usual = max(np.median(surprises[rest]) / MAD, 1e-6 * predictor.target.std())
-        found[reach:] = _dense(usable & (surprises > _LARGE * usual))
+        found[reach:] = False
+        for start, stop in _surges(np.where(usable & (surprises > _LARGE * usual), 1.0, -_QUIET), _LEAST_EVIDENCE):
+            found[reach + start : reach + stop] = True
         rest = usable & _rest(predictor, found)
         if not found.any() or found.mean() > _MOST or rest.sum() < 4 * len(predictor.regressors):
             return np.zeros(len(u), bool)
     fit, blind = predictor.fitted(rest), predictor.without_inputs(rest)
     surprises, usual, effect = fit.surprises(), fit.errors[rest].std(), (blind.errors - fit.errors)[rest].std()
-    if not (_travel(u, ~found) > _travel(u, found)).all() or effect < usual:
+    # Where the inputs are at their liveliest, large errors are the predictor's fault.
+    if (predictor.unrest[found].mean(axis=0) > 2 * predictor.unrest[~found].mean(axis=0)).any() or effect < usual:
         return np.zeros(len(u), bool)
+    hold = np.min([np.median(np.diff(np.flatnonzero(np.diff(signal, prepend=np.nan, append=np.nan)))) for signal in u.T])
     for start, stop in runs(found):
         # A load shifts the errors and a jump makes a few large ones. The fit allows for both.
         own = surprises[start - reach : stop - reach]
         spread = np.quantile(abs(own - np.median(own)), 0.75)
-        found[start:stop] = spread > max(_LARGE * usual, 0.7 * effect)
+        # What is over within an input's usual hold, or the predictor's memory, is the answer to one move or one jump.
+        lasts = stop - start > max(2 * hold, reach + _LEAST_EVIDENCE)
+        found[start:stop] = lasts and spread > max(_LARGE * usual, 0.7 * effect)
     return found
 
 
-def _dense(large: Array) -> Array:
-    """A mask of the stretches in which large errors are many and close together, by Page's cumulative sum."""
-    walk = np.append(0, np.where(large, 1.0, -_QUIET).cumsum())
-    height, dense = walk - np.minimum.accumulate(walk), np.zeros(len(large), bool)
+def _surges(evidence: Array, least: float) -> Iterator[tuple[int, int]]:
+    """(start, stop) of each stretch over which the rows' evidence adds up to so much, by Page's cumulative sum."""
+    walk = np.append(0, evidence.cumsum())
+    height = walk - np.minimum.accumulate(walk)
     for start, stop in runs(height > 0):
-        if height[start:stop].max() >= _LEAST_EVIDENCE:
-            dense[start - 1 : start + int(height[start:stop].argmax())] = True
-    return dense
+        if height[start:stop].max() >= least:
+            yield start - 1, start + int(height[start:stop].argmax())
 
 
 def on_a_stop(y: Array, u: Array) -> Array:
@@ -223,7 +265,7 @@ def on_a_stop(y: Array, u: Array) -> Array:
         if not len(spans):
             continue
         # A plant with no noise comes to rest by ever smaller moves. A stop is met at full speed.
-        arrival = abs(y[np.maximum(spans[:, 0] - 3, 0)] - end)
+        arrival = abs(y[np.maximum(spans[:, :1] - np.arange(1, 4), 0)] - end).max(axis=1)
         if np.median(arrival) > 0.3 * np.median(abs(np.diff(y))[moves]) and np.ptp(u, axis=0).any():
             stopped |= there
     return stopped

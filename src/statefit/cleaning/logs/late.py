@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.cleaning.logs.signals import Predictor, block_size, in_blocks
+from statefit.cleaning.logs.signals import Predictor, block_size, breaks_among, in_blocks, widened
 
 _STEP = 0.1  # of an input's range, within one block of rows
+_SELDOM = 0.25  # the share of the blocks in which it may step, and still be no noise
 _BETTER = 0.5  # of the errors' variance: what the shift must leave, at most
+_EVIDENCE = 40.0  # in chi-squared, for the shift
 _SAME = 1.03  # times the least variance: a shift that leaves no more is as good
-_MOST_ROWS = 20_000
+_NEAR, _MOST_ROWS = 300, 20_000  # rows on either side of a step that are looked at, and in all
 
 
 def earlier(signal: Array, rows: int, breaks: Array) -> Array:
@@ -19,13 +21,21 @@ def earlier(signal: Array, rows: int, breaks: Array) -> Array:
     return np.concatenate([part[np.clip(np.arange(len(part)) + rows, 0, len(part) - 1)] for part in parts])
 
 
+def _around_steps(signal: Array) -> Array:
+    """The rows near an input's first steps. The quiet ones in between would only hide what happens there."""
+    steps = np.append(False, abs(np.diff(signal)) > _STEP * np.ptp(signal))
+    near = widened(steps, _NEAR) | widened(steps[::-1], _NEAR)[::-1]
+    return (np.flatnonzero(near) if near.any() else np.arange(len(signal)))[:_MOST_ROWS]
+
+
 def lateness(y: Array, u: Array, number: int, breaks: Array) -> int:
     """The rows by which the steps of input `number` follow the output's answer to them; 0 if they do not."""
-    y, u, breaks = y[:_MOST_ROWS], u[:_MOST_ROWS], breaks[breaks < _MOST_ROWS]
+    rows = _around_steps(u[:, number])
+    y, u, breaks = y[rows], u[rows], breaks_among(rows, breaks)
     signal, size = u[:, number], block_size(y, 150)
     steps = np.diff(signal[::size])
     leaps = abs(steps) > _STEP * np.ptp(signal)
-    if np.square(steps[leaps]).sum() <= np.square(steps).sum() / 2:
+    if leaps.mean() > _SELDOM or np.square(steps[leaps]).sum() <= np.square(steps).sum() / 2:
         return 0
     # Only the steps are moved. The rest of an input may be a controller's, and its future does tell the output's noise.
     stairs = np.append(0, (np.diff(signal) * np.append(leaps, False).repeat(size)[: len(signal) - 1]).cumsum())
@@ -41,15 +51,23 @@ def lateness(y: Array, u: Array, number: int, breaks: Array) -> int:
     if not predictor.usable:
         return 0
 
-    def variance(rows: int) -> float:
-        return predictor.variance_with(number, signal - stairs + earlier(stairs, rows, breaks))
+    # The shift is judged in the blocks that it changes, and a few after them.
+    peak = int(ahead.argmax()) + 1
+    stepped = np.append(False, leaps)[: len(predictor.y)]
+    changed = (widened(stepped, 4) | widened(stepped[::-1], 2 * peak + 4)[::-1])[predictor.reach :] & predictor.rows
+    if not changed.any():
+        return 0
+
+    def variance(shift: int) -> float:
+        errors = predictor.errors_with(number, signal - stairs + earlier(stairs, shift, breaks))
+        return float(np.square(errors[changed]).mean())
 
     # A periodic input looks as well early as late, so a long dead time must be ruled out too. So must an answer
     # within the block, which is a direct effect, or the order in which a logger writes.
     causal = min(variance(0), variance(size), variance(-size * max(int(behind.argmax()) - 3, 0)))
-    peak = int(ahead.argmax()) + 1
     shifts = size * np.unique(np.linspace(peak, 2 * peak + 4, 12).astype(int))
-    variances = np.array([variance(rows) for rows in shifts])
-    if not variances.min() < _BETTER * causal or causal < 1e-6 * np.square(moves[0]).mean():
+    variances = np.array([variance(shift) for shift in shifts])
+    plain = variances.min() < causal * min(_BETTER, np.exp(-_EVIDENCE / changed.sum()))
+    if not plain or causal < 1e-6 * np.square(moves[0]).mean():
         return 0
     return int(shifts[np.argmax(variances <= _SAME * variances.min())])

@@ -33,7 +33,7 @@ def _amount(log: Data, name: str, size: float) -> str:
 def left_out(log: Data, stretches: Sequence[tuple[int, int]], found: Sequence[Foreign]) -> Note:
     signs = {
         "far": "lies far from all its other readings, as in a shutdown",
-        "deaf": "does not answer while its controller winds far away, as under a bypass or with a valve jammed",
+        "deaf": "does not answer to large moves of its input, as under a bypass or with a valve jammed",
         "errors": "does not answer to the inputs as it does elsewhere, as under a bypass or a stuck contact",
     }
     reasons = dict.fromkeys(f"{log.outputs[one.output]!r} {signs[one.sign]}" for one in found)

@@ -15,7 +15,7 @@ from statefit.cleaning.logs.compression import Compression, find_compression
 from statefit.cleaning.logs.controller import Law, find_law
 from statefit.cleaning.logs.foreign import Foreign, foreign_stretches, on_a_stop
 from statefit.cleaning.logs.late import earlier, lateness
-from statefit.cleaning.logs.signals import bridged, widened
+from statefit.cleaning.logs.signals import breaks_among, bridged, widened
 from statefit.cleaning.logs.valve import ROWS as valve_rows
 from statefit.cleaning.logs.valve import find_stiction
 from statefit.data.data import Data
@@ -28,6 +28,7 @@ _FEWEST_ROWS, _MOST_PAIRS = 150, 36
 _PERSISTS = 0.3  # an input's correlation with its last value, below which it is a test signal and no routine log
 _SHORTEST = 30  # rows between two stretches that were left out, which are too few to be an experiment
 _BRIDGED = 12  # rows: the longest gap that a straight line may stand in for
+_RESTLESS = 0.05  # the share of rows in which an input moves
 _ALWAYS = 0.9  # the share of a log in which a controller's law holds, if nothing else ever moves the input
 
 
@@ -118,8 +119,8 @@ class _Sieve:
         if not laws:
             self._advance_late_inputs()
         # Compression hides a controller's law, but not that its output is always on the move.
-        in_loop = bool(laws) or (compressed and bool(((self.u[1:] != self.u[:-1]).mean(axis=0) > 0.3).any()))
-        foreign, stopped = self._foreign(in_loop)
+        in_loop = bool(laws) or (compressed and self._restless)
+        foreign, stopped = self._foreign(in_loop, max((law.ti for law in laws.values() if law.ti < np.inf), default=0.0))
         sound = ~foreign
         for start, stop in runs(sound) if foreign.any() else ():
             sound[start:stop] = stop - start >= _SHORTEST
@@ -144,6 +145,11 @@ class _Sieve:
             in_loop=in_loop,
             blur=self._blur(kept),
         )
+
+    @property
+    def _restless(self) -> bool:
+        """Whether an input is always on the move, as a controller's is, and not held between steps."""
+        return any(np.count_nonzero(u[1:] != u[:-1]) > _RESTLESS * len(u) for u in self.u.T)
 
     def _blur(self, kept: Array) -> float:
         """A gain is a ratio of two moves, and compression leaves each in doubt by its width."""
@@ -218,7 +224,7 @@ class _Sieve:
         self.mended[number] = earlier(~np.isnan(self.log.u[:, number]), rows, self.breaks)
         self.notes.append(say.late_input(self.log, self.log.inputs[number], rows))
 
-    def _foreign(self, controlled: bool) -> tuple[Array, Array]:
+    def _foreign(self, in_loop: bool, reset: float) -> tuple[Array, Array]:
         """Masks of the rows in which the plant is another, and of those in which only a sensor is on its stop."""
         foreign, stopped = np.zeros((2, len(self.log)), bool)
         for i, signal in enumerate(self.y.T):
@@ -228,7 +234,7 @@ class _Sieve:
                 self.notes.append(say.on_a_stop(self.log, i, rows, signal[rows]))
         sound = np.flatnonzero(~self.blank.any(axis=0) | ~stopped.any())
         found: list[Foreign] = list(
-            foreign_stretches(self.y[:, sound], self.u, np.append(self.breaks, np.flatnonzero(self.gaps)), controlled)
+            foreign_stretches(self.y[:, sound], self.u, np.append(self.breaks, np.flatnonzero(self.gaps)), in_loop, reset)
         )
         for stretch in found:
             foreign[stretch.start : stretch.stop] = True
@@ -242,7 +248,8 @@ class _Sieve:
 
     def _teaching(self, laws: dict[tuple[int, int], Law], sound: Array) -> Array:
         """A mask of the rows to fit: all that are `sound`, unless they are many and few of them teach."""
-        if sound.sum() <= teaching.ENOUGH:
+        # Where no controller answers them, quiet rows do no harm but to take time.
+        if sound.sum() <= (teaching.ENOUGH if laws or self._restless else teaching.TOO_MANY):
             return sound
         moves, response = [], 0.0
         for j, signal in enumerate(self.u.T):
@@ -258,7 +265,7 @@ class _Sieve:
             return self._without_moves(laws, sound)
         taken = teaching.around(moves, response, len(sound)) & sound
         # Where the moves are all over the log, it is one long test, and every row teaches.
-        everywhere = teaching.around(moves, response, len(sound), everything=True).mean() > 0.5 and not laws
+        everywhere = teaching.around(moves, response, len(sound), everything=True).mean() > 0.25 and not laws
         return sound if everywhere or taken.sum() > 0.8 * sound.sum() else taken
 
     def _without_moves(self, laws: dict[tuple[int, int], Law], sound: Array) -> Array:
@@ -275,7 +282,7 @@ class _Sieve:
         # Its small moves show in the quiet rows too, so those after the kept ones fill up the count.
         more = max(valve_rows - int(kept.sum()), 0) // len(runs(kept))
         rows = np.flatnonzero(widened(kept, more) & sound)[:valve_rows]
-        breaks = np.flatnonzero((np.diff(rows) > 1) | np.isin(rows[1:], self.breaks)) + 1
+        breaks = breaks_among(rows, self.breaks)
         gaps = np.flatnonzero(self.gaps[rows])
         if not (valve := find_stiction(self.y[rows, output], self.u[rows], number, breaks, gaps)):
             return False

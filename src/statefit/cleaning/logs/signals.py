@@ -57,6 +57,11 @@ def past_means(signal: Array, spans: Array) -> Array:
     return np.array([near - far for near, far in pairwise(behind)]) / np.diff(spans)[:, None]
 
 
+def breaks_among(rows: Array, breaks: Array) -> Array:
+    """Where a new experiment starts, in a record that is cut down to these rows."""
+    return np.flatnonzero((np.diff(rows) > 1) | np.isin(rows[1:], breaks)) + 1
+
+
 def widened(mask: Array, after: int) -> Array:
     """A mask, and so many rows after each of its runs."""
     counts = np.append(np.zeros(after + 1, int), mask.cumsum())
@@ -92,11 +97,13 @@ class Predictor:
     """Predicts an output's means over blocks of `size` rows from its own past and that of the inputs, as (time, input).
 
     breaks: rows across which the past says nothing.
-    y, u: the means. rows: a mask of the targets, which start at block `reach`, that have a whole past.
+    y, u: the means. unrest: those of the inputs' moves from row to row.
+    rows: a mask of the targets, which start at block `reach`, that have a whole past.
     """
 
     def __init__(self, y: Array, u: Array, breaks: Array, size: int) -> None:
         self.y, self.u, self.size = in_blocks(y, size), in_blocks(u, size), size
+        self.unrest = in_blocks(abs(np.diff(u, axis=0, prepend=u[:1])), size)
         self.spans = spans_for(len(self.y), 1 + u.shape[1])
         self.reach, self._length = int(self.spans[-1]), len(y)
         self.target = (self.y - self.y.mean())[self.reach :]
@@ -124,9 +131,12 @@ class Predictor:
         by_row = np.correlate(np.pad(fit.errors * self.rows, self.reach), taps, "valid").repeat(self.size)
         return np.pad(by_row, (0, self._length - len(by_row)))
 
-    def variance_with(self, number: int, signal: Array) -> float:
-        """That of the errors, with this signal in the place of one input."""
+    def errors_with(self, number: int, signal: Array) -> Array:
+        """Those of a fit with this signal in the place of one input."""
         inputs = [*self._inputs]
         inputs[number] = past_means(in_blocks(signal, self.size), self.spans)
-        errors = Regression.of(np.vstack([*self._own, *inputs]), self.target, self.rows).errors
-        return float(np.square(errors[self.rows]).mean())
+        return Regression.of(np.vstack([*self._own, *inputs]), self.target, self.rows).errors
+
+    def variance_with(self, number: int, signal: Array) -> float:
+        """That of those errors."""
+        return float(np.square(self.errors_with(number, signal)[self.rows]).mean())

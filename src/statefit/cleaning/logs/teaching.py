@@ -15,9 +15,11 @@ import numpy as np
 from statefit.basics.arrays import Array, runs
 
 ENOUGH = 10_000  # rows: a log is cut down to about so many
+TOO_MANY = 300_000  # rows: one without a controller is cut down only from this length on
 _FILLED = 3000  # rows, to which the stretches of a few moves are lengthened, so that they show the noise too
 _SCALES = (1, 8, 64)  # rows over which a move is measured
 _UNUSUAL = 4.5  # times the size that a tenth of the moves exceed: over 7 standard deviations
+_SWINGS = 2.0  # times that size, at the longest scale
 _MATTERS = 0.05  # of the largest move
 _TIMED = 50  # moves
 _RESPONSES = 10  # times the output's rise time: the least that is kept after a move
@@ -40,6 +42,8 @@ def moves_of(u: Array, external: Array | None, sound: Array, blur: float = 0.0) 
     blur: the width of a historian's compression. It hides the usual moves, which are about that large.
     """
     found, unsound = np.zeros(len(u)), np.append(0, (~sound).cumsum())
+    # Where no law says what a controller adds, a move must also stand out from the input's slower swings.
+    swing = 0.0 if external is not None else _SWINGS * _usual(abs(np.diff(u[:: _SCALES[-1] - 1])))
     for scale in (scale for scale in _SCALES if len(u) > 20 * scale):
         step = max(scale // 4, 1)
         now, lag = u[::step], scale // step
@@ -51,14 +55,19 @@ def moves_of(u: Array, external: Array | None, sound: Array, blur: float = 0.0) 
             sizes = np.minimum(kinks, 2 * sizes)
         counts = unsound[:-1:step]
         sizes[counts[2 * lag :] + ~sound[::step][2 * lag :] > counts[: -2 * lag]] = 0
-        usual = max(np.quantile(sizes[:: 1 + len(sizes) // 50_000], 0.9), blur)
-        for start, stop in runs(sizes > max(_UNUSUAL * usual, _MATTERS * sizes.max())):
+        usual = max(_usual(sizes), blur)
+        for start, stop in runs(sizes > max(_UNUSUAL * usual, _MATTERS * sizes.max(), swing)):
             at = start + int(sizes[start:stop].argmax())
             row = (at + lag) * step + 1
             if not found[max(row - 3 * scale, 0) : row + 3 * scale].any():
                 found[row] = np.copysign(sizes[at], change[at])
     rows = np.flatnonzero(found)
     return [Move(int(row), float(found[row])) for row in rows[np.argsort(-abs(found[rows]), kind="stable")]]
+
+
+def _usual(sizes: Array) -> float:
+    """The size that a tenth of the moves exceed."""
+    return float(np.quantile(sizes[:: 1 + len(sizes) // 50_000], 0.9))
 
 
 def rise_time(y: Array, moves: list[Move], sound: Array) -> float:

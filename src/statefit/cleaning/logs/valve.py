@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.cleaning.logs.signals import Predictor
+from statefit.cleaning.logs.signals import Predictor, block_size
 
 ROWS = 16_000  # that are looked at
 _BLOCKS = 6000  # whose means are predicted, at most
 # Each slip depends on all before it, so only a band within a few percent of the true one fits at all.
 _BANDS = np.geomspace(0.004, 0.4, 200)  # of the input's range
-_SLIPS = (1.0, 0.75, 0.5, 0.25, 0.0)
+_SLIPS = (1.0, 0.75, 0.5, 0.25)
 _HINT, _PLAIN = 10.0, 45.0  # in chi-squared: the evidence for which a band is refined, and for which it is named
 _MATTERS = 0.01  # the least share of the errors' variance that it must save
 
@@ -41,7 +41,10 @@ def find_stiction(y: Array, u: Array, number: int, breaks: Array, gaps: Array) -
 
     gaps: the rows that have no true reading.
     """
-    signal, predictor = np.array(u[:, number]), Predictor(y, u, np.append(breaks, gaps), 1 + len(y) // _BLOCKS)
+    # Blocks that are long beside a quick plant's lag would blur its slips.
+    size = min(1 + len(y) // _BLOCKS, block_size(y))
+    y, u, breaks = y[: size * _BLOCKS], u[: size * _BLOCKS], breaks[breaks < size * _BLOCKS]
+    signal, predictor = np.array(u[:, number]), Predictor(y, u, np.append(breaks, gaps), size)
     if not predictor.usable:
         return None
     wanted, free = predictor.gradient(number), predictor.variance_with(number, signal)
@@ -58,7 +61,9 @@ def find_stiction(y: Array, u: Array, number: int, breaks: Array, gaps: Array) -
     def near(valve: Stiction, width: float, count: int) -> list[Stiction]:
         return [valve._replace(band=valve.band * share) for share in np.linspace(1 - width, 1 + width, count).tolist()]
 
-    starts = []
+    # Backlash alone changes smoothly with its band, so a few true trials find it.
+    trailing = max((Stiction(band, 0.0) for band in (np.ptp(signal) * _BANDS[60::20]).tolist()), key=evidence)
+    starts = [max(near(trailing, 0.3, 5), key=evidence)]
     for slip in _SLIPS:
         bands = np.ptp(signal) * _BANDS[:: 1 if slip > 0.5 else 2]
         rough = max((Stiction(band, slip) for band in bands.tolist()), key=promise)
@@ -76,5 +81,7 @@ def find_stiction(y: Array, u: Array, number: int, breaks: Array, gaps: Array) -
     curved = Predictor(y, np.column_stack([u, *powers]), np.append(breaks, gaps), predictor.size)
     if not curved.usable:
         return None
-    saved = np.log(curved.variance_with(number, signal) / curved.variance_with(number, best.stem(signal, breaks)))
-    return best if curved.rows.sum() * saved > max(_PLAIN, evidence(best) / 2) else None
+    before, after = (curved.errors_with(number, each)[curved.rows] ** 2 for each in (signal, best.stem(signal, breaks)))
+    # A valve sticks all the time, so most of the rows must bear it out, and not a few odd moments.
+    saved = [part.sum() / after.mean() for part in np.array_split(before - after, 3)]
+    return best if sum(saved) > max(_PLAIN, evidence(best) / 4) and np.median(saved) > sum(saved) / 6 else None

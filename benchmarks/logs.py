@@ -131,7 +131,11 @@ def simulated(recipe, rng, rows=None):
     kc, ti, td = rigs.best_settings([path], "PID" if control == "pid" else "PI", 1.3)
     setpoint, manual, state = np.full(rows, 60.0), np.full(rows, np.nan), np.full(rows, RUNS)
     steps = {"bumps": 0, "busy": rows // 600, "test": int(rows / lag / 2)}.get(control, rng.integers(4, 9))
-    for t in np.sort(rng.integers(rows // 50, rows - rows // 50, steps) if control == "test" else rng.integers(500, rows - 500, steps)):
+    for t in np.sort(
+        rng.integers(rows // 50, rows - rows // 50, steps)
+        if control == "test"
+        else rng.integers(500, rows - 500, steps)
+    ):
         setpoint[t:] = 60 + rng.choice([-4, -2, 2, 4])
     if control == "ramps":
         setpoint = pd.Series(setpoint).rolling(int(2 * lag), min_periods=1).mean().to_numpy()

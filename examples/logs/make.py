@@ -44,6 +44,26 @@ def valve():
     write("valve.csv", {"time (s)": 5 * np.arange(780), "opening (%)": opening, "flow (l/min)": flow})
 
 
+def loop():
+    """Nine days of an exchanger: 1.5 °C for each percent, a lag of 20 min and 4 min of dead time, under kc 0.6 and
+    ti 25 min. Its setpoint moves four times, it is bumped once in manual, and it stops for a day."""
+    rng, rows, decay = np.random.default_rng(0), 9 * 1440, np.exp(-1 / 20)
+    setpoint = np.repeat([60, 63, 59, 62, 60], [1900, 3300, 4300, 2000, 1460])
+    manual, stopped = np.full(rows, np.nan), (np.arange(rows) - 6500) // 1440 == 0
+    manual[3400:3700], manual[3450:3580], manual[stopped] = 52, 57, 0
+    load = signal.lfilter([0.04], [1, -0.996], rng.standard_normal(rows))
+    reading, valve, temperature, integral = rng.normal(0, 0.05, rows), np.full(rows + 4, 50.0), 60.0, 50.0
+    for t in range(rows):
+        reading[t] += temperature
+        push = 0.6 * (setpoint[t] - reading[t])
+        valve[t] = np.clip(integral + push, 0, 100) if np.isnan(manual[t]) else manual[t]
+        integral = valve[t] - push + push / 25
+        temperature += (1 - decay) * ((20 if stopped[t] else 60 + 1.5 * (valve[t - 4] - 50) + load[t]) - temperature)
+    stamps = pd.date_range("2024-03-04", periods=rows, freq="min").strftime("%Y-%m-%d %H:%M")
+    modes = np.where(np.isnan(manual), "AUTO", "MAN")
+    write("loop.csv", {"time": stamps, "MODE": modes, "PV (°C)": reading, "OP (%)": valve[:rows]})
+
+
 def plan():
     write("plan.csv", {"time (s)": 5 * np.arange(120), "valve (%)": np.repeat([40, 45], [20, 100])})
 
@@ -104,6 +124,7 @@ if __name__ == "__main__":
     tank("tank.csv", "2024-03-08 09:00", 1000, seed=1)
     tank("monday.csv", "2024-03-11 09:00", 400, seed=2)
     valve()
+    loop()
     plan()
     floors()
     room()

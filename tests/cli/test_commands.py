@@ -89,6 +89,7 @@ def test_options_reach_the_fit(log, monkeypatch):
         | {
             "curves": True,
             "disturbances": True,
+            "sift": True,
             "focus": "simulation",
             "feedthrough": False,
             "integrators": 1,

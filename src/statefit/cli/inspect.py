@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +15,12 @@ from statefit.cli.options import SOURCE, Reading, columns_option, described, jso
 from statefit.cli.terminal import emit, progress, say, say_notes
 
 if TYPE_CHECKING:
+    from statefit.cleaning.logs.sifting import Sifted
     from statefit.data.data import Data
     from statefit.io.log import Log
     from statefit.io.table import Column, Table
+
+_LESSONS = 12  # stretches that are listed
 
 
 @click.command(short_help="Show a log's columns, rate, gaps and faults.")
@@ -28,6 +32,8 @@ if TYPE_CHECKING:
 def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, reading: Reading) -> None:
     """Show the columns of FILE, its rate and gaps, what is frozen or saturated, and what each input excites.
 
+    Of a loop's log, it also lists the stretches that teach, those that a fit would leave out, and the controller.
+
     \b
     Examples:
       statefit inspect log.csv
@@ -36,7 +42,9 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
     import numpy as np
 
     from statefit.basics.arrays import any_in_row, runs
+    from statefit.cleaning.logs.sifting import controlled_pair, sift
     from statefit.cleaning.survey import survey
+    from statefit.data.dates import stretch_in_words
     from statefit.io.cells import Kind
 
     table = reading.table(file, outputs + inputs)
@@ -50,7 +58,7 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
     for column in (column for column in shown if column.kind is Kind.NUMBER):
         series.setdefault(column.series, []).append(column)
     # Each series is shown at its own rate. The longest stands for the file.
-    reads = []
+    reads, loop = [], _loop(reading, table, outputs, inputs) if outputs and inputs else None
     for group in series.values():
         clock = _time_of(reading, table, group, named)
         # Each signal may have a copy of the time beside it.
@@ -61,9 +69,14 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
         if not (read := _read(reading, table, own)):
             continue
         data, log = read
+        if not (loop or inputs or outputs) and (pair := controlled_pair(data)):
+            loop, driving = (pair, sift(pair, lists=True)), {log.columns[data.outputs.index(pair.inputs[0])]}
         for facts, values in zip((c for c in own if c["kind"] == "number"), data.y.T, strict=True):
-            as_input = table.columns[facts["position"]] in driving or not (inputs or outputs)
-            facts |= {"samples": log.rows, "dt": data.dt, **asdict(survey(values, data.dt, as_input))}
+            is_input = table.columns[facts["position"]] in driving
+            found = survey(
+                values, data.dt, is_input or not (inputs or outputs), is_input, partial(stretch_in_words, data)
+            )
+            facts |= {"samples": log.rows, "dt": data.dt, **asdict(found)}
         reads.append((log.rows, described([log], data), data.dt, data.breaks, runs(~any_in_row(np.isfinite(data.y)))))
     if not reads:
         faults = [text for column in columns.values() for text in column.get("findings", ())]
@@ -71,11 +84,10 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
             faults[0] if faults else f"{file.name} has no columns of readings. Check that the export finished."
         )
     rows, account, dt, breaks, gaps = max(reads, key=lambda read: read[0])
-    notes = list(table.notes.values())
+    notes = [*table.notes.values(), *(note for note in (loop[1].notes if loop else ()) if note.code != "stretches")]
     if as_json:
-        emit(
-            {"samples": rows, "dt": dt, "breaks": breaks, "gaps": gaps, "columns": [*columns.values()], "notes": notes}
-        )
+        result = {"samples": rows, "dt": dt, "breaks": breaks, "gaps": gaps, "columns": [*columns.values()]}
+        emit(result | (_loop_fields(*loop) if loop else {}) | {"notes": notes})
         return
     say(account + f" That is the longest of {len(reads):,} series." * (len(reads) > 1))
     lengths = gaps[:, 1] - gaps[:, 0]
@@ -83,7 +95,50 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
     if breaks:
         say(f"Experiments: {len(breaks) + 1:,}.")
     say(f"\n{_tabulated(list(columns.values()), len(reads) > 1)}")
+    if loop:
+        say(f"\n{_lessons(*loop)}")
     say_notes(notes)
+
+
+def _loop(reading: Reading, table: Table, outputs: list[str], inputs: list[str]) -> tuple[Data, Sifted] | None:
+    """The named channels as one record, and what sifting makes of it; None if they cannot be read together."""
+    from statefit.cleaning.logs.sifting import sift
+
+    with suppress(ValueError):  # each column's own line says why
+        data = reading.log(table, outputs, inputs).read().even()
+        if data.y.dtype.kind == data.u.dtype.kind == "f":
+            return data, sift(data, lists=True)
+    return None
+
+
+def _loop_fields(data: Data, sifted: Sifted) -> dict[str, Any]:
+    from statefit.data.dates import row_in_words
+
+    def dated(start: int, stop: int) -> dict[str, Any]:
+        ends = {"from": start, "to": stop - 1} if data.dates is not None else {}
+        return {"start": start, "stop": stop} | {key: row_in_words(data, row) for key, row in ends.items()}
+
+    return {
+        "teaching": [lesson._asdict() | dated(lesson.start, lesson.stop) for lesson in sifted.lessons],
+        "left_out": [dated(*rows) for rows in sifted.left_out],
+        "controller": sifted.controller and asdict(sifted.controller),
+    }
+
+
+def _lessons(data: Data, sifted: Sifted) -> str:
+    """A table of the stretches with the largest moves, in the order of time."""
+    from statefit.basics.tables import as_text, number
+    from statefit.data.dates import stretch_in_words
+
+    if not (lessons := sifted.lessons):
+        return "No setpoint step or move by hand stands out from the inputs' other moves."
+    rows = [["stretches that teach", "input", "moves", "largest", "kind"]]
+    for one in sorted(sorted(lessons, key=lambda lesson: -abs(lesson.size))[:_LESSONS]):
+        size = f"{number(one.size, 2)} {data.units.get(one.input, '')}".strip()
+        rows.append(
+            [stretch_in_words(data, one.start, one.stop), one.input, f"{one.moves:,}", size, ", ".join(one.kinds)]
+        )
+    return as_text(rows) + f"\nand {len(lessons) - _LESSONS:,} more, with smaller moves" * (len(lessons) > _LESSONS)
 
 
 def _time_of(reading: Reading, table: Table, group: list[Column], named: set[Column]) -> list[Column]:

@@ -49,8 +49,11 @@ _OPTIONS = [
         "--curves/--no-curves", default=True, help="Look for curves, such as a valve's, around the linear plant."
     ),
     click.option("--disturbances/--no-disturbances", default=True, help="Look for trends, tones, jumps and loads."),
+    click.option(
+        "--sift/--no-sift", default=True, help="Leave out shutdowns and the like, and keep to the stretches that teach."
+    ),
 ]
-DEFAULTS = {"u_before": None, "initial": "auto", "curves": True, "disturbances": True}
+DEFAULTS = {"u_before": None, "initial": "auto", "curves": True, "disturbances": True, "sift": True}
 
 
 def process_options(command: Command) -> Command:

@@ -135,7 +135,7 @@ def tune(
     pair: dict[str, Any] = {}
     if _is_model(files[0]):
         if lags is not None or start != DEFAULTS:
-            options = "--lags, --u-before, --initial, --no-curves and --no-disturbances"
+            options = "--lags, --u-before, --initial, --no-curves, --no-disturbances and --no-sift"
             raise ValueError(f"{options} are for fitting a log, but {files[0]} is a model.")
         model = sf.load(files[0])
         pair = {"output": _channel(outputs, model.outputs), "input": _channel(inputs, model.inputs)}

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from statefit.basics.arrays import Array, any_in_row
+from statefit.data.liveliness import liveliest
 
 LEAD_IN = 8  # rows at rest that are put ahead of a record that began so, to pin down the state of a free form
 _REACH = 4000  # rows
@@ -77,18 +78,8 @@ class Record:
         return (self.keep(np.arange(len(self)) >= first) if first else self).head(rows)
 
     def liveliest(self, rows: int) -> int:
-        """Where so many rows begin: at the first, unless the inputs hardly move there; then where they move most."""
-        if rows >= len(self) or not self.inputs:
-            return 0
-        step = 1 + rows // 500
-        moves = np.nan_to_num(np.square(np.diff(self.u[::step], axis=0))).cumsum(axis=0)
-        count = min(rows // step, len(moves) - 1)
-        share = np.sqrt((moves[count:] - moves[:-count]) / (moves[-1] + 1e-300)).sum(axis=1)
-        if share[0] >= 0.6 * share.max():
-            return 0
-        # The middle of the places that tie has room both before the moves and after them.
-        best = np.flatnonzero(share >= 0.99 * share.max())
-        return step * int(best[len(best) // 2])
+        """The first of so many rows in which the inputs move most."""
+        return liveliest(self.u, rows)
 
     def led_in(self, count: int, before: Array, reading: float | None = None) -> tuple[Record, Array]:
         """With `count` rows at rest ahead of each experiment, and each row's old number, or -1 for those.

@@ -56,7 +56,11 @@ def _suited_to(sifted: Sifted, options: Options) -> Options:
     """The options, with what sifting has settled."""
     if sifted.troubled:
         # The pattern left in the errors is the trouble's own. Neither a curve nor a fit for simulation mends it.
-        options = replace(options, curves=options.curves and not sifted.blur, focus="prediction" if options.focus == "auto" else options.focus)
+        options = replace(
+            options,
+            curves=options.curves and not sifted.blur,
+            focus="prediction" if options.focus == "auto" else options.focus,
+        )
     if sifted.in_loop and options.feedthrough is None:
         options = replace(options, feedthrough=False)
     return options

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -24,6 +26,7 @@ from statefit.model.scores.compare import compare as score
 from statefit.model.scores.review import Review, review
 from statefit.plot import canvas
 from statefit.plot.canvas import BAND, BLUE, GREEN, GREY, INK, ORANGE, PINK, YELLOW, Channels, heading, panels, text
+from statefit.plot.dates import label_time
 
 _MARKS = 300  # places along a panel at which a mended reading can be told from its neighbour
 _BREAKS = 50  # beyond this their lines would hide the record
@@ -58,7 +61,7 @@ def compare(
         _breaks(axes, time[np.isin(samples, data.breaks)])
         name = text(labelled(data.outputs[i], data.units))
         heading(axes, f"{name}: {_fit(result.fit[i])}" if len(samples) == len(data) else name)
-    grid[-1, 0].set_xlabel(label)
+    label_time(grid[-1, 0], time, None if data.dates is None else data.dates[rows], label)
     canvas.legend(
         figure, [(measured, "measured"), (modelled, result.label), *((line, name) for name, line in curved.items())]
     )
@@ -76,8 +79,9 @@ def record(
 ) -> Figure:
     """A whole record with its inputs, and the model's outputs beside it.
 
-    Marks the part that was held out, the readings that were missing or set aside, and the disturbances that the
-    fit found. Of many channels, five outputs and five inputs are shown.
+    Marks the part that was held out, the stretches that were left out and those that teach, the readings that were
+    missing or set aside, and the disturbances that the fit found. Of many channels, five outputs and five inputs
+    are shown.
     """
     seen = model if isinstance(model, Review) else review(model, canvas.given(data, "compare"))
     model, data, result = seen.model, seen.data, seen.whole
@@ -106,10 +110,17 @@ def record(
         heading(axes, f"input {text(labelled(model.inputs[j], model.units))}")
     for axes in grid[:, 0]:
         key |= _breaks(axes, time[list(data.breaks)])
+        if seen.fitted:
+            key |= _shaded(axes, time, model.info.left_out, "left out", INK)
+            key |= _shaded(axes, time, model.info.used, "teaches", GREEN)
         if (part := seen.held_out) and part.stop - part.start < len(data):
             axes.axvspan(time[part.start], time[part.stop - 1], color=YELLOW, zorder=0, **BAND)
-            key |= {"fitted": Patch(facecolor="white", edgecolor=GREY), "held out": Patch(color=YELLOW, **BAND)}
-    grid[-1, 0].set(xlabel=label, xlim=(time[0], time[-1]))
+            key |= {} if model.info.used else {"fitted": Patch(facecolor="white", edgecolor=GREY)}
+            key["held out"] = Patch(color=YELLOW, **BAND)
+    if seen.fitted and model.info.left_out:
+        _scale_to_sound_rows(grid[:, 0], np.hstack([data.y[:, shown], data.u[:, driving]]).real, model.info.left_out)
+    grid[-1, 0].set_xlim(time[0], time[-1])
+    label_time(grid[-1, 0], time, data.dates, label)
     canvas.legend(figure, [(handle, name) for name, handle in key.items()], 4)
     canvas.say_if_partial(figure, outputs=(len(shown), len(data.outputs)), inputs=(len(driving), len(data.inputs)))
     return figure
@@ -196,6 +207,31 @@ def _breaks(axes: Axes, starts: Array) -> dict[str, Any]:
     if not 0 < len(starts) <= _BREAKS:
         return {}
     return {"new experiment": _uprights(axes, starts, 0, 1, color=INK, linestyle=":", linewidth=0.8)}
+
+
+def _scale_to_sound_rows(panels: Array, signals: Array, left_out: Sequence[tuple[int, int]]) -> None:
+    """A shutdown must not flatten the rows that the model describes."""
+    for start, stop in left_out:
+        signals[start:stop] = np.nan
+    for axes, low, high in zip(panels, np.fmin.reduce(signals), np.fmax.reduce(signals), strict=True):
+        if high > low:
+            axes.set_ylim(low - 0.15 * (high - low), high + 0.15 * (high - low))
+
+
+def _shaded(axes: Axes, time: Array, stretches: Sequence[tuple[int, int]], name: str, colour: str) -> dict[str, Any]:
+    """Bands over these (start, stop) rows, each wide enough to be seen."""
+    if not stretches:
+        return {}
+    starts, ends = time[(np.array(stretches) - [0, 1]).clip(0, len(time) - 1)].T
+    least = (time[-1] - time[0]) / _MARKS
+    # Those that would overlap are drawn as one.
+    apart = starts[1:] > ends[:-1] + least
+    starts, ends = starts[np.append(True, apart)], ends[np.append(apart, True)]
+    ends = np.maximum(ends, starts + least)
+    corners = [[(start, 0), (start, 1), (end, 1), (end, 0)] for start, end in zip(starts, ends, strict=True)]
+    bands = PolyCollection(corners, transform=axes.get_xaxis_transform(), color=colour, zorder=0, **BAND)
+    axes.add_collection(bands, autolim=False)
+    return {name: Patch(color=colour, **BAND)}
 
 
 def _steps(axes: Axes, time: Array, found: list[DisturbanceRow]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from statefit import plot
 from statefit.basics.errors import DataError
 from statefit.basics.tables import counted, labelled, number
 from statefit.control import trust
+from statefit.data.liveliness import liveliest
 from statefit.model import overview
 from statefit.model.filters.setup import spread
 from statefit.model.scores.checks import CheckedScore, Checks
@@ -83,7 +84,7 @@ def record(seen: Review) -> Markup:
     model, tests, shown, close_up = seen.model, seen.tests, _shown(seen), None
     height = (2.6 if len(shown) == 1 else 1.15 * len(shown)) + 0.8 * min(len(model.inputs), _DRAWN) + 0.9
     whole = picture("The record, and the model's outputs", partial(plot.record, seen), FULL, height)
-    if rows := _liveliest(seen.whole, (worst := _shown(seen, 2))[0]):
+    if rows := _close_up(seen.whole, (worst := _shown(seen, 2))[0]):
         draw = partial(plot.compare, seen.whole, outputs=worst, rows=rows)
         close_up = picture("A close-up of the same", draw, FULL, 1.2 * len(worst) + 1.4)
     scores = {score.label: score.fit for score in (tests.simulation, tests.prediction) if score}
@@ -111,17 +112,14 @@ def record(seen: Review) -> Markup:
     )
 
 
-def _liveliest(score: Comparison, output: int) -> slice | None:
+def _close_up(score: Comparison, output: int) -> slice | None:
     """The stretch in which the model's output moves most, if the whole record is too busy to read."""
     y = score.data.y[:, [output]]
     if len(y) < 4 * _CLOSE_UP or not (spread(np.diff(y, axis=0)) * len(y) > _CLOSE_UP * spread(y)).any():
         return None
-    whole = len(score.data) // _CLOSE_UP * _CLOSE_UP
-    moves = np.nan_to_num(score.output[:whole, output].real).clip(-1e150, 1e150).reshape(-1, _CLOSE_UP).std(axis=1)
     # Inside a gap, or a stretch that was left out, there is nothing to compare with.
-    read = np.isfinite(y[:whole]).reshape(-1, _CLOSE_UP).mean(axis=1)
-    moves[read < 0.95 * read.max()] = 0
-    return slice(start := int(moves.argmax()) * _CLOSE_UP, start + _CLOSE_UP)
+    compared = np.where(np.isnan(y), np.nan, score.output[:, [output]].real.clip(-1e100, 1e100))
+    return slice(start := liveliest(compared, _CLOSE_UP), start + _CLOSE_UP)
 
 
 def _spectra(seen: Review) -> Spectra | None:

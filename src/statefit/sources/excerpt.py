@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statefit.basics.arrays import Array
+from statefit.data.liveliness import liveliness, squared_moves
 from statefit.data.record import Record
 
 _LIVELIER = 1.2  # by which a later stretch must beat the one that is kept
@@ -51,14 +52,13 @@ def _livelier(kept: Record | None, other: Record) -> Record:
     """Each input counts alike. The first stretch wins a tie, and a short one does not replace a full one lightly."""
     if kept is None or not len(other):
         return other if kept is None else kept
-    old, new = _moves(kept), _moves(other) * min(len(other) / len(kept), 1)
-    total = old + new + 1e-300
-    return other if np.sqrt(new / total).sum() > _LIVELIER * np.sqrt(old / total).sum() else kept
+    sums = np.array([_moves(record, len(kept)) for record in (kept, other)])
+    old, new = liveliness(sums, sums.sum(axis=0))
+    return other if new > _LIVELIER * old else kept
 
 
-def _moves(record: Record) -> Array:
-    """Each input's variance; with none, the outputs' share of rows with a new reading."""
+def _moves(record: Record, rows: int) -> Array:
+    """The sum of each input's squared moves; with none, the outputs' count of new readings."""
     if not record.inputs:
-        return (abs(np.diff(record.y, axis=0)) > 0).sum(axis=0) / len(record)
-    inputs = (u[~np.isnan(u)] if np.isnan(u.sum()) else u for u in np.array(record.u.T, order="C"))
-    return np.array([u.var() * len(u) / len(record) if len(u) else 0.0 for u in inputs])
+        return (abs(np.diff(record.y, axis=0)) > 0).sum(axis=0)
+    return squared_moves(record.u, rows)[0].sum(axis=0)

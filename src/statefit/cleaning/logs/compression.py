@@ -51,6 +51,35 @@ class Compression(NamedTuple):
         return signal[at][latest] + (drifts / gaps)[latest] * (np.arange(len(signal)) - at[latest])
 
 
+def compressed_channels(y: Array, u: Array, known_y: Array, known_u: Array) -> dict[int, Compression]:
+    """By their place among the outputs and then the inputs. The signals are (time, channel), with no gaps.
+
+    An input counts only beside a compressed output, since a test signal may well be made of lines or steps.
+    known_y, known_u: masks of the readings.
+    """
+    outputs = ((i, find_compression(signal, known_y[:, i])) for i, signal in enumerate(y.T))
+    if not (of_y := {i: one for i, one in outputs if one and not _follows_steps(one, u)}):
+        return {}
+    # Rows that were lost whole are missing from the inputs too.
+    own = (known_u.mean(axis=0) > _DENSEST) | (known_u != known_y[:, [min(of_y)]]).any(axis=0)
+    inputs = ((j, find_compression(u[:, j], known_u[:, j])) for j in np.flatnonzero(own).tolist())
+    of_u = {y.shape[1] + j: one for j, one in inputs if one}
+    # Scattered readings alone may as well be a laboratory's.
+    return {i: one for i, one in of_y.items() if of_u or one.held or known_y[:, i].mean() > _DENSEST} | of_u
+
+
+def _follows_steps(found: Compression, u: Array) -> bool:
+    """Whether the corners are the inputs' steps, as those of an integrator or a gain with no noise are."""
+    corners = np.flatnonzero(found.kept)[1:-1]
+    for signal in u.T:
+        moved = np.append(False, signal[1:] != signal[:-1])
+        first = int(moved.argmax())
+        lags = corners[corners >= first][:2] - first  # the dead time, if they are
+        if moved.mean() < 0.5 and any(moved[corners - lag].mean() > 0.9 for lag in lags):
+            return True
+    return False
+
+
 def find_compression(signal: Array, known: Array) -> Compression | None:
     """Of a signal with straight lines across its gaps. `known` marks its readings, which may be the kept ones."""
     if known.mean() > _DENSEST:

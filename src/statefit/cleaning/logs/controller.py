@@ -134,8 +134,10 @@ def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
         return float(np.quantile(np.square(errors).mean(axis=1) / sizes, _AGREEING)), law, covariance, errors
 
     best = fitted(None)
-    if best[0] > 1e-10 and (first := fitted(0.5))[0] < 10 * _UNEXPLAINED:
-        derived = min([first, *(fitted(pole) for pole in _FILTERS if pole != 0.5)], key=lambda found: found[0])
+    if best[0] > 1e-10 and fitted(0.5)[0] < 10 * _UNEXPLAINED:
+        rough = int(np.argmin([fitted(pole)[0] for pole in _FILTERS]))
+        between = np.interp(rough + np.linspace(-0.8, 0.8, 9), range(len(_FILTERS)), _FILTERS)
+        derived = min(map(fitted, np.unique(between).tolist()), key=lambda found: found[0])
         best = derived if derived[0] < 0.8 * best[0] else best
     _, law, covariance, errors = best
     left, rounding = np.square(errors).mean(axis=1), rounding_u + law[0] ** 2 * rounding_y

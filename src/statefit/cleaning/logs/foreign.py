@@ -148,15 +148,19 @@ def _unanswered(predictor: Predictor, far: Array) -> Array:
     fit, blind = predictor.fitted(rows), predictor.without_inputs(rows)
     variance = max(fit.errors[rows].var(), 1e-12 * predictor.target.var())
     # In chi-squared. No one row may decide, since it may be a spike.
-    evidence = ((fit.errors**2 - blind.errors**2) / variance * rows).clip(-_LARGE**2, _LARGE**2)
+    evidence = ((fit.errors**2 - blind.errors**2) / variance * rows).clip(-(_LARGE**2), _LARGE**2)
     if -evidence.sum() < _PLAIN * len(predictor.regressors):
         return deaf
     for start, stop in _surges(evidence, _UNANSWERED):
         own, spread = u[max(start - 8, 0) : stop], np.ptp(u[rows], axis=0)
-        wide = (np.ptp(own, axis=0) >= 0.45 * spread) & (abs(np.diff(own, axis=0)).sum(axis=0) > _TRAVELS * np.ptp(own, axis=0))
+        wide = (np.ptp(own, axis=0) >= 0.45 * spread) & (
+            abs(np.diff(own, axis=0)).sum(axis=0) > _TRAVELS * np.ptp(own, axis=0)
+        )
         if wide.all():
             # It may have begun at any time since the last move that was answered, and lasted until the next.
-            before, after = (_leading(side.cumsum() > -_LARGE**2) for side in (evidence[:start][::-1], evidence[stop:]))
+            before, after = (
+                _leading(side.cumsum() > -(_LARGE**2)) for side in (evidence[:start][::-1], evidence[stop:])
+            )
             deaf[predictor.reach :][start - before : stop + after] = True
     return deaf & (deaf.mean() < _MOST)
 
@@ -232,7 +236,9 @@ def _unexplained(predictor: Predictor, far: Array) -> Array:
     # Where the inputs are at their liveliest, large errors are the predictor's fault.
     if (predictor.unrest[found].mean(axis=0) > 2 * predictor.unrest[~found].mean(axis=0)).any() or effect < usual:
         return np.zeros(len(u), bool)
-    hold = np.min([np.median(np.diff(np.flatnonzero(np.diff(signal, prepend=np.nan, append=np.nan)))) for signal in u.T])
+    hold = np.min(
+        [np.median(np.diff(np.flatnonzero(np.diff(signal, prepend=np.nan, append=np.nan)))) for signal in u.T]
+    )
     for start, stop in runs(found):
         # A load shifts the errors and a jump makes a few large ones. The fit allows for both.
         own = surprises[start - reach : stop - reach]

@@ -115,8 +115,8 @@ def compressed(log: Data, found: Mapping[str, Compression]) -> Note:
         for name, one in found.items()
     ]
     message = (
-        f"The log is compressed: {'; '.join(parts)}. The fit rests on the kept readings, and its band is wider. For a sharper "
-        "model, turn the historian's compression off during a test."
+        f"The log is compressed: {'; '.join(parts)}. The fit rests on the kept readings, and its band is wider. "
+        "For a sharper model, turn the historian's compression off during a test."
     )
     return Note("compressed", message)
 

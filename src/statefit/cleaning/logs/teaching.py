@@ -21,6 +21,7 @@ _SCALES = (1, 8, 64)  # rows over which a move is measured
 _UNUSUAL = 4.5  # times the size that a tenth of the moves exceed: over 7 standard deviations
 _SWINGS = 2.0  # times that size, at the longest scale
 _MATTERS = 0.05  # of the largest move
+_RESTS = 12  # rows, for which no controller stands still
 _TIMED = 50  # moves
 _RESPONSES = 10  # times the output's rise time: the least that is kept after a move
 _SHORTEST = 300  # rows that are kept after a move
@@ -32,6 +33,25 @@ class Move(NamedTuple):
 
     row: int
     size: float
+
+
+class Lesson(NamedTuple):
+    """Rows from `start` to `stop`, and the moves in them: their input, largest size, number and kinds."""
+
+    start: int
+    stop: int
+    input: str
+    size: float
+    moves: int
+    kinds: tuple[str, ...]
+
+
+def kind_of(move: Move, u: Array, in_loop: bool) -> str:
+    """An input that rests before or after its move was in manual."""
+    sides = u[max(move.row - 1 - _RESTS, 0) : move.row - 1], u[move.row + 1 : move.row + 1 + _RESTS]
+    if any(len(side) and not np.ptp(side) for side in sides):
+        return "by hand"
+    return "setpoint" if in_loop else "move"
 
 
 def moves_of(u: Array, external: Array | None, sound: Array, blur: float = 0.0) -> list[Move]:

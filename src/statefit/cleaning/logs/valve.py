@@ -13,7 +13,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.cleaning.logs.signals import Predictor, block_size
 
-ROWS = 16_000  # that are looked at
+VALVE_ROWS = 16_000  # that are looked at
 _BLOCKS = 6000  # whose means are predicted, at most
 # Each slip depends on all before it, so only a band within a few percent of the true one fits at all.
 _BANDS = np.geomspace(0.004, 0.4, 200)  # of the input's range

@@ -61,21 +61,24 @@ def series_field(source: Source, options: Options) -> list[Candidate]:
     if not (options.disturbances and isinstance(source, Memory) and len(source.data.outputs) <= MOST_OUTPUTS):
         return field
     plain = min(field, key=lambda one: one.score)
-    if not (source.data.breaks or _leaves_steps(plain, source.data)):
+    if not _may_step(plain.model.get(), source.data):
         return field
     beside = with_events(source, lambda other: min(_smooth_field(other, options), key=lambda one: one.score), plain)
-    return field if beside is plain or _walks_by_leaps(beside.model.get()) else [beside]
+    # A series that wanders with heavy tails even without its jumps only takes large steps now and then.
+    leaps = beside is not plain and beside.model.get().info.tails and _levels(beside.model.get()) > 1
+    return field if beside is plain or leaps else [beside]
 
 
-def _walks_by_leaps(model: Model) -> bool:
-    """Whether the series wanders with heavy tails even without its jumps, which are then only its largest steps."""
-    levels = sum(not plainly_stable(1 - abs(1 - pole), model.info.samples) for pole in model.poles)
-    return bool(model.info.tails and levels > 1)
+def _may_step(model: Model, data: Data) -> bool:
+    """A model with no steps can follow one only by a level that wanders, and is taken by surprise where it comes."""
+    if not _levels(model):
+        return False
+    return bool(data.breaks) or may_hold_steps(data.y - model.predict(data.without(model.info.outliers)))
 
 
-def _leaves_steps(one: Candidate, data: Data) -> bool:
-    model = one.model.get()
-    return may_hold_steps(data.y - model.predict(data.without(model.info.outliers)))
+def _levels(model: Model) -> int:
+    """How many of its poles the record cannot tell from 1."""
+    return sum(not plainly_stable(1 - abs(1 - pole), model.info.samples) for pole in model.poles)
 
 
 def _smooth_field(source: Source, options: Options) -> list[Candidate]:

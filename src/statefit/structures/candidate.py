@@ -22,6 +22,10 @@ class Simulator(Protocol):
         """How many fitted numbers a simulation takes."""
 
     @property
+    def looseness(self) -> float:
+        """How much further than a process model's its parameters can lead it astray under other inputs."""
+
+    @property
     def dead_time(self) -> int:
         """The longest, in rows."""
 

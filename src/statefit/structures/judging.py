@@ -94,7 +94,7 @@ class Judge:
         # Only the slow parameters gain from slow errors, unless those are known to be noise.
         alike = 1.0 if simulator.whitened else max(_SLOW * correlation_time(errors), self._alike)
         independent = np.isfinite(errors).sum() / alike
-        each = optimism(independent, self._excursions * errors.shape[1])
+        each = optimism(independent, self._excursions * errors.shape[1] / simulator.looseness)
         return Misfit(float(whole), octaves, each * simulator.parameters)
 
     def score(self, simulator: Simulator) -> float:

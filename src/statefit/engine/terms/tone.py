@@ -11,7 +11,7 @@ import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
-from statefit.engine.term import Block, Event, Move, Naming, States, Unknown
+from statefit.engine.term import Block, Carrier, Event, Move, Naming, States, Unknown
 from statefit.engine.tones.periodogram import peaks, periodogram, place_of, turning
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from statefit.engine.record import OutputRecord
 
 MOST_TONES = 4  # that are searched one by one; more are a cycle's harmonics, or coloured noise
-FEWEST_REPEATS = 1.5  # in the record; a slower tone is a trend
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Tone(Event):
             return
         record, rows = fit.record, np.flatnonzero(fit.counted)
         power = periodogram(fit.errors[rows] / np.sqrt(fit.variance), rows, len(record))
-        for frequency in peaks(power, len(record), FEWEST_REPEATS, np.zeros(0), 1):
+        for frequency in peaks(power, len(record), fewest_repeats(fit), np.zeros(0), 1):
             if frequency < 0.5 and power[place_of(np.array(frequency), power)] > 2 * enough:
                 yield Move(fit.hypothesis.adding(cls(frequency * len(record) / (record.times[-1] + 1))))
 
@@ -70,6 +69,12 @@ class Tone(Event):
             A, C = sla.block_diag(A, turn), np.append(C, np.eye(len(turn))[0])
             K = np.append(K, turn[:, 0] * 2 / len(fit.record))
         return States(A, C, K)
+
+
+def fewest_repeats(fit: Fit) -> float:
+    """How often a tone must repeat in the record. Where an input seldom moves, a slow one could steal its response."""
+    seldom = any(path.input in fit.record.inputs.few_moves for path in fit.hypothesis.all(Carrier))
+    return 5 if seldom else 1.5
 
 
 def _waves(record: OutputRecord, frequency: float) -> Array:

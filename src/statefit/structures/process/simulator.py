@@ -15,6 +15,8 @@ from statefit.engine.fit import Fit
 class ProcessSimulator:
     """See `Simulator`. There is a fit for each output. credited: fits whose events are what they seem."""
 
+    looseness = 1.0
+
     def __init__(self, fits: list[Fit], credited: list[Fit] | None = None) -> None:
         self._outputs = [curved_output(fit, 0.0, slope_at_zero_input(fit)) for fit in fits]
         self.dead_time = math.ceil(max((path.dead for fit in fits for path in fit.hypothesis.paths), default=0))

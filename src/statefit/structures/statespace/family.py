@@ -151,6 +151,7 @@ class FreeForm:
         """The best fit for simulation of each order that was tried, judged."""
         (evidence, problem), likeliest = self._posed, self._optimum
         job = job_for(problem, likeliest, self._simulation)
+        job.at_rest = job.at_rest or judge.at_rest
 
         def score(plant: Plant) -> float:
             return judge.score(self._simulator(plant))

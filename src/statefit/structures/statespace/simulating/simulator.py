@@ -19,6 +19,7 @@ class FreeSimulator:
     delay: Array
     events: None = None
     whitened: bool = False
+    looseness: float = float(__import__("os").environ.get("LO", 2))
 
     @property
     def parameters(self) -> int:

@@ -19,7 +19,7 @@ class FreeSimulator:
     delay: Array
     events: None = None
     whitened: bool = False
-    looseness: float = float(__import__("os").environ.get("LO", 2))
+    looseness: float = 2.0  # any mode may feed any output, however little of that the record shows
 
     @property
     def parameters(self) -> int:

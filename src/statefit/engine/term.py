@@ -238,6 +238,11 @@ class Curve(Term):
         """The drive of its path, with this curve in it."""
         return drive
 
+    @property
+    def first_state(self) -> float | None:
+        """That of its path's store, where the record does not begin at rest."""
+        return None
+
     def suits(self, path: Path) -> bool:
         """Whether it has a meaning on this path."""
         return True

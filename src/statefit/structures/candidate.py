@@ -37,8 +37,11 @@ class Simulator(Protocol):
     def events(self) -> Array | None:
         """What is known to have moved the outputs besides the inputs, in every row of the record."""
 
-    def simulate(self, u: Array) -> Array:
-        """The outputs as (time, outputs), but for their levels, from rest at the first of these inputs."""
+    def simulate(self, u: Array, y: Array | None) -> Array:
+        """The outputs as (time, outputs), but for their levels, from rest at the first of these inputs.
+
+        y: the readings, if the start is free. A curved plant needs them for what no free response can stand for.
+        """
 
     def free_responses(self, count: int) -> Array:
         """(time, outputs, states), for `count` rows or until they have died out."""

@@ -61,7 +61,7 @@ class Judge:
         record, parts = self.record, []
         for start, stop in pairwise(record.edges):
             with np.errstate(all="ignore"):
-                simulated = simulator.simulate(record.u[start:stop])
+                simulated = simulator.simulate(record.u[start:stop], None if self.at_rest else record.y[start:stop])
             if not (abs(simulated) < _RUNS_AWAY).all():
                 return (lost := np.full(record.y.shape, _LOST)), lost
             if simulator.events is not None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from statefit.engine.curves.curve import Shaped, powers, promised, store_states, straight_over
 from statefit.engine.term import Move, Unknown
+from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.path import Path
 from statefit.model.curves.drive import Drive
 
@@ -20,16 +21,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Loss(Shaped):
-    """It acts on the store of the path from `input`. mix: the share of each other input that fills that store too."""
+    """It acts on the store of the path from `input`.
+
+    mix: the share of each other input that fills that store too.
+    start: the store's first state, or None for rest. An `InitialState` has the linear part of its effect.
+    """
 
     kind = "state curve"
 
     input: int
     mix: tuple[float, ...] = ()
+    start: float | None = None
 
     @property
     def rides_on(self) -> int:
         return self.input
+
+    @property
+    def first_state(self) -> float | None:
+        return self.start
+
+    def tidy(self, hypothesis: Hypothesis) -> Hypothesis:
+        if self.start is not None and not hypothesis.first(InitialState):
+            return (rested := replace(self, start=None)).tidy(hypothesis.replacing(self, rested))
+        return super().tidy(hypothesis)
 
     def acting(self, drive: Drive) -> Drive:
         mix = (*self.mix[: self.input], 0.0, *self.mix[self.input :]) if self.mix else ()
@@ -40,10 +55,13 @@ class Loss(Shaped):
 
     def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:
         shares = [Unknown(share, 0.3 + abs(share) / 3, -np.inf, np.inf) for share in self.mix]
-        return super().unknowns(hypothesis, span) + shares
+        low, high = self.curve.low, self.curve.high
+        start = [] if self.start is None else [Unknown(self.start, (high - low) / 4, low, high)]
+        return super().unknowns(hypothesis, span) + shares + start
 
     def at(self, values: Sequence[float]) -> Self:
-        return replace(super().at(values), mix=tuple(values[len(self.curve.bends) :]))
+        mix = tuple(values[len(self.curve.bends) :][: len(self.mix)])
+        return replace(super().at(values), mix=mix, start=None if self.start is None else values[-1])
 
     @classmethod
     def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
@@ -58,5 +76,10 @@ class Loss(Shaped):
         mix = gains / (gains[path.input] or np.inf)
         others = np.delete(mix, path.input) @ np.delete(u, path.input, axis=0)
         x = store_states(fit, path)[0] + Path(0, 0.0, (sum(path.times),)).respond(fit.record, others)[0]
+        moving = None if path.integrates else hypothesis.first(InitialState)
+        if moving and gains[path.input]:
+            fading = np.exp(-fit.record.times / sum(path.times))
+            x = x + fading * (fading @ fit.effect([moving])) / (fading @ fading) / gains[path.input]
         if (curve := straight_over(x)) and promised(fit, path, [powers(x, curve)])[0] > 2 * enough:
-            yield Move(hypothesis.adding(cls(curve, path.input, tuple(np.delete(mix, path.input).tolist()))), None)
+            shares = tuple(np.delete(mix, path.input).tolist())
+            yield Move(hypothesis.adding(cls(curve, path.input, shares, float(x[0]) if moving else None)), None)

@@ -21,6 +21,7 @@ _WORTH = (
     0.04,
     0.01,
 )  # of the errors' variance: what a parameter must gain, from a plain simulator to a rich one
+_DECISIVE = 4.0  # a ratio of two variances past which nothing more is learnt
 _SETTLED = 5e-4  # the same, for a step of the last refinement
 
 
@@ -73,7 +74,8 @@ def curved_simulator(search: Search, straight: list[Scored]) -> Scored | None:
         return None
     best = finished(search, best.hypothesis)
     ratios = held_out_variances(scorer.fit(best)) / held_out_variances(scorer.fit(plain))
-    return best if np.log(ratios).mean() < 0 else None
+    # The first quarter alone knows the start, so one quarter must not decide.
+    return best if np.log(ratios.clip(1 / _DECISIVE, _DECISIVE)).mean() < 0 else None
 
 
 def finished(search: Search, start: Hypothesis, steps: int = 12) -> Scored:

@@ -126,7 +126,8 @@ class Path(Carrier):
         if not curves:
             return record.u[self.input]
         drive = self.drive(curves)
-        return record.columns(Block(_driven, (drive, self.times if drive.has_store else ())))[0]
+        start = next((curve.first_state for curve in curves if curve.first_state is not None), None)
+        return record.columns(Block(_driven, (drive, self.times if drive.has_store else (), start)))[0]
 
     def load_block(self, time: float) -> Block:
         return Block(_load, (self.times, self.zeros, self.integrates, time))
@@ -222,8 +223,8 @@ def _response(record: OutputRecord, path: Path, curves: tuple[Curve, ...]) -> Ar
     return path.respond(record, path.driven(record, curves))
 
 
-def _driven(record: OutputRecord, drive: Drive, times: tuple[float, ...]) -> Array:
-    return drive.run(record.u, record.edges, _lags(times))
+def _driven(record: OutputRecord, drive: Drive, times: tuple[float, ...], start: float | None) -> Array:
+    return drive.run(record.u, record.edges, _lags(times), start)
 
 
 def _load(record: OutputRecord, times: tuple[float, ...], zeros: int, integrates: bool, time: float) -> Array:

@@ -91,10 +91,10 @@ class Drive:
         held = np.clip(drive - middle - rate * (loss(self.standstill) - middle), -friction, friction)
         return loss.inverse(middle + (drive - held - middle) / rate)
 
-    def run(self, u: Array, edges: Array, lags: Array) -> Array:
+    def run(self, u: Array, edges: Array, lags: Array, start: float | None = None) -> Array:
         """Two rows: the input that the linear path with these `lags` gets, and the store's state.
 
-        `u` is (input, time). Each experiment starts at rest.
+        `u` is (input, time). Each experiment starts at rest, unless the store's `start` in the first is given.
         """
         from statefit.numerics.kernels.stores import lag_store, ringing_store
 
@@ -103,6 +103,8 @@ class Drive:
             return own[None]
         store, loss, drive, out = store_of(lags), self.loss or _STRAIGHT, own + others, np.empty((2, len(own)))
         starts = self._rest(drive[edges[:-1]], rate[edges[:-1]], bool(store.imag))
+        if start is not None:
+            starts[0] = start
         curve = loss.table, loss.low, loss.high, self.friction or 0.0
         if store.imag:
             ringing_store(_sampled_pair(store), *curve, np.array(drive), rate, edges, starts, out)

@@ -12,6 +12,7 @@ from statefit.model.curves.drive import Drive, stiffened
 from statefit.model.curves.shape import Shape
 from statefit.model.process.transfer import Transfer
 
+_ROUNDS = 3  # of the search for a store's first state, which then has a hundredth of its range left to miss by
 _NUDGE = 1e-5  # of a standard error
 
 
@@ -44,9 +45,12 @@ class CurvedPath:
         respond(D, self.integrates, dead_time, signal, np.array([before]), np.array([0, len(signal)]), out)
         return out / (D[-1] ** (1 / max(len(D) - 1, 1))) ** (np.arange(count)[:, None] - self.integrates)
 
-    def respond(self, u: Array) -> Array:
-        """From rest at the first inputs. An integrator starts at zero, and moves unless its input is zero."""
-        signal = self.drive.run(u, np.array([0, u.shape[1]]), self.lags)[0]
+    def respond(self, u: Array, start: float | None = None) -> Array:
+        """From rest at the first inputs. An integrator starts at zero, and moves unless its input is zero.
+
+        start: the state that a curved loss first sees. The linear part of that start is among the `free_responses`.
+        """
+        signal = self.drive.run(u, np.array([0, u.shape[1]]), self.lags, start)[0]
         response = np.dot(self.numerator, self.states(signal, signal[0], self.dead_time, len(self.numerator)))
         return response + self.numerator[0] * signal[0] * np.arange(len(signal)) if self.integrates else response
 
@@ -80,7 +84,21 @@ class CurvedOutput:
 
     def simulate(self, u: Array, y: Array | None = None) -> Array:
         """For `u` as (input, time). From rest at its first values; or from the state that suits the readings `y`."""
-        inner = sum((path.respond(u) for path in self.paths), np.zeros(u.shape[1]))
+        loss = next((path.drive.loss for path in self.paths if path.drive.loss), None)
+        if y is None or loss is None:
+            return self._run(u, y, None)
+
+        def misfit(start: float | None) -> float:
+            return float(np.nansum(np.square(self._run(u, y, start) - y)))
+
+        # The store may begin anywhere in its range. Each round looks more closely around the best of the last.
+        best, step = (loss.low + loss.high) / 2, (loss.high - loss.low) / 4
+        for _ in range(_ROUNDS):
+            best, step = min(best + step * np.arange(-2, 3), key=misfit), step / 4
+        return self._run(u, y, min(None, best, key=misfit))
+
+    def _run(self, u: Array, y: Array | None, start: float | None) -> Array:
+        inner = sum((path.respond(u, start if path.drive.loss else None) for path in self.paths), np.zeros(u.shape[1]))
         base = self.level + self.ramp * np.arange(len(inner))
         if y is not None and self.paths:
             inner += self._start(inner, (y - base) / self.gain)

@@ -98,7 +98,7 @@ class ProcessField:
             return field
         maker, winner = self._maker(best), min(field, key=lambda one: one.score)
         score = judge.score(ProcessSimulator(maker.best))
-        if score > winner.score - NEAR / 2:
+        if score > winner.score - NEAR / 4:
             return field
         curved = replace(winner, model=Lazy(lambda: maker.with_curves(winner.model.get())))
         return [curved if one is winner else one for one in field]

@@ -8,7 +8,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.engine.curves.exporting import curved_output
-from statefit.engine.finishing import slope_at_zero_input
+from statefit.engine.finishing import level_of, slope_at_zero_input
 from statefit.engine.fit import Fit
 
 
@@ -18,7 +18,7 @@ class ProcessSimulator:
     looseness = 1.0
 
     def __init__(self, fits: list[Fit], credited: list[Fit] | None = None) -> None:
-        self._outputs = [curved_output(fit, 0.0, slope_at_zero_input(fit)) for fit in fits]
+        self._outputs = [curved_output(fit, level_of(fit, False), slope_at_zero_input(fit)) for fit in fits]
         self.dead_time = math.ceil(max((path.dead for fit in fits for path in fit.hypothesis.paths), default=0))
         self.parameters = sum(fit.plant_parameters for fit in fits)
         self.events, self.whitened = None, credited is not None
@@ -26,8 +26,11 @@ class ProcessSimulator:
             self.events = np.column_stack([fit.effect(fit.hypothesis.events) for fit in credited])
             self.parameters = sum(fit.parameters for fit in credited)
 
-    def simulate(self, u: Array) -> Array:
-        return np.column_stack([output.simulate(np.ascontiguousarray(u.T)) for output in self._outputs])
+    def simulate(self, u: Array, y: Array | None) -> Array:
+        rows, columns = np.ascontiguousarray(u.T), []
+        for i, output in enumerate(self._outputs):
+            columns.append(output.simulate(rows, y[:, i] if y is not None and output.kinds else None))
+        return np.column_stack(columns)
 
     def free_responses(self, count: int) -> Array:
         paths = [(i, path) for i, output in enumerate(self._outputs) for path in output.paths]

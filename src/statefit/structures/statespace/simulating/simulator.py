@@ -30,7 +30,7 @@ class FreeSimulator:
     def dead_time(self) -> int:
         return int(self.delay.max(initial=0))
 
-    def simulate(self, u: Array) -> Array:
+    def simulate(self, u: Array, y: Array | None) -> Array:
         A, B, C, D, *_ = self.plant
         moves = delayed(u - u[0], self.delay)
         if spectral_radius(A) < 1 - 1 / len(u):

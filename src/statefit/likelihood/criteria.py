@@ -11,7 +11,7 @@ from statefit.basics.arrays import Array
 from statefit.numerics.correlation import correlation_time
 
 NEAR = 16.0  # in chi-squared: a model whose BIC is within this of the best may as well be the right one
-CLOSE_ENOUGH = 0.03  # of an output's spread: a plant that no model is true of changes by this much between records
+CLOSE_ENOUGH = 0.01  # of an output's spread: a plant that no model is true of changes by this much between records
 _EXTRAPOLATION = 0.5
 _FEWEST = 8  # readings that are added to the count, so that a parameter of a tiny record still costs more than 2
 

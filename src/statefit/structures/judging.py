@@ -103,7 +103,7 @@ class Judge:
 
     def _score(self, misfit: Misfit) -> float:
         blind = blindness(misfit, self._judged)
-        expected = (1 - _OCTAVES) * np.log(misfit.whole) + _OCTAVES * misfit.octaves.mean() + misfit.chance
+        expected = (1 - _OCTAVES) * (np.log(misfit.whole) + misfit.chance) + _OCTAVES * misfit.octaves.mean()
         return float(expected + _BLIND * blind) * NEAR / _TIE
 
     def scored(self, candidate: Candidate) -> Candidate:

@@ -63,7 +63,7 @@ def test_tabs_beside_the_separator_are_padding(tmp_path, pattern):
         ("a.mf4", b"MDF     4.10    " + bytes(range(256)), "MDF"),
         ("a.nc", b"CDF\x01" + bytes(range(256)), "netCDF"),
         ("a.pkl", pickle.dumps([1.0]), "pickle"),
-        ("a.csv", gzip.compress(b"1,2\n"), "gzip"),
+        ("a.csv", gzip.compress(b"1,2\n", mtime=0), "gzip"),
         ("a.mat", b"# name: y\n# type: scalar\n1\n", "Octave.*-v7"),
     ],
 )

@@ -99,6 +99,8 @@ def _on_block_means(evidence: Evidence, options: Options, winner: Candidate, pro
         return None
     step = size * (data.dt or 1.0)
     means = data[:0].replace(y=record.y, u=record.u, breaks=record.edges[:-1].tolist(), dt=step, notes=())
+    if winner.is_true and options.focus == "auto":  # then a pattern in the errors comes of taking means
+        options = replace(options, focus="prediction")
     try:
         coarse = select(field := process.candidates(Memory(means, options, narrows=False), options))
         paths = [path for *_, path in pairs(coarse.transfers or ())]

@@ -31,6 +31,7 @@ class Law:
 
     delay: the rows by which the logged input follows the reading that it answers.
     share: of the windows in which the input moves, those in which the law holds.
+    pole: of the derivative's filter, for each row.
     """
 
     kc: float
@@ -39,6 +40,7 @@ class Law:
     scan: int
     delay: int
     share: float
+    pole: float = 0.0
 
     def external(self, u: Array, y: Array) -> Array:
         """What of the input is not the answer to y: a straight line, but where the setpoint or a hand moves it."""
@@ -57,11 +59,25 @@ def find_law(u: Array, y: Array, breaks: Array) -> Law | None:
             continue
         for delay in dict.fromkeys([0, _delay(u, y, rows)]):
             if found := _regressed(u[rows], y[np.maximum(rows - delay, 0)]):
-                kc, ti, td, share = found
-                law = Law(kc, ti * scan, td * scan, scan, delay, share)
-                # A plant that answers at once ties u to y as a P controller does. Only a setpoint tells them apart.
-                return law if ti < np.inf or law.external(u, y).var() > _OWN * u.var() else None
+                law = Law(
+                    found.kc, found.ti * scan, found.td * scan, scan, delay, found.share, found.pole ** (1 / scan)
+                )
+                return law if law.ti < np.inf or _has_setpoint(law, u, y) else None
     return None
+
+
+def _has_setpoint(law: Law, u: Array, y: Array) -> bool:
+    """A plant that answers at once ties u to y as a P or PD controller does. Only a setpoint tells them apart."""
+    slope = _filtered(np.diff(y, prepend=y[0]), law.pole)
+    return bool((law.external(u, y) + law.kc * law.td * slope).var() > _OWN * u.var())
+
+
+def _filtered(signals: Array, pole: float) -> Array:
+    """Each row through a lag of unit gain, from rest."""
+    count = signals.shape[-1]
+    size = 1 << (2 * count - 1).bit_length()
+    lag = np.fft.rfft((1 - pole) * pole ** np.arange(count), size)
+    return np.fft.irfft(np.fft.rfft(signals, size) * lag)[..., :count]
 
 
 def _scan(moves: Array) -> int:
@@ -114,31 +130,34 @@ def _weighted(regressors: Array, target: Array) -> tuple[Array, Array, Array]:
     return law, inverse / target.shape[1], target - np.tensordot(law, regressors, 1)
 
 
-def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
-    """kc, ti and td in scans, and the share of the windows in which they hold."""
+def _regressed(u: Array, y: Array) -> Law | None:
+    """The law that holds in most of these windows, with its times in scans."""
     rounding_u, rounding_y, y = _rounding(u), _rounding(y), y - y[:, :1]
     target, plain = _level(u), _level(np.array([y, y.cumsum(axis=1) - y / 2]))  # the trapezoid rule
     sizes = np.square(target).mean(axis=1) + 1e-300
     changes = np.diff(y, axis=1, prepend=0)
 
-    def fitted(pole: float | None) -> tuple[float, Array, Array, Array]:
+    def fitted(pole: float | None, free: bool = False) -> tuple[float, Array, Array, Array]:
+        """free: whether the pole may move a little too, so that no other term has to make up for it."""
         regressors, own = plain, target
         if pole is not None:
-            decay = pole ** np.arange(y.shape[1])
-            slope = np.fft.irfft(np.fft.rfft(changes, 2 * len(decay)) * np.fft.rfft(decay, 2 * len(decay)))
-            regressors = np.concatenate([plain, _level((1 - pole) * slope[None, :, : len(decay)])])
+            poles = np.array([pole, pole + (1 - pole) / 20] if free else [pole])
+            slopes = np.array([_filtered(changes, one) for one in poles])
+            slopes[1:] -= slopes[0]
+            regressors = np.concatenate([plain, _level(slopes)])
             # The filter's state at the start of each window is not known.
-            start = _level(decay) / np.linalg.norm(_level(decay))
-            regressors, own = (part - (part @ start)[..., None] * start for part in (regressors, target))
+            starts = np.linalg.qr(_level(poles[:, None] ** np.arange(y.shape[1])).T)[0]
+            regressors, own = (part - part @ starts @ starts.T for part in (regressors, target))
         law, covariance, errors = _weighted(regressors, own)
         return float(np.quantile(np.square(errors).mean(axis=1) / sizes, _AGREEING)), law, covariance, errors
 
-    best = fitted(None)
+    best, pole = fitted(None), 0.0
     if best[0] > 1e-10 and fitted(0.5)[0] < 10 * _UNEXPLAINED:
-        rough = int(np.argmin([fitted(pole)[0] for pole in _FILTERS]))
+        rough = int(np.argmin([fitted(one)[0] for one in _FILTERS]))
         between = np.interp(rough + np.linspace(-0.8, 0.8, 9), range(len(_FILTERS)), _FILTERS)
-        derived = min(map(fitted, np.unique(between).tolist()), key=lambda found: found[0])
-        best = derived if derived[0] < 0.8 * best[0] else best
+        pole = min(np.unique(between).tolist(), key=lambda one: fitted(one)[0])
+        if fitted(pole)[0] < 0.8 * best[0]:
+            best = fitted(pole, free=True)
     _, law, covariance, errors = best
     left, rounding = np.square(errors).mean(axis=1), rounding_u + law[0] ** 2 * rounding_y
     holds = left < np.minimum(_UNEXPLAINED * sizes + rounding, _HIDDEN * sizes)
@@ -154,7 +173,8 @@ def _regressed(u: Array, y: Array) -> tuple[float, float, float, float] | None:
     if not -doubt < integral < 1 or (integral <= doubt and best[0] > _UNEXPLAINED):
         return None
     td = law[2] / law[0] if len(law) > 2 else 0.0  # a filter on the reading makes it negative
-    return -float(law[0]), float(1 / integral) if integral > doubt else np.inf, max(float(td), 0.0), holds.mean()
+    ti = float(1 / integral) if integral > doubt else np.inf
+    return Law(-float(law[0]), ti, max(float(td), 0.0), 1, 0, float(holds.mean()), pole)
 
 
 def _rounding(windows: Array) -> float:

@@ -20,7 +20,8 @@ class ProcessSimulator:
     def __init__(self, fits: list[Fit], credited: list[Fit] | None = None) -> None:
         self._outputs = [curved_output(fit, level_of(fit, False), slope_at_zero_input(fit)) for fit in fits]
         self.dead_time = math.ceil(max((path.dead for fit in fits for path in fit.hypothesis.paths), default=0))
-        self.parameters = sum(fit.plant_parameters for fit in fits)
+        # Events that are not credited may have been invented to follow the plant's own misfit, so they cost the same.
+        self.parameters = sum(fit.plant_parameters + len(fit.hypothesis.events) for fit in fits)
         self.events, self.whitened = None, credited is not None
         if credited and any(fit.hypothesis.events for fit in credited):
             self.events = np.column_stack([fit.effect(fit.hypothesis.events) for fit in credited])

@@ -183,3 +183,11 @@ def _explained(target: Array, regressors: Array) -> Pattern:
 def is_clean(fit: Fit, at_once: bool = False) -> bool:
     """Whether a fit's errors hold no pattern that matters, and owe nothing to the inputs."""
     return not (restlessness(fit).matters or pattern(fit, at_once).matters)
+
+
+def may_be_clean(fit: Fit) -> bool:
+    """Whether a fit's errors are clean, or so near white that no noise model pays.
+
+    Events that were invented to follow a plant's misfit leave coloured errors.
+    """
+    return not (fit.hypothesis.noise.order or is_plants_own(fit)) or is_clean(fit)

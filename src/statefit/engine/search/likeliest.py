@@ -60,6 +60,13 @@ class Search:
                 start = self.scorer.refined(coloured(self.scorer.fit(start)), 6)
             if start.rank < best.rank or not self.is_lost(best):
                 best = best_of(best, self.walk(start, rival=best))
+        # A path that was found before a tone may have followed it, as a resonance or as a controller's inverse.
+        tones = best.hypothesis.all(Tone)
+        if tones and (self._worth_a_restart(best) or self.behind(best) > 0):
+            if (start := self._first(False, tones)).rank < best.rank or not self.is_lost(best):
+                best = best_of(best, self.walk(start, rival=best))
+        elif self._worth_a_restart(best) and not self.is_lost(best):
+            best = best_of(best, self.walk(self.rough, rival=best))
         flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
         # A controller answers each load, so in a loop errors that come with the inputs' moves may be those of loads.
         hopeful = not self.is_lost(best) or (self.constraints.feedback and self.behind(best) <= 0)
@@ -86,10 +93,10 @@ class Search:
         """A first fit of the paths alone."""
         return self._first(False)
 
-    def _first(self, disturbed: bool) -> Scored:
-        """Each input in turn gets the path that best follows what the others leave."""
+    def _first(self, disturbed: bool, beside: Sequence[Term] = ()) -> Scored:
+        """Each input in turn gets the path that best follows what the others, and the terms `beside` them, leave."""
         scorer, inputs = self.scorer, self.constraints.inputs
-        blank = Hypothesis([Level()]).adding(*self.given, *[InitialState()] * bool(self.constraints.moving))
+        blank = Hypothesis([Level()]).adding(*self.given, *beside, *[InitialState()] * bool(self.constraints.moving))
         best = empty = scorer.refined(blank, 0)
         for j in inputs:
             found = race(scorer, scanned(scorer.fit(best), j, disturbed), 3 if len(inputs) < 2 else 1)

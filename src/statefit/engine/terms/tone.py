@@ -11,7 +11,9 @@ import scipy.linalg as sla
 
 from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
+from statefit.engine.noise import WHITE
 from statefit.engine.term import Block, Carrier, Event, Move, Naming, States, Unknown
+from statefit.engine.terms.path import Path
 from statefit.engine.tones.periodogram import peaks, periodogram, place_of, turning
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from statefit.engine.record import OutputRecord
 
 MOST_TONES = 4  # that are searched one by one; more are a cycle's harmonics, or coloured noise
+_RINGS = 0.15  # the damping below which a pair of lags can pass for a tone
+_DOMINANT = 0.3  # of the noise's variance: a tone this strong may be what the noise's colour stands for
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,26 @@ class Tone(Event):
 
     @classmethod
     def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
-        """The strongest line in the errors."""
-        if len(fit.hypothesis.all(cls)) >= MOST_TONES:
+        """The strongest line in the errors; and one in place of the noise or the resonance that has stood in for it.
+
+        Under an input of a few tones, either follows a tone so well that the errors no longer show it.
+        """
+        hypothesis = fit.hypothesis
+        if len(hypothesis.all(cls)) >= MOST_TONES:
             return
-        record, rows = fit.record, np.flatnonzero(fit.counted)
-        power = periodogram(fit.errors[rows] / np.sqrt(fit.variance), rows, len(record))
-        for frequency in peaks(power, len(record), fewest_repeats(fit), np.zeros(0), 1):
-            if frequency < 0.5 and power[place_of(np.array(frequency), power)] > 2 * enough:
-                yield Move(fit.hypothesis.adding(cls(frequency * len(record) / (record.times[-1] + 1))))
+        for tone in _strongest(fit, fit.errors, 2 * enough):
+            yield Move(hypothesis.adding(tone))
+        if hypothesis.noise.order:
+            for tone in _strongest(fit, fit.residual, _DOMINANT * fit.count):
+                yield from (Move(hypothesis.adding(tone).with_noise(noise)) for noise in (hypothesis.noise, WHITE))
+        for path in hypothesis.paths:
+            ringing = [lag for lag in path.lags.tolist() if lag.imag > 0 and lag.real < _RINGS * abs(lag)]
+            for period in (2 * np.pi * abs(lag) for lag in ringing):
+                if period * fewest_repeats(fit) < fit.record.span:
+                    real = path.lags[path.lags.imag == 0]
+                    damped = Path.of(path.input, path.dead, [*real, period / (2 * np.pi)], len(real), path.integrates)
+                    toned = hypothesis.adding(cls(1 / period)).with_noise(WHITE)
+                    yield Move(toned.with_path(fit.constraints.with_known_dead_time(damped)), path.input)
 
     def retimed(self, factor: float, time_of: Callable[[float], float]) -> Self:
         return replace(self, frequency=self.frequency / factor)
@@ -75,6 +91,16 @@ def fewest_repeats(fit: Fit) -> float:
     """How often a tone must repeat in the record. Where an input seldom moves, a slow one could steal its response."""
     seldom = any(path.input in fit.record.inputs.few_moves for path in fit.hypothesis.all(Carrier))
     return 5 if seldom else 1.5
+
+
+def _strongest(fit: Fit, signal: Array, enough: float) -> Iterator[Tone]:
+    """The strongest tone in a signal, if it explains `enough` in units of the signal's variance."""
+    record, rows = fit.record, np.flatnonzero(fit.counted)
+    values = signal[rows]
+    power = periodogram(values / np.sqrt(values @ values / len(rows) + 1e-300), rows, len(record))
+    for frequency in peaks(power, len(record), fewest_repeats(fit), np.zeros(0), 1):
+        if frequency < 0.5 and power[place_of(np.array(frequency), power)] > enough:
+            yield Tone(frequency * len(record) / (record.times[-1] + 1))
 
 
 def _waves(record: OutputRecord, frequency: float) -> Array:

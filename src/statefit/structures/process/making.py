@@ -15,7 +15,7 @@ from statefit.engine.finishing import restricted, robust
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.projection import Projection
-from statefit.engine.residuals import Pattern, is_clean, pattern
+from statefit.engine.residuals import Pattern, is_clean, may_be_clean, pattern
 from statefit.engine.spread import Spread
 from statefit.engine.term import Naming
 from statefit.engine.terms.tone import Tone
@@ -60,6 +60,11 @@ class Maker:
         plain = all(fit.hypothesis.flexibility < 2 or (looped and not fit.hypothesis.first(Tone)) for fit in self.best)
         return self.likeliest and plain and self.fits_record
 
+    @property
+    def _has_real_events(self) -> bool:
+        """Whether its tones and steps are what they seem, so that a simulation is credited with them."""
+        return self.likeliest and (self.fits_record or all(map(may_be_clean, self.best)))
+
     def _fits(self, hypotheses: list[Hypothesis]) -> list[Fit]:
         return [fit.projection.errors(hypothesis) for fit, hypothesis in zip(self.best, hypotheses, strict=True)]
 
@@ -81,9 +86,7 @@ class Maker:
             rough=Lazy(lambda: model_of(self._straight(self._fits(own)), self.evidence, is_true=self.is_true)),
             simulator=None
             if hypotheses
-            else ProcessSimulator(
-                self._straight(self.best), self.best if self.likeliest and self.fits_record else None
-            ),
+            else ProcessSimulator(self._straight(self.best), self.best if self._has_real_events else None),
         )
 
     def with_curves(self, model: Model) -> Model:

@@ -16,7 +16,7 @@ from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import Prefilter
 from statefit.engine.projection import Projection
 from statefit.engine.record import OutputRecord
-from statefit.engine.residuals import is_clean
+from statefit.engine.residuals import may_be_clean
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.polishing import WALKED, polished
 from statefit.engine.search.scoring import Scored, Scorer
@@ -120,7 +120,7 @@ class Searches:
 
     def _untrue(self, search: Search, best: Scored) -> bool:
         """Whether an output's best hypothesis is behind; or, of several, leaves a pattern."""
-        return search.behind(best) > 0 or (len(self.rough) > 1 and not is_clean(search.scorer.fit(best)))
+        return search.behind(best) > 0 or (len(self.rough) > 1 and not may_be_clean(search.scorer.fit(best)))
 
     def _on_all_rows(self, best: list[Scored], gives_up: bool) -> list[Scored]:
         if self.order and len(best) > 1:

@@ -115,7 +115,9 @@ def test_a_fit_lets_go_of_its_work_without_a_garbage_collection(rng, hold):
     assert held < y.nbytes
 
 
-@pytest.mark.parametrize("seed", [2010, 4155, 4311, 4709, 4229], ids=lambda seed: "-".join(plant_tests.mixed(seed)))
+@pytest.mark.parametrize(
+    "seed", [2010, 4155, 4311, 4709, 4229, 6301, 6357, 6492, 7320], ids=lambda seed: "-".join(plant_tests.mixed(seed))
+)
 def test_a_disturbance_does_not_take_over_the_response_to_a_few_tones(seed):
     case = plant_tests.draw(plant_tests.mixed(seed), seed)
     truth = case.truth()

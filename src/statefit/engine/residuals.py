@@ -15,6 +15,7 @@ from statefit.engine.projection import ALL
 from statefit.engine.record import OutputRecord
 from statefit.engine.term import Carrier
 from statefit.engine.terms.path import Path
+from statefit.likelihood.criteria import CLOSE_ENOUGH
 from statefit.numerics.linalg import cholesky
 from statefit.summary.arx import significant
 
@@ -186,8 +187,10 @@ def is_clean(fit: Fit, at_once: bool = False) -> bool:
 
 
 def may_be_clean(fit: Fit) -> bool:
-    """Whether a fit's errors are clean, or so near white that no noise model pays.
+    """Whether a fit's errors are clean, or too white for a noise model to pay, or too small to matter.
 
-    Events that were invented to follow a plant's misfit leave coloured errors.
+    Events that were invented to follow a plant's misfit leave errors that are coloured, and large.
     """
-    return not (fit.hypothesis.noise.order or is_plants_own(fit)) or is_clean(fit)
+    read = fit.counted
+    slight = not fit.hypothesis.noise.order or fit.residual[read].std() < CLOSE_ENOUGH * fit.record.y[read].std()
+    return is_clean(fit) or (slight and not is_plants_own(fit))

@@ -25,7 +25,7 @@ from statefit.engine.terms.level import Level
 from statefit.engine.terms.load import Load
 from statefit.engine.terms.path import Path
 from statefit.engine.terms.shared_lag import SharedLag
-from statefit.engine.terms.tone import Tone
+from statefit.engine.terms.tone import MOST_TONES, Tone, rings
 
 _FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each path is a smaller part of the score
 _ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
@@ -60,13 +60,8 @@ class Search:
                 start = self.scorer.refined(coloured(self.scorer.fit(start)), 6)
             if start.rank < best.rank or not self.is_lost(best):
                 best = best_of(best, self.walk(start, rival=best))
-        # A path that was found before a tone may have followed it, as a resonance or as a controller's inverse.
-        tones = best.hypothesis.all(Tone)
-        if tones and (self._worth_a_restart(best) or self.behind(best) > 0):
-            if (start := self._first(False, tones)).rank < best.rank or not self.is_lost(best):
-                best = best_of(best, self.walk(start, rival=best))
-        elif self._worth_a_restart(best) and not self.is_lost(best):
-            best = best_of(best, self.walk(self.rough, rival=best))
+        if self.constraints.events:
+            best = self._with_tones_first(best)
         flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
         # A controller answers each load, so in a loop errors that come with the inputs' moves may be those of loads.
         hopeful = not self.is_lost(best) or (self.constraints.feedback and self.behind(best) <= 0)
@@ -75,6 +70,17 @@ class Search:
             if events.score < best.score + math.log(2) * self.record.readings / 2:
                 best = best_of(best, self.walk(events, rival=best))
         return best
+
+    def _with_tones_first(self, best: Scored) -> Scored:
+        """A path that was found before a tone may have followed it. So the paths are found afresh beside the tones."""
+        doubtful = self._worth_a_restart(best)
+        tones = rings(self.scorer.fit(best))
+        if tones or doubtful or self.behind(best) > 0:
+            tones = [*best.hypothesis.all(Tone), *tones][:MOST_TONES]
+        if not (tones or doubtful):
+            return best
+        start = self._first(False, tones) if tones else self.rough
+        return best_of(best, self.walk(start, rival=best)) if start.rank < best.rank or not self.is_lost(best) else best
 
     @cached_property
     def undisturbed(self) -> Scored:

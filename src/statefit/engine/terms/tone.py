@@ -13,7 +13,7 @@ from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
 from statefit.engine.noise import WHITE
 from statefit.engine.term import Block, Carrier, Event, Move, Naming, States, Unknown
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.tones.periodogram import peaks, periodogram, place_of, turning
 
 if TYPE_CHECKING:
@@ -49,9 +49,9 @@ class Tone(Event):
 
     @classmethod
     def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
-        """The strongest line in the errors; and one in place of the noise or the resonance that has stood in for it.
+        """The strongest line in the errors; and one in place of the coloured noise that has stood in for it.
 
-        Under an input of a few tones, either follows a tone so well that the errors no longer show it.
+        Under an input of a few tones, that follows a tone so well that the errors no longer show it.
         """
         hypothesis = fit.hypothesis
         if len(hypothesis.all(cls)) >= MOST_TONES:
@@ -61,14 +61,6 @@ class Tone(Event):
         if hypothesis.noise.order:
             for tone in _strongest(fit, fit.residual, _DOMINANT * fit.count):
                 yield from (Move(hypothesis.adding(tone).with_noise(noise)) for noise in (hypothesis.noise, WHITE))
-        for path in hypothesis.paths:
-            ringing = [lag for lag in path.lags.tolist() if lag.imag > 0 and lag.real < _RINGS * abs(lag)]
-            for period in (2 * np.pi * abs(lag) for lag in ringing):
-                if period * fewest_repeats(fit) < fit.record.span:
-                    real = path.lags[path.lags.imag == 0]
-                    damped = Path.of(path.input, path.dead, [*real, period / (2 * np.pi)], len(real), path.integrates)
-                    toned = hypothesis.adding(cls(1 / period)).with_noise(WHITE)
-                    yield Move(toned.with_path(fit.constraints.with_known_dead_time(damped)), path.input)
 
     def retimed(self, factor: float, time_of: Callable[[float], float]) -> Self:
         return replace(self, frequency=self.frequency / factor)
@@ -91,6 +83,13 @@ def fewest_repeats(fit: Fit) -> float:
     """How often a tone must repeat in the record. Where an input seldom moves, a slow one could steal its response."""
     seldom = any(path.input in fit.record.inputs.few_moves for path in fit.hypothesis.all(Carrier))
     return 5 if seldom else 1.5
+
+
+def rings(fit: Fit) -> list[Tone]:
+    """A tone for each lightly damped resonance that is ringing when the record begins, and so may be following one."""
+    lags = [lag for path in fit.hypothesis.paths for lag in path.lags.tolist() if fit.hypothesis.first(InitialState)]
+    periods = [2 * np.pi * abs(lag) for lag in lags if lag.imag > 0 and lag.real < _RINGS * abs(lag)]
+    return [Tone(1 / period) for period in periods if 2 < period < fit.record.span / fewest_repeats(fit)]
 
 
 def _strongest(fit: Fit, signal: Array, enough: float) -> Iterator[Tone]:

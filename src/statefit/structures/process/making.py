@@ -63,7 +63,8 @@ class Maker:
     @property
     def _has_real_events(self) -> bool:
         """Whether its tones and steps are what they seem, so that a simulation is credited with them."""
-        return self.likeliest and (self.fits_record or all(map(may_be_clean, self.best)))
+        any_events = any(fit.hypothesis.events for fit in self.best)
+        return self.likeliest and (self.fits_record or (any_events and all(map(may_be_clean, self.best))))
 
     def _fits(self, hypotheses: list[Hypothesis]) -> list[Fit]:
         return [fit.projection.errors(hypothesis) for fit, hypothesis in zip(self.best, hypotheses, strict=True)]

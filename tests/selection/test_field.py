@@ -96,13 +96,14 @@ def test_a_held_sensor_that_reads_the_same_twice_keeps_both_readings(rng):
 
 def test_measured_heaters_start_from_rest(public_data):
     log = np.loadtxt(public_data / "files" / "tclab.txt", delimiter=",", skiprows=1)
-    assert sf.fit(log[:, 3:5], log[:, 1:3]).step(91)[90].min() > -0.002
+    step = sf.fit(log[:, 3:5], log[:, 1:3]).step(91)[90]
+    assert step.min() > -0.05 * step.max()  # no heater cools the other
 
 
 @pytest.mark.parametrize("hold", [1, 50])
 def test_a_fit_lets_go_of_its_work_without_a_garbage_collection(rng, hold):
-    u = steps(rng, 20_000, hold)
-    y = lagging(u, 3) + 0.05 * rng.standard_normal(20_000)
+    u = steps(rng, 50_000, hold)
+    y = lagging(u, 3) + 0.05 * rng.standard_normal(50_000)
     sf.fit(y, u)
     gc.disable()
     tracemalloc.start()

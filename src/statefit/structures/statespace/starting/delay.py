@@ -25,6 +25,7 @@ from statefit.summary.windows import Windows, summarise
 
 LONGEST = 1000  # samples: the longest dead time that is looked for
 _ROWS = 8000  # samples used in the search
+_DEAR = 2e7  # multiply-adds in one step of refinement for each delay
 _TIE = 7.0  # in chi-squared: delays that differ by less than this cannot be told apart
 _STRONG = 15.0  # in chi-squared: what a delay of one sample must gain over none; longer ones are more by chance
 
@@ -62,7 +63,11 @@ def find_delay(study: Study, freedom: Freedom) -> Array:
         return 0 * delay
     if study.guessed:  # between a slow sensor's readings, D could stand in for any part of the delay
         study, freedom = replace(study, feedthrough=False), replace(freedom, feedthrough=False)
-    return _Search(study, freedom, filled, min(longest, int(1.3 * np.max(guesses)) + 4)).run(guesses)
+    search = _Search(study, freedom, filled, min(longest, int(1.3 * np.max(guesses)) + 4), guesses[0])
+    # A model of many states can hold a sample of dead time too many, so a dear search for it gains next to nothing.
+    if search.work > _DEAR and not doubtful and np.max(guesses) < study.windows.lags // 2:
+        return delay_in_summary(study, freedom)
+    return search.run(guesses)
 
 
 def delay_in_summary(study: Study, freedom: Freedom) -> Array:
@@ -92,7 +97,7 @@ def delay_in_summary(study: Study, freedom: Freedom) -> Array:
 class _Search:
     """Compares delays by the likelihood of the model itself, on rows that all of them can explain."""
 
-    def __init__(self, study: Study, freedom: Freedom, filled: Record, longest: int) -> None:
+    def __init__(self, study: Study, freedom: Freedom, filled: Record, longest: int, guess: Array) -> None:
         assert study.record is not None
         self.study, self.freedom, self.filled, self.longest = study, freedom, filled, longest
         self.record = affordable(study.record.excerpt(_ROWS), study.order or 4, 1e8)
@@ -104,7 +109,12 @@ class _Search:
         self._summary, self._start = remembering(self._summarised), remembering(self._started)
         self._explained = filled.shifted(np.zeros(filled.inputs, int), self.dropped)[0]
         self._descents: dict[tuple, tuple[float, Array, Plant]] = {}
-        self.on_summary = False
+        # The summary is many times quicker, and as good where its windows hold what the predictor remembers.
+        lags, plant = self._lags(study.order), self.start(guess, study.order)
+        whole = not (study.guessed or study.arx.exact or study.seldom_moves or study.missing > FEW)
+        self.on_summary = whole and memory(plant.normalised(lags), lags)[-1] < 0.1
+        rows = len(self.record) / (10 if self.on_summary else 1)
+        self.work = rows * work_per_sample(filled, plant.order) * np.count_nonzero(guess)
 
     def _summarised(self, delay: tuple[int, ...], lags: int) -> Windows:
         return summarise(self.filled.shifted(np.array(delay), self.dropped)[0], lags)
@@ -169,11 +179,7 @@ class _Search:
         return least, delay, tried[tuple(delay)][1]
 
     def run(self, guesses: list[Array]) -> Array:
-        guess, study = guesses[0], self.study
-        # The summary is many times quicker, and as good where its windows hold what the predictor remembers.
-        lags = self._lags(study.order)
-        whole = not (study.guessed or study.arx.exact or study.seldom_moves or study.missing > FEW)
-        self.on_summary = whole and memory(self.start(guess, study.order).normalised(lags), lags)[-1] < 0.1
+        guess = guesses[0]
         if len(guesses) > 1:
             guess = min(guesses, key=lambda delay: self.fit(delay, self.start(delay, self.study.order))[0])
         least, delay, plant = self.descend(guess)

@@ -52,6 +52,7 @@ from statefit.structures.traces import may_hold_steps
 _FEWEST = 16  # rows of an experiment, for a trend or a cycle to be told from noise
 _EXACT = 1e9  # multiply-adds for a score
 _SHAKEN = 30.0  # chi-squared per output that a real cycle may lose by being held steady
+_MOST_STEPPING = 60  # states: past this, the filter that tests for steps takes many times as long as the fit
 _TRENDING = 4.0  # how many times the power of the slowest changes must exceed that of the next, to hint at a trend
 
 
@@ -71,7 +72,7 @@ def series_field(source: Source, options: Options) -> list[Candidate]:
 
 def _may_step(model: Model, data: Data) -> bool:
     """A model with no steps can follow one only by a level that wanders, and is taken by surprise where it comes."""
-    if not _levels(model):
+    if not _levels(model) or model.order > _MOST_STEPPING:
         return False
     return bool(data.breaks) or may_hold_steps(data.y - model.predict(data.without(model.info.outliers)))
 

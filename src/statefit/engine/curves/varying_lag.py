@@ -46,6 +46,10 @@ class VaryingLag(Curve):
     def suits(self, path: Path) -> bool:
         return bool(path.times)
 
+    def tidy(self, hypothesis: Hypothesis) -> Hypothesis:
+        """It goes with the path of the input that sets it, for which it would otherwise stand in."""
+        return super().tidy(hypothesis) if hypothesis.path(self.by) else hypothesis.without(self)
+
     def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:
         return [Unknown(self.change, 0.2, -_MOST, _MOST)]
 
@@ -59,7 +63,10 @@ class VaryingLag(Curve):
         for path in fit.hypothesis.paths:
             if path.times and not cls.is_on(path, fit.hypothesis):
                 x = store_states(fit, path)[0]
-                gains = promised(fit, path, [(u[by] * x)[None] for by in inputs])
+                # The product holds the input itself, which is all that a misplaced path from that input asks for.
+                groups = [np.array([u[by], u[by] * x])[:count] for by in inputs for count in (1, 2)]
+                linear, both = np.reshape(promised(fit, path, groups), (-1, 2)).T
+                gains = np.where(both > 2 * linear, both - linear, 0)
                 by = inputs[int(np.argmax(gains))]
                 if max(gains) > 2 * enough and np.ptp(u[by]):
                     yield Move(

@@ -17,6 +17,7 @@ from statefit.engine.noise import Prefilter
 from statefit.engine.projection import Projection
 from statefit.engine.record import OutputRecord
 from statefit.engine.residuals import may_be_clean
+from statefit.engine.rules import rings_by_itself
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.polishing import WALKED, polished
 from statefit.engine.search.scoring import Scored, Scorer
@@ -87,7 +88,9 @@ class Searches:
         fields = list(dict.fromkeys(zip(*self._straight, strict=True)))
         if any(search.first.hypothesis.integrates for search in self.rough):
             fields.append(tuple(map(balanced_simulator, self.rough)))
-        return [best for field in fields if (best := self._simulator_on_all_rows(list(field)))]
+        found = [best for field in fields if (best := self._simulator_on_all_rows(list(field)))]
+        record = self.whole[0].record
+        return [best for best in found if not any(rings_by_itself(one.hypothesis, record) for one in best)] or found
 
     def curved_simulator(self) -> list[Scored]:
         """Each output's best simulator, if any of them has curves."""

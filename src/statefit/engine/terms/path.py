@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MOST_LAGS = 3
 FASTEST = 0.02  # samples: a lag this short is over before the next reading
 LONGEST_DEAD = 0.7  # of an experiment: the rest must be left to show the response
+_LATEST = 7.0  # parameters that a dead time as long as the record costs
 _SLOWEST = 100  # records: a lag this long is an integrator for any purpose
 
 
@@ -148,8 +149,10 @@ class Path(Carrier):
         return type(self)(self.input, dead, tuple(times), self.zeros, self.integrates, self.dead_known)
 
     def surcharge(self, fit: Fit) -> float:
-        """A zero and an integrator cost a little more, since each can stand in for a trend or a jump."""
-        return self.zeros * (1 + self.integrates) / 3 + self.integrates / 2
+        """A zero and an integrator cost a little more, since each can stand in for a trend or a jump. So does a dead
+        time that is much of the record: among so many, one follows any slow disturbance by chance."""
+        late = _LATEST * self.dead / fit.record.span
+        return self.zeros * (1 + self.integrates) / 3 + self.integrates / 2 + late
 
     def neighbours(self, fit: Fit) -> Iterator[Move]:
         for path in self.reshaped(fit):

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from statefit.engine.constraints import Constraints
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.record import OutputRecord
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.trend import Trend
 
-_MANY_SWINGS = 5  # in a record; fewer follow a drift, and leave the rest of the path alone
 _ENDLESS = 50  # records: half of the longest lag that refinement allows
 
 
@@ -44,14 +41,13 @@ def lags_that_mimic_integrators(hypothesis: Hypothesis, record: OutputRecord, kn
 
 
 def rings_by_itself(hypothesis: Hypothesis, record: OutputRecord) -> bool:
-    """A resonance that is ringing when the record begins, and after many swings has not died down.
+    """Beside an integrator, a resonance that is ringing when the record begins and has not died down when it ends.
 
-    That is a tone which owes nothing to the inputs. A simulator may not have one: it would follow a repeated
-    trajectory by rote. A most likely hypothesis may, since there it competes with a true tone.
+    That is a tone which owes nothing to the inputs. A simulator may not have one: it would follow a position loop's
+    repeated trajectory by rote. A most likely hypothesis may, since there it competes with a true tone.
     """
-    rates = [record.span / lag for path in hypothesis.paths for lag in path.lags.tolist()]
-    lasting = any(rate.real < 1 and rate.imag > 2 * np.pi * _MANY_SWINGS for rate in rates)
-    return lasting and hypothesis.first(InitialState) is not None
+    decays = [(1 / lag).real for path in hypothesis.paths if path.integrates for lag in path.lags.tolist() if lag.imag]
+    return hypothesis.first(InitialState) is not None and any(decay * record.span < 1 for decay in decays)
 
 
 RULES = (trend_mimics_integrator, lags_that_mimic_integrators, moves_though_seen_at_rest)

@@ -89,7 +89,7 @@ def _by_simulation(
         judge.expect(simulator)
     field = [judge.scored(one) for one in leaders] + (free.simulators(judge) if free else [])
     if process and (not field or process.may_win(min(_whole(one) for one in field))):
-        wanted = [one for one in process.simulators() if one.simulates or options.focus != "simulation"]
+        wanted = [one for one in process.simulators(judge) if one.simulates or options.focus != "simulation"]
         field += [judge.scored(one) for one in wanted if one.order or not (free or any(one.order for one in wanted))]
         field = field and process.with_curves(judge.rescored(field), judge)
     else:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.engine.hypothesis import Hypothesis
-from statefit.engine.noise import Prefilter
+from statefit.engine.noise import WHITE, Prefilter
+from statefit.engine.projection import Projection
+from statefit.engine.rules import rings_by_itself
 from statefit.engine.search.likeliest import Search
+from statefit.engine.search.polishing import WALKED
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import neighbours, stepwise
 from statefit.engine.spread import held_out_variances
+from statefit.engine.starts.fresh import coloured
 from statefit.engine.term import Curve
 from statefit.engine.terms.kinds import CURVES, OF_THE_PLANT
 from statefit.engine.terms.path import Path
@@ -48,17 +52,25 @@ def straight_simulators(search: Search) -> list[Scored]:
     return [refined[one.hypothesis] for one in chosen]
 
 
-def balanced_simulator(search: Search) -> Scored:
-    """The linear one whose relative error is least over all frequencies.
+def balanced_simulators(search: Search, starts: list[Hypothesis]) -> tuple[Scored, Scored]:
+    """The linear one whose relative error is least over all frequencies, and the same form with its noise fitted.
 
     The others follow what moves the output most. In a position loop that is far below where the loop crosses over.
+    It is not searched in an excerpt, which of a sweep may lack a mode.
     """
-    record = search.record
-    scorer = Scorer(search.scorer.projection, 0.0, max(_WORTH[-2] * record.readings, search.scorer.penalty))
-    start = search.first.hypothesis.undisturbed().with_noise(Prefilter.flattening(record.where_read(record.y)))
+    record = search.record.head(WALKED)
+    penalty = max(_WORTH[-2] * record.readings, search.scorer.penalty)
+    scorer = Scorer(Projection(record, search.constraints), 0.0, penalty)
+    weighting = Prefilter.flattening(record.where_read(record.y))
+    refined = [scorer.refined(one.undisturbed().with_noise(weighting), 4) for one in starts]
+    start = min(refined, key=lambda one: (rings_by_itself(one.hypothesis, record), one.rank))
     near, least = neighbours(scorer, OF_THE_PLANT, noisy=False), _WORTH[-2] * record.readings
-    best = stepwise(scorer, scorer.refined(start, 4), near, least=lambda _: least)
-    return finished(search, best.hypothesis)
+    best = stepwise(scorer, start, near, least=lambda _: least)
+    # In a loop only a fitted noise model keeps the slow part of the path free of bias.
+    scorer = Scorer(scorer.projection)
+    noisy = scorer.refined(coloured(scorer.projection.errors(best.hypothesis.with_noise(WHITE))), 6)
+    noisy = stepwise(scorer, noisy, neighbours(scorer, (), noisy=True, only=Curve), least=lambda _: least)
+    return finished(search, best.hypothesis), finished(search, noisy.hypothesis)
 
 
 def curved_simulator(search: Search, straight: list[Scored]) -> Scored | None:

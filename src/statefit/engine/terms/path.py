@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from statefit.basics.arrays import Array, frozen
 from statefit.engine.screening import screen
 from statefit.engine.term import Block, Carrier, Curve, Move, Unknown
+from statefit.engine.tones.periodogram import peaks, periodogram
 from statefit.model.curves.drive import Drive
 
 if TYPE_CHECKING:
@@ -186,11 +187,20 @@ class Path(Carrier):
         if not self.integrates and lags[0].imag == 0 and (lags[0].real > span / 20 or fit.constraints.integrators):
             yield Path.of(j, self.dead, lags[1:], self.zeros, True)
         if fit.constraints.lags in (None, MOST_LAGS) and not lags.imag.any():
-            left, drifting = fit.record.where_read(fit.residual), bool(fit.hypothesis.noise.order)
-            if self.integrates:  # a position hides a quick mode, which shows in its speed
-                left, drifting = np.diff(left, append=np.nan), True
-            for _, ring in fit.record.inputs.scans[j].best(left, ("ring",), drifting, self.dead):
-                yield Path.of(j, self.dead, [*lags[:1], *ring.lags], MOST_LAGS - 1, self.integrates)
+            for pair in self._resonances(fit):
+                yield Path.of(j, self.dead, [*lags[:1], *pair], MOST_LAGS - 1, self.integrates)
+
+    def _resonances(self, fit: Fit) -> Iterator[Array]:
+        """The lags of a lightly damped pair that may explain what a fit leaves."""
+        record, scan = fit.record, fit.record.inputs.scans[self.input]
+        left, drifting = record.where_read(fit.residual), bool(fit.hypothesis.noise.order)
+        if self.integrates:  # a position hides a quick mode, which shows in its speed
+            left, drifting = np.diff(left, append=np.nan), True
+        yield scan.best(left, ("ring",), drifting, self.dead)[0][1].lags
+        if self.integrates:  # the scan sees only the first rows, or their means, and a sweep may reach the mode late
+            rows = np.flatnonzero(fit.counted)
+            for frequency in peaks(periodogram(fit.errors[rows], rows, len(record)), len(record), 20, np.zeros(0), 1):
+                yield (0.05 + np.array([1j, -1j])) / (2 * np.pi * frequency)
 
     def _with_one_lag_more(self) -> Iterator[Path]:
         j, dead, lags = self.input, self.dead, self.lags

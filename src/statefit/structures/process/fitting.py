@@ -88,9 +88,16 @@ class ProcessField:
             )
         return bool(ahead > 0)
 
-    def simulators(self) -> list[Candidate]:
-        """The linear paths that follow the record best from the inputs alone."""
-        return [self._maker(best).candidate() for best in self.searches.simulators()]
+    def simulators(self, judge: Judge) -> list[Candidate]:
+        """The linear paths that follow the record best from the inputs alone.
+
+        Of the balanced ones only the best over all octaves is put up. An integrator's free run gathers every
+        disturbance, and would choose between them by chance.
+        """
+        field = [self._maker(best).candidate() for best in self.searches.simulators]
+        balanced = [self._maker(best).candidate() for best in self.searches.balanced()]
+        balanced.sort(key=lambda one: judge.misfit(one.simulator).octaves.mean() if one.simulator else 0.0)
+        return field + balanced[:1]
 
     def with_curves(self, field: list[Candidate], judge: Judge) -> list[Candidate]:
         """A judged field, whose winner gets curves if a plant with them would simulate other rows plainly better."""

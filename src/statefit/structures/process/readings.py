@@ -16,6 +16,8 @@ from statefit.engine.starts.scan import block_means, block_size
 from statefit.sources.source import Evidence
 
 SEARCHED = 4000  # rows: a longer record is searched in block means or in an excerpt, and only polished whole
+_MOST_SWEPT = 30_000  # rows of a sweep that are searched whole
+_FASTER = 1.4  # a linear sweep's last third is 5/3 times as fast as its second, and less near half the rate
 _BRIDGED = 10  # rows: the longest gap in an input that a straight line stands in for
 
 
@@ -79,7 +81,10 @@ class Readings:
         return float(np.interp(row, np.arange(len(self.clock)), self.clock))
 
     def for_search(self, count: int) -> Readings:
-        """About `count` rows at most: block means as far as the inputs are slow enough, then an excerpt."""
+        """About `count` rows at most: block means as far as the inputs are slow enough, then an excerpt.
+
+        No excerpt of a sweep shows all that it does, so a sweep is kept whole.
+        """
         record, rows = self.record, np.arange(len(self.record))
         if len(record) <= 1.25 * count:
             return self
@@ -93,9 +98,17 @@ class Readings:
                 ]
             )
             record = Record(np.vstack(parts), record.inputs, np.cumsum([0, *map(len, parts)]))
+        if len(record) <= _MOST_SWEPT and any(map(_sweeps, record.u.T)):
+            return self if size == 1 else Readings(record, rows, size=size)
         first = record.liveliest(count) if len(record) > 1.25 * count else 0
         part = record.keep(np.arange(len(record)) >= first).head(int(1.25 * count))
         return Readings(part, rows[first : first + len(part)], size=size)
+
+
+def _sweeps(u: Array) -> bool:
+    """Whether an input never rests, and moves ever faster, or ever slower, from each third of the rows to the next."""
+    first, middle, last = (float(np.median(part)) for part in np.array_split(abs(np.diff(u)), 3))
+    return 0 < _FASTER**2 * min(first, last) < _FASTER * middle < max(first, last)
 
 
 def _in_blocks(z: Array, inputs: int, size: int) -> Array:

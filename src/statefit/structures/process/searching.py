@@ -13,7 +13,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from statefit.engine.constraints import Constraints
 from statefit.engine.hypothesis import Hypothesis
-from statefit.engine.noise import Prefilter
 from statefit.engine.projection import Projection
 from statefit.engine.record import OutputRecord
 from statefit.engine.residuals import may_be_clean
@@ -21,7 +20,7 @@ from statefit.engine.rules import rings_by_itself
 from statefit.engine.search.likeliest import Search
 from statefit.engine.search.polishing import WALKED, polished
 from statefit.engine.search.scoring import Scored, Scorer
-from statefit.engine.search.simulator import balanced_simulator, curved_simulator, finished, straight_simulators
+from statefit.engine.search.simulator import balanced_simulators, curved_simulator, finished, straight_simulators
 from statefit.numerics.linalg import triangle
 from statefit.sources.source import Evidence
 from statefit.structures.candidate import OUTCLASSED
@@ -83,14 +82,27 @@ class Searches:
     def _straight(self) -> list[list[Scored]]:
         return [straight_simulators(search) for search in self.rough]
 
+    @cached_property
     def simulators(self) -> list[list[Scored]]:
-        """Linear simulators of all outputs, from the plainest to the richest; and a balanced one if any integrates."""
-        fields = list(dict.fromkeys(zip(*self._straight, strict=True)))
-        if any(search.first.hypothesis.integrates for search in self.rough):
-            fields.append(tuple(map(balanced_simulator, self.rough)))
-        found = [best for field in fields if (best := self._simulator_on_all_rows(list(field)))]
+        """Linear simulators of all outputs, from the plainest to the richest."""
+        fields = dict.fromkeys(zip(*self._straight, strict=True))
+        return self._not_ringing([best for field in fields if (best := self._simulator_on_all_rows(list(field)))])
+
+    def balanced(self) -> list[list[Scored]]:
+        """Those that weigh all frequencies alike, if any path integrates. They start from the other simulators."""
+        starts = [
+            [self._retimed(search.first.hypothesis), *(best[i].hypothesis for best in self.simulators)]
+            for i, search in enumerate(self.rough)
+        ]
+        if not any(start.integrates for own in starts for start in own):
+            return []
+        fields = map(list, zip(*map(balanced_simulators, self.whole, starts), strict=True))
+        usable = self._not_ringing([best for best in fields if all(one.usable for one in best)])
+        return [best for best in usable if self.order in (None, sum(one.hypothesis.order for one in best))]
+
+    def _not_ringing(self, fields: list[list[Scored]]) -> list[list[Scored]]:
         record = self.whole[0].record
-        return [best for best in found if not any(rings_by_itself(one.hypothesis, record) for one in best)] or found
+        return [best for best in fields if not any(rings_by_itself(one.hypothesis, record) for one in best)] or fields
 
     def curved_simulator(self) -> list[Scored]:
         """Each output's best simulator, if any of them has curves."""
@@ -102,17 +114,17 @@ class Searches:
         if self.order and len(best) > 1:
             best = _sharing(self.order, self.rough, False)
         if len(self.stages) > 1:
-            best = [self._carried(one.hypothesis, search) for one, search in zip(best, self.whole, strict=False)]
+            best = [
+                finished(search, self._retimed(one.hypothesis), 6)
+                for one, search in zip(best, self.whole, strict=False)
+            ]
         return best if all(one.usable for one in best) else []
 
-    def _carried(self, start: Hypothesis, search: Search) -> Scored:
-        """A simulator of the fewest rows, refined on all."""
-        balanced = isinstance(start.noise, Prefilter)
+    def _retimed(self, start: Hypothesis) -> Hypothesis:
+        """One of the fewest rows, as a start for all."""
         for fewer, _ in self.stages[:-1]:
             start = start.retimed(fewer.size, fewer.time_of)
-        if balanced:
-            start = start.with_noise(Prefilter.flattening(search.record.where_read(search.record.y)))
-        return finished(search, start, 6)
+        return start
 
     def _set_yardsticks(self) -> None:
         for readings, searches in reversed(self.stages):

@@ -17,7 +17,7 @@ from statefit.engine.record import Inputs, OutputRecord
 from statefit.engine.screening import onsets, screen
 from statefit.engine.terms.jump import Jump
 from statefit.engine.terms.level import Level
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.engine.terms.tone import Tone
 
 
@@ -31,7 +31,7 @@ def test_a_path_s_response_is_the_closed_form(logs, dead, stamped):
     lags, u = np.exp(np.round(logs)), np.append(0, steps(np.random.default_rng(0), 300, 10))
     record = projection(u, u, times=np.arange(301.0) if stamped else None).record
     truth = plant_tests.Path(1, dead, [(lag,) for lag in lags]).run(u)
-    np.testing.assert_allclose(Path.of(0, dead, lags).respond(record, u)[0], truth, atol=1e-9)
+    np.testing.assert_allclose(PathTerm.of(0, dead, lags).respond(record, u)[0], truth, atol=1e-9)
 
 
 @given(st.lists(st.floats(-1.5, 1.5), min_size=6, max_size=6), st.integers(1, 3))
@@ -60,7 +60,7 @@ def test_the_weights_are_those_of_least_squares_with_a_level_for_each_experiment
 def test_refinement_finds_the_numbers_of_a_path_and_a_tone(rng):
     u, t = np.append(0, steps(rng, 600, 20)), np.arange(601)
     y = plant_tests.Path(2, 3.4, [(25,), (6,)]).run(u) + 0.3 * np.sin(t / 9) + 1e-4 * rng.standard_normal(601)
-    start = Hypothesis([Level(), Path.of(0, 2.0, [35, 4]), Tone(1.01 / (18 * np.pi))])
+    start = Hypothesis([Level(), PathTerm.of(0, 2.0, [35, 4]), Tone(1.01 / (18 * np.pi))])
     _, path, tone = projection(y, u).estimate(start, 30).hypothesis.terms
     assert [path.dead, *path.lags, tone.frequency] == pytest.approx([3.4, 25, 6, 1 / (18 * np.pi)], rel=1e-3)
 
@@ -68,7 +68,7 @@ def test_refinement_finds_the_numbers_of_a_path_and_a_tone(rng):
 def test_a_score_test_promises_what_adding_the_term_gains(rng):
     y, u, t = rng.standard_normal(400), steps(rng, 400, 10), np.arange(400)
     fitter = projection(y + 0.8 * (t >= 170), u)
-    plain = fitter.errors(Hypothesis([Level(), Path.of(0, 1.0, [8])]))
+    plain = fitter.errors(Hypothesis([Level(), PathTerm.of(0, 1.0, [8])]))
     gains = [400 * (1 - fitter.errors(plain.hypothesis.adding(Jump(row))).variance / plain.variance) for row in t[5:-5]]
     assert screen(plain, [1.0 * (t < 170)[None]])[0] == pytest.approx(gains[165], rel=1e-6)
     row, gain = onsets(plain).best(np.ones(400), (t >= 5) & (t < 395))

@@ -8,7 +8,7 @@ from statefit.data.record import Record
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.structure import Coordinates, Freedom
+from statefit.structures.statespace.structure import ChartCoordinates, Freedom
 from statefit.summary.windows import summarise
 
 
@@ -45,7 +45,7 @@ def test_the_gradient_matches_differences(rng, on_summary):
     plant, record = case(rng, 500)
     plant = plant._replace(A=0.9 * plant.A, B=plant.B + 0.1)
     objective = WindowObjective(summarise(record, 25)) if on_summary else SampleObjective(record)
-    coordinates = Coordinates(plant, Freedom(True), 1.0)
+    coordinates = ChartCoordinates(plant, Freedom(True), 1.0)
     R = objective.linearised(objective.errors(plant), coordinates)
     step = 1e-6 * rng.standard_normal(coordinates.count)
     ahead, behind = (objective.errors(coordinates.take(sign * step, R)[1]).cost for sign in (1, -1))

@@ -1,7 +1,9 @@
 """The default's choice, on tests as engineers run them."""
 
 import gc
+import json
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -73,13 +75,20 @@ def test_the_free_form_can_be_asked_for(rng):
 
 
 @pytest.mark.parametrize("turn", [360, 2 * np.pi, 4096])
-def test_an_angle_that_wraps(rng, turn):
+def test_an_angle_that_wraps(rng, turn, tmp_path):
     u = steps(rng, 1600, 40)
     rate = turn / 150 * lagging(u, 15)
     data = sf.Data((turn / 3 + rate.cumsum() + turn / 2000 * rng.standard_normal(1600)) % turn, u)
     model = sf.fit(data)
     assert "wrapped" in codes(model) and sf.compare(model, data, 10).fit[0] > 98
     assert np.diff(model.step(150)[-2:, 0, 0]).item() == pytest.approx(turn / 75, rel=0.01)
+    assert sf.compare(model.replace(info=replace(model.info, notes=())), data, 10).fit[0] > 98  # notes only tell
+    # A file of format 2 has only the note.
+    model.save(path := tmp_path / "model.json")
+    saved = json.loads(path.read_text()) | {"version": 2}
+    del saved["info"]["unwrapped"]
+    path.write_text(json.dumps(saved))
+    assert sf.load(path).info.unwrapped
 
 
 def test_a_square_wave_is_no_angle(rng):

@@ -34,6 +34,11 @@ def test_a_position_loop_keeps_the_mode_that_its_large_moves_hide():
     assert true_peak(case, sf.fit(*case.logs[0], structure=sf.Process())) < 2
 
 
+def test_a_sweep_is_searched_whole_so_that_its_late_mode_is_found():
+    case = rigs.draw("servo-chirp", 200)
+    assert true_peak(case, sf.fit(*case.logs[0], structure=sf.Process())) < 2
+
+
 def test_a_candidate_that_misses_an_octave_which_another_follows_is_blind():
     slow, even, noisy = (Misfit(0.1, np.log(octaves), 0) for octaves in ([1, 0.03], [0.2, 0.2], [0.9, 0.2]))
     assert blindness(slow, [even]) > 0 and blindness(even, [slow]) == blindness(slow, [noisy]) == 0

@@ -11,9 +11,9 @@ from scipy.stats import multivariate_normal
 
 import statefit as sf
 from statefit.engine.tones.cycles import find_cycles
-from statefit.engine.tones.regression import Rows
+from statefit.engine.tones.regression import ToneRows
 from statefit.structures.cycles.components import Components
-from statefit.structures.cycles.objective import Series, Tones
+from statefit.structures.cycles.objective import ComponentData, Tones
 
 
 def wave(period, rows, phase=0.0):
@@ -43,14 +43,14 @@ def test_the_likelihood_is_that_of_the_joint_gaussian(seed):
     point = Components(rng.uniform(0.1, 1, 8), np.ones(8, bool), np.full(8, 0.1), 2)
     times = np.sort(rng.choice(40, 15, replace=False))
     tones = Tones(np.array([0.07, 0.14]), np.zeros(2, int), np.array([1, 0.5]), np.array([2.0, 3.0]))
-    series = Series(rng.standard_normal(15), times, tones, np.array([4.0, 0.5]), 0.0)
+    series = ComponentData(rng.standard_normal(15), times, tones, np.array([4.0, 0.5]), 0.0)
     (A, seen, Q), t = point.matrices(), times - times[0]
-    P = [sla.block_diag(np.diag(series.doubt), sla.solve_discrete_lyapunov(A[2:, 2:], Q[2:, 2:]))]
+    P = [sla.block_diag(np.diag(series.prior_variance), sla.solve_discrete_lyapunov(A[2:, 2:], Q[2:, 2:]))]
     for _ in range(t[-1]):
         P.append(A @ P[-1] @ A.T + Q)
     small = [[seen @ np.linalg.matrix_power(A, abs(a - b)) @ P[min(a, b)] @ seen for a in t] for b in t]
     covariance = small + point.sensor * np.eye(15)
-    for frequency, wander, doubt in zip(tones.frequency, tones.wander(point), tones.doubt, strict=True):
+    for frequency, wander, doubt in zip(tones.frequency, tones.wander(point), tones.prior_variance, strict=True):
         covariance += (doubt + wander * np.minimum.outer(t, t)) * np.cos(2 * np.pi * frequency * (t[:, None] - t))
     expected = -2 * multivariate_normal(cov=covariance).logpdf(series.y) - 15 * (1 + np.log(2 * np.pi))
     assert series.errors(point).cost == pytest.approx(expected)
@@ -58,10 +58,10 @@ def test_the_likelihood_is_that_of_the_joint_gaussian(seed):
 
 def test_a_day_is_found_as_a_harmonic_of_the_week_but_tides_stay_apart(rng):
     load = 3 * wave(24, 1500) + (np.arange(1500) % 168 > 120) + coloured(rng, 1500)
-    (week,) = find_cycles([Rows.of(load)], [])[0]
+    (week,) = find_cycles([ToneRows.of(load)], [])[0]
     assert 1 / week.frequency == pytest.approx(168, rel=1e-3) and {1, 2, 7} <= set(week.harmonics)
     tide = wave(12.42, 2000) + 0.4 * wave(12, 2000) + coloured(rng, 2000, size=0.05)
-    assert_allclose([1 / cycle.frequency for cycle in find_cycles([Rows.of(tide)], [])[0]], [12.42, 12], rtol=1e-3)
+    assert_allclose([1 / cycle.frequency for cycle in find_cycles([ToneRows.of(tide)], [])[0]], [12.42, 12], rtol=1e-3)
 
 
 @pytest.mark.parametrize("gaps", [False, True])

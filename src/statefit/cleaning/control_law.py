@@ -104,5 +104,5 @@ def _follows(du: Array, dy: Array, within: Array) -> float:
     # The sum of the taps is the integral gain, and has the sign of the proportional gain. Where a plant answers
     # within the sample, its response goes on growing, and that gives the other sign.
     proportional, integral = -law[1] - 2 * law[2], law.sum()
-    doubt = np.sqrt(np.square(left[usual]).mean() * np.linalg.pinv(X[usual].T @ X[usual]).sum())
-    return share if doubt / 3 < integral * np.sign(proportional) < 0.7 * abs(proportional) else 0.0
+    std = np.sqrt(np.square(left[usual]).mean() * np.linalg.pinv(X[usual].T @ X[usual]).sum())
+    return share if std / 3 < integral * np.sign(proportional) < 0.7 * abs(proportional) else 0.0

@@ -1,8 +1,8 @@
-"""Stand-ins for missing readings, so that a record with gaps has a summary.
+"""Imputed values for missing readings, so that a record with gaps has a summary.
 
 Interpolated values are too smooth, and a regression on them learns the interpolation. These are instead drawn from
-their distribution given all other readings, under the long regression; alternating that with a new regression is
-stochastic EM. Stand-ins for outputs only serve to choose the order and a start: the final fit uses none of them.
+their distribution given all other readings, under the high-order ARX model; alternating that with a new regression is
+stochastic EM. Imputed values for outputs only serve to choose the order and a start: the final fit uses none of them.
 """
 
 from __future__ import annotations

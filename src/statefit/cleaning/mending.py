@@ -1,4 +1,4 @@
-"""Finding a record's spikes, and stand-ins for them and for its gaps, by turns with the long regression.
+"""Finding a record's spikes, and imputed values for them and for its gaps, by turns with the high-order ARX model.
 
 On a long record the turns are taken on a pilot, a few stretches from all over it. The pilot's regression then
 mends all the rows, and stands if the summary of those bears it out.
@@ -24,9 +24,11 @@ from statefit.summary.windows import Windows, summarise
 
 _STRETCHES = 8  # of a pilot
 _PILOT = 50  # its least rows for each entry of a window: its regression then adds 2% to the errors' variance
-_PART = 20  # the record's rows for each of the pilot's, so that what stand-ins take of its error stays below chance
+_PART = (
+    20  # the record's rows for each of the pilot's, so that what imputed values take of its error stays below chance
+)
 _FAIR, _FOREIGN = 0.08, 0.3  # a regression that adds more needs further turns; or has not seen what the record holds
-_QUICK = 0.1  # the share of stand-ins below which one turn leaves next to nothing of the first guess
+_QUICK = 0.1  # the share of imputed values below which one turn leaves next to nothing of the first guess
 _SETTLED = 0.01  # the change in a turn, of the errors' level and of the set of spikes, that counts as none
 
 
@@ -45,7 +47,7 @@ def mended(record: Record, lags: int, feedthrough: bool | None, pilot: Record | 
     if pilot is not None:
         first = Mending(pilot, lags, feedthrough)
         first.settle(roughly=True)
-        if not first.guessed and (mending := Mending(record, lags, feedthrough)).follow(first):
+        if not first.mostly_imputed and (mending := Mending(record, lags, feedthrough)).follow(first):
             return mending
     mending = Mending(record, lags, feedthrough)
     mending.settle()
@@ -54,11 +56,11 @@ def mended(record: Record, lags: int, feedthrough: bool | None, pilot: Record | 
 
 
 class Mending:
-    """filled: the record with stand-ins. lost, bad: masks of its cells, flat, for the gaps and the outputs' spikes.
+    """filled: the record with imputed values. lost, bad: flat masks of the gaps and of the outputs' spikes.
 
-    unknown: the sorted cells of both, which hold the stand-ins.
-    guessed: no run of rows was whole enough to learn from, as with a slow sensor. The stand-ins then say as much
-        about the first guess as about the plant.
+    unknown: the sorted cells of both, which hold the imputed values.
+    mostly_imputed: no run of rows was whole enough to learn from, as with a slow sensor. The imputed values then
+        say as much about the first guess as about the plant.
     piloted: whether a pilot's regression did the mending.
     residuals: the errors of `filled` under the latest regression.
     """
@@ -72,7 +74,7 @@ class Mending:
         self.lost, self.sure = np.isnan(record.z).ravel(), np.zeros(record.z.size, bool)
         rows, outputs = spikes.wild_at_the_start(record, lags)
         self.sure[rows * self.width + record.inputs + outputs] = True
-        self.bad, self.hunting, self.guessed = self.sure.copy(), False, False
+        self.bad, self.hunting, self.mostly_imputed = self.sure.copy(), False, False
         self.scores: spikes.Scores | None = None
         self._changed: list[Array] = []  # cells, since they were last scored
         self.filled = interpolated(self.gapped() if len(rows) else record)
@@ -105,7 +107,7 @@ class Mending:
 
     @cached_property
     def windows(self) -> Windows:
-        """The summary, once the stand-ins are final."""
+        """The summary, once the imputed values are final."""
         return summarise(self.filled, self.lags)
 
     def _set_aside(self, cells: Array) -> None:
@@ -126,8 +128,8 @@ class Mending:
 
     def settle(self, roughly: bool = False) -> None:
         """Take turns to the end; or `roughly`, where only the regression is wanted."""
-        self.guessed = not self._on_whole_windows(roughly) and bool(self.lost.any())
-        if self.guessed:
+        self.mostly_imputed = not self._on_whole_windows(roughly) and bool(self.lost.any())
+        if self.mostly_imputed:
             self.filled = informed(self.filled, (self.lost | self.bad).reshape(-1, self.width), self.lags)
         self._on_all_windows(1 if roughly and len(self.unknown) < _QUICK * self.record.y.size else 16)
 
@@ -155,8 +157,8 @@ class Mending:
             self.review()
         return True
 
-    def _bursts(self, calm: Windows) -> None:
-        cells = bursts(self.filled, whitening_of(calm, self.through))
+    def _bursts(self, trimmed: Windows) -> None:
+        cells = bursts(self.filled, whitening_of(trimmed, self.through))
         cells = cells[~self.lost[cells] & ~self.intermittent[cells % self.width - self.record.inputs]]
         self._set_aside(cells)
         self.hunting |= bool(len(cells))
@@ -165,15 +167,15 @@ class Mending:
         return bool(np.count_nonzero(self.bad != was) <= _SETTLED * np.count_nonzero(self.bad))
 
     def _on_whole_windows(self, roughly: bool) -> bool:
-        """The first turns, on short windows that hold no stand-in. False if there are too few of those.
+        """The first turns, on short windows that hold no imputed value. False if there are too few of those.
 
-        Poor stand-ins teach the regression their own errors, and it is slow to unlearn them.
+        Poor imputed values teach the regression their own errors, and it is slow to unlearn them.
         """
         level = np.inf
-        if calm := without_wild_errors(self.filled, self._unknown_rows(), self.short, self.through):
-            self._bursts(calm)
+        if trimmed := without_wild_errors(self.filled, self._unknown_rows(), self.short, self.through):
+            self._bursts(trimmed)
             self.hunting = True
-            self._adopt(calm)
+            self._adopt(trimmed)
             for _ in range(2):  # one spike can hide its neighbour
                 self._hunt()
             if roughly and len(self.unknown) < _QUICK * self.record.y.size:
@@ -195,7 +197,7 @@ class Mending:
         """Turns at the full length, until the spikes and the level of the errors have settled."""
         level = np.inf
         for turn in range(most):
-            warm = turn > 1 or not self.guessed  # the first guess's own errors are not spikes
+            warm = turn > 1 or not self.mostly_imputed  # the first guess's own errors are not spikes
             if warm:
                 self.anchor = np.maximum(self.anchor, 0.05)
             windows, was = summarise(self.filled, self.lags), self.bad.copy()
@@ -217,14 +219,14 @@ class Mending:
                 return
 
     def _adopt(self, windows: Windows) -> None:
-        """Renew the stand-ins under this summary's regression."""
+        """Renew the imputed values under this summary's regression."""
         whitening = whitening_of(windows, self.through)
         self.residuals, self._arx = Residuals(whitening, self.filled), Arx(windows.shortened(whitening.lags), True)
         self._joint = Residuals(joint_whitening_of(windows), self.filled) if self.inputs_too else None
         self._renew(self.unknown, 1.0)
 
     def _hunt(self, locally: bool = False) -> None:
-        """Look for spikes, and give them stand-ins. Earlier ones are judged again; `locally`, near new ones only."""
+        """Look for spikes, and impute their values. Earlier ones are judged again; `locally`, near new ones only."""
         record, residuals = self.record, self.residuals
         if not self.hunting and not self._arx.exact:
             self.hunting = spikes.unruly(residuals.sizes()[residuals.whole], record.outputs)

@@ -96,8 +96,8 @@ class Scores:
     def suspects(self, unknown: Array) -> Array:
         """The cells of the readings that stand out most in their neighbourhood.
 
-        `unknown` holds the sorted rows with stand-ins. Those take up a spike's aftermath, so just before them none is
-        needed.
+        `unknown` holds the sorted rows with imputed values. Those take up a spike's aftermath, so just before them
+        none is needed.
         """
         filled, errors, count = self.residuals.record, self.residuals.errors, len(self._pulls)
         outputs, rows = np.divmod(np.flatnonzero(self._size > np.float32(THRESHOLD * self._least[:, None])), count)

@@ -25,7 +25,7 @@ from statefit.summary.whitening import Residuals, Whitening, whitening_of
 from statefit.summary.windows import Windows, summarise
 
 USUAL_LAGS = 24
-FEW = 0.02  # the share of stand-ins that adds 1% to an estimate's error, as the tolerance of a refinement does
+FEW = 0.02  # the share of imputed values that adds 1% to an estimate's error, as the tolerance of a refinement does
 _GLANCE = 8  # lags that are enough to show plain damage
 _MOST_ENTRIES = 1300  # of a window, unless the order needs more: the summary's algebra is cubic in this
 
@@ -35,14 +35,14 @@ class Study:
     """windows: the summary. order: the one asked for, if any.
 
     record: the samples, where they are at hand. Spikes are now missing readings, inputs have no gaps, and long
-        outages are breaks. filled: the same with stand-ins for all that is missing; `windows` summarises it.
+        outages are breaks. filled: the same with imputed values for all that is missing; `windows` summarises it.
     set_aside: (row, output) of each spike, by the rows of the record that was studied.
-    missing: the share of the outputs' readings that are stand-ins.
-    guessed: whether those are so many that the summary is good for starts only, and judges nothing.
+    missing: the share of the outputs' readings that are imputed.
+    mostly_imputed: whether those are so many that the summary is good for starts only, and judges nothing.
     heavy: whether what is left of the noise has heavy tails.
-    calm: then, the summary without the windows that hold its very largest values, if enough are left.
-    scattered: for a long record with inputs that keep moving, the largest share of any output that is stand-ins. It is
-        1 for other records, and where runs of stand-ins are more than FEW.
+    trimmed: then, the summary without the windows that hold its very largest values, if enough are left.
+    scattered: for a long record with inputs that keep moving, the largest share of any output that is imputed. It is
+        1 for other records, and where runs of imputed values are more than FEW.
     controlled: whether an input is certainly a known kind of controller's answer to the reading of the same sample.
     """
 
@@ -54,9 +54,9 @@ class Study:
     filled: Record | None = None
     set_aside: Array = field(default_factory=lambda: np.empty((0, 2), int))
     missing: float = 0.0
-    guessed: bool = False
+    mostly_imputed: bool = False
     heavy: bool = False
-    calm: Lazy[Windows | None] | None = None
+    trimmed: Lazy[Windows | None] | None = None
     controlled: bool = False
     scattered: float = 1.0
 
@@ -133,7 +133,7 @@ class Study:
 
     @property
     def inflation(self) -> float:
-        """How much the stand-ins inflate a chi-squared statistic from the summary."""
+        """How much the imputed values inflate a chi-squared statistic from the summary."""
         return (1 + self.missing) / (1 - self.missing)
 
 
@@ -188,12 +188,12 @@ def study(record: Record, order: int | None, feedthrough: bool | None, lags: int
         record=record.with_samples(z),
         filled=filled,
         set_aside=np.column_stack([rows if kept.all() else np.flatnonzero(kept)[rows], channels - record.inputs]),
-        guessed=mending.guessed,
+        mostly_imputed=mending.mostly_imputed,
         missing=len(unknown) / record.y.size,
     )
     if mending.piloted and not (smooth_inputs(found.windows).any() and found.seldom_moves):
         found = replace(found, scattered=_scattered(unknown, record))
-    return found if found.arx.exact or found.guessed else _with_tails(found, mending)
+    return found if found.arx.exact or found.mostly_imputed else _with_tails(found, mending)
 
 
 def _scattered(cells: Array, record: Record) -> float:
@@ -217,7 +217,7 @@ def _with_tails(found: Study, mending: Mending) -> Study:
     if not heavy_tailed(seen := sizes[residuals.whole], filled.outputs):
         return found
 
-    def calm() -> Windows | None:
+    def trimmed() -> Windows | None:
         # At most a fifth of the windows go.
         huge = max(spikes.quantile(seen, 1 - 0.2 / (found.windows.lags + 1)), 25 * spikes.quantile(seen, 0.5))
         windows = summarise(
@@ -225,7 +225,7 @@ def _with_tails(found: Study, mending: Mending) -> Study:
         )
         return windows if windows.count > 2 * len(windows.R) else None
 
-    return replace(found, heavy=True, calm=Lazy(calm))
+    return replace(found, heavy=True, trimmed=Lazy(trimmed))
 
 
 def _with(found: Study, record: Record, filled: Record) -> Study:

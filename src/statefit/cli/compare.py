@@ -11,7 +11,7 @@ import statefit as sf
 from statefit.cli.options import (
     SOURCE,
     TARGET,
-    Reading,
+    ReadOptions,
     columns_option,
     described,
     json_option,
@@ -65,7 +65,7 @@ def compare(
     out: Path | None,
     report: Path | None,
     as_json: bool,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Score MODEL on FILES, in percent: 100 is perfect, and 0 is no better than the mean.
 

@@ -19,7 +19,7 @@ from statefit.cli.equations import channels, constant_fields, equation_options, 
 from statefit.cli.options import (
     SOURCE,
     TARGET,
-    Reading,
+    ReadOptions,
     columns_option,
     described,
     json_option,
@@ -31,7 +31,7 @@ from statefit.cli.terminal import emit, progress, say, score_fields, verdict_fie
 from statefit.cli.writing import check_csv, check_model_name, check_targets
 
 if TYPE_CHECKING:
-    from statefit.cli.scoring import Scored
+    from statefit.cli.scoring import ScoredModel
     from statefit.io.log import Log
 
 _FEEDTHROUGH: dict[str, bool | str] = {"auto": "auto", "yes": True, "no": False}
@@ -155,7 +155,7 @@ def fit(
     feedthrough: str,
     hold_out: float,
     stream: bool | None,
-    reading: Reading,
+    reading: ReadOptions,
     **options: Any,
 ) -> None:
     """Fit a model to FILES, each a separate experiment, and score it on rows that were held out.
@@ -222,7 +222,7 @@ def fit(
             say(f"Wrote {path}")
 
 
-def _result(scored: Scored, logs: Sequence[Log]) -> dict[str, Any]:
+def _result(scored: ScoredModel, logs: Sequence[Log]) -> dict[str, Any]:
     from statefit.model.process.transfer import pairs
 
     model, score = scored.model, scored.score

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from statefit.basics.errors import DataError
-from statefit.cli.options import SOURCE, Reading, columns_option, described, json_option, reading_options
+from statefit.cli.options import SOURCE, ReadOptions, columns_option, described, json_option, reading_options
 from statefit.cli.terminal import emit, progress, say, say_notes
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _LESSONS = 12  # stretches that are listed
 @columns_option("--inputs", "Judge only these columns as inputs.  [default: all]")
 @json_option
 @reading_options
-def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, reading: Reading) -> None:
+def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, reading: ReadOptions) -> None:
     """Show the columns of FILE, its rate and gaps, what is frozen or saturated, and what each input excites.
 
     Of a loop's log, it also lists the stretches that teach, those that a fit would leave out, and the controller.
@@ -100,7 +100,7 @@ def inspect(file: Path, outputs: list[str], inputs: list[str], as_json: bool, re
     say_notes(notes)
 
 
-def _loop(reading: Reading, table: Table, outputs: list[str], inputs: list[str]) -> tuple[Data, Sifted] | None:
+def _loop(reading: ReadOptions, table: Table, outputs: list[str], inputs: list[str]) -> tuple[Data, Sifted] | None:
     """The named channels as one record, and what sifting makes of it; None if they cannot be read together."""
     from statefit.cleaning.logs.sifting import sift
 
@@ -141,7 +141,7 @@ def _lessons(data: Data, sifted: Sifted) -> str:
     return as_text(rows) + f"\nand {len(lessons) - _LESSONS:,} more, with smaller moves" * (len(lessons) > _LESSONS)
 
 
-def _time_of(reading: Reading, table: Table, group: list[Column], named: set[Column]) -> list[Column]:
+def _time_of(reading: ReadOptions, table: Table, group: list[Column], named: set[Column]) -> list[Column]:
     """The columns that time a series."""
     from statefit.io.timing.finding import time_columns
 
@@ -151,7 +151,7 @@ def _time_of(reading: Reading, table: Table, group: list[Column], named: set[Col
     return time_columns(table.part(group[:1], False) if table.part else table, given, named)
 
 
-def _read(reading: Reading, table: Table, columns: list[dict[str, Any]]) -> tuple[Data, Log] | None:
+def _read(reading: ReadOptions, table: Table, columns: list[dict[str, Any]]) -> tuple[Data, Log] | None:
     """The columns that can be read, if any. The others are marked, so that one bad cell does not hide the file."""
 
     def read(columns: list[dict[str, Any]]) -> tuple[Data, Log]:

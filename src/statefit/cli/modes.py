@@ -12,7 +12,7 @@ import click
 
 import statefit as sf
 from statefit.basics.files import atomic_write
-from statefit.cli.options import SOURCE, TARGET, Reading, columns_option, described, json_option, reading_options
+from statefit.cli.options import SOURCE, TARGET, ReadOptions, columns_option, described, json_option, reading_options
 from statefit.cli.terminal import emit, printable, progress, say, say_notes
 from statefit.cli.writing import check_csv, check_targets
 
@@ -52,7 +52,7 @@ def modes(
     diagram: Path | None,
     shapes: Path | None,
     as_json: bool,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Find the modes in records of vibration, with or without measured forces. A machine's harmonics are listed apart.
 
@@ -95,7 +95,7 @@ def modes(
         say(f"Wrote {written}")
 
 
-def _sensors(files: Sequence[Path], outputs: list[str], reading: Reading) -> list[list[str]]:
+def _sensors(files: Sequence[Path], outputs: list[str], reading: ReadOptions) -> list[list[str]]:
     """The outputs that each file has. One that none has is asked of each, so that the reader explains."""
     if len(files) == 1:
         return [outputs]

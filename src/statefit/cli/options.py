@@ -37,7 +37,7 @@ def columns_option(name: str, help: str, required: bool = False) -> Callable[[Co
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How to read the files: the optional arguments of `statefit.read`, and the choice of rows."""
 
     time: str | int | None
@@ -141,11 +141,13 @@ _READING = [
 
 
 def reading_options(command: Command) -> Command:
-    """Add the options of `Reading`, and pass them to the command as its argument `reading`."""
+    """Add the options of `ReadOptions`, and pass them to the command as its argument `reading`."""
 
     @wraps(command)
     def gathered(**options: Any) -> Any:
-        reading = Reading(**{field.name: options.pop(field.name) for field in fields(Reading) if field.name in options})
+        reading = ReadOptions(
+            **{field.name: options.pop(field.name) for field in fields(ReadOptions) if field.name in options}
+        )
         if reading.no_time and reading.time:
             raise click.UsageError("Give --time or --no-time, not both.")
         if reading.no_tags and reading.tags:

@@ -26,7 +26,7 @@ _QUIET = 0.2  # A part of a signal is quiet if it has less than this share of th
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredModel:
     """A model of all the data, and a score. `account` says in a sentence what was scored on what."""
 
     model: Model
@@ -95,7 +95,7 @@ def _account(trial: Model, model: Model, part: str) -> str:
     return f"The {part} were held out of a trial fit {form} for this score. The model above {rows}."
 
 
-def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = False) -> Scored:
+def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = False) -> ScoredModel:
     with progress("Fitting"):
         model = fitter(data)
     data = data.without(model.info.outliers)  # one code of -9999 would swamp any score
@@ -113,12 +113,12 @@ def fit_and_score(fitter: Fitter, data: Data, share: float, at_rest: bool = Fals
             except DataError:
                 reason = "as the rest of the record would not give a model"
                 break
-            return Scored(model, data, score, True, _account(trial, model, f"{place} {share:.0%} of the rows"))
+            return ScoredModel(model, data, score, True, _account(trial, model, f"{place} {share:.0%} of the rows"))
     account = f"Nothing was held out, {reason}, so this score flatters. Try statefit compare on a second record."
-    return Scored(model, data, own_score(model, data), False, account)
+    return ScoredModel(model, data, own_score(model, data), False, account)
 
 
-def stream_and_score(fitter: Fitter, chunks: Iterable[tuple[Data, bool]], share: float, rows: int) -> Scored:
+def stream_and_score(fitter: Fitter, chunks: Iterable[tuple[Data, bool]], share: float, rows: int) -> ScoredModel:
     """The same from a summary, in constant memory. The last `rows` rows or so are held out."""
     summary, tail = None, list[tuple[Data, bool]]()
 
@@ -146,4 +146,4 @@ def stream_and_score(fitter: Fitter, chunks: Iterable[tuple[Data, bool]], share:
     trial = fitter(earlier, **same_form(model)) if share else None
     part = f"last {len(test):,} rows"
     account = _account(trial, model, part) if trial else f"Nothing was held out, as asked. These are the {part}."
-    return Scored(model, test, fair_score(trial or model, test, spike_limit(model)), bool(trial), account)
+    return ScoredModel(model, test, fair_score(trial or model, test, spike_limit(model)), bool(trial), account)

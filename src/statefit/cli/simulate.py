@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 import statefit as sf
-from statefit.cli.options import SOURCE, TARGET, Reading, columns_option, json_option, reading_options
+from statefit.cli.options import SOURCE, TARGET, ReadOptions, columns_option, json_option, reading_options
 from statefit.cli.terminal import emit, say, say_notes
 from statefit.cli.writing import check_csv, check_targets, write_signals
 
@@ -22,7 +22,7 @@ from statefit.cli.writing import check_csv, check_targets, write_signals
 @json_option
 @reading_options
 def simulate(
-    model_file: Path, file: Path, inputs: list[str], out: Path | None, curves: bool, as_json: bool, reading: Reading
+    model_file: Path, file: Path, inputs: list[str], out: Path | None, curves: bool, as_json: bool, reading: ReadOptions
 ) -> None:
     """Give the noise-free outputs of MODEL for the inputs in FILE, as CSV, starting at its operating point.
 

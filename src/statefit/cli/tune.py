@@ -13,7 +13,7 @@ from statefit.basics.errors import DataError
 from statefit.cli.options import (
     SOURCE,
     TARGET,
-    Reading,
+    ReadOptions,
     columns_option,
     described,
     json_option,
@@ -101,7 +101,7 @@ def tune(
     out: Path | None,
     report: Path | None,
     as_json: bool,
-    reading: Reading,
+    reading: ReadOptions,
     lags: int | None,
     **start: Any,
 ) -> None:

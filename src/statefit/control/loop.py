@@ -17,7 +17,7 @@ from statefit.model.system import System
 
 FILTER = 10  # td over the time constant of the derivative's filter
 _OUTSIDE = 1e-4  # the circle's distance from the unit circle, as a share of the plant's slowest rate
-_SHARP = 0.2  # the damping below which a mode gets frequencies of its own
+_LIGHT_DAMPING = 0.2  # the damping below which a mode gets frequencies of its own
 _ALIKE = 0.02  # radians per sample, below which sampling the controller changes nothing
 _ACTIVE = 30  # the least loop gain at the circle's first point that still counts as integral action
 
@@ -60,7 +60,7 @@ def sampled_controller(ti: Array | float, td: Array | float, z: Array) -> Array:
     return 1 + 0.5 / ti * (z + 1) / (z - 1) + td * (1 - pole) * (z - 1) / (z - pole)
 
 
-class Plant:
+class LoopPlant:
     """A system of one input and one output, as a controller meets it.
 
     A controller reads the output before it sets the input, so a direct effect reaches it one sample later.
@@ -97,9 +97,9 @@ class Plant:
 
         low = self.slowest / 100
         angles = [np.zeros(1), spaced(self._outside / 5, low, density / 8), spaced(low, np.pi, density)]
-        for rate in self._rates[(self._rates.imag > 0) & (abs(self._rates.real) < _SHARP * self._rates.imag)]:
+        for rate in self._rates[(self._rates.imag > 0) & (abs(self._rates.real) < _LIGHT_DAMPING * self._rates.imag)]:
             width = abs(rate.real - self._outside) + 1e-12
-            away = np.append(0, spaced(width / 5, max(_SHARP * rate.imag, width), density / 5))
+            away = np.append(0, spaced(width / 5, max(_LIGHT_DAMPING * rate.imag, width), density / 5))
             angles += [rate.imag + away, rate.imag - away]
         grid = np.unique(np.concatenate(angles).clip(0, np.pi))
         z = (1 + self._outside) * np.exp(1j * grid)

@@ -13,7 +13,7 @@ from statefit.basics import tables
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.errors import DataError, choices, whole_number
 from statefit.control.arguments import NO_LIMITS
-from statefit.control.loop import FILTER, Plant, Sweep, filter_pole, margins, sampled_controller
+from statefit.control.loop import FILTER, LoopPlant, Sweep, filter_pole, margins, sampled_controller
 from statefit.control.pid_controller import PIDController
 from statefit.control.tuning import FINE, tuned
 from statefit.data.notes import constant
@@ -45,7 +45,7 @@ class Parallel(NamedTuple):
     tf: float
 
 
-class Series(NamedTuple):
+class SeriesForm(NamedTuple):
     """kc (1 + 1 / (ti s)) (1 + td s) / (1 + tf s)."""
 
     kc: float
@@ -72,7 +72,7 @@ class Pair:
         self.row, self.column = place_of("output", output, system.outputs), place_of("input", input, system.inputs)
         self.output, self.input = system.outputs[self.row], system.inputs[self.column]
         self.path = channels(system, [self.row], [self.column])
-        self.plant = Plant(self.path)
+        self.plant = LoopPlant(self.path)
         self.sweep = self.plant.sweep(FINE)
         if not abs(self.sweep.gains[0]) > 1e-3 * abs(self.sweep.gains).max():
             raise _no_effect(system, self.output, self.input)
@@ -197,15 +197,15 @@ class PID:
         return Parallel(self.kc, self.kc / self.ti, self.kc * self.td, self.tf)
 
     @property
-    def series(self) -> Series | None:
+    def series(self) -> SeriesForm | None:
         """The same controller in the interacting form; None if its zeros are complex, as for ti under 4.2 td."""
         if self.ti == np.inf:
-            return Series(self.kc, self.ti, self.td + self.tf, self.tf)
+            return SeriesForm(self.kc, self.ti, self.td + self.tf, self.tf)
         total, product = self.ti + self.tf, self.ti * (self.td + self.tf)
         if total**2 < 4 * product:
             return None
         ti = float(total + np.sqrt(total**2 - 4 * product)) / 2
-        return Series(self.kc * ti / self.ti, ti, product / ti, self.tf)
+        return SeriesForm(self.kc * ti / self.ti, ti, product / ti, self.tf)
 
     @one_thread()
     def plausible(self, count: int = 100, seed: int | None = 0) -> list[PID]:
@@ -213,7 +213,7 @@ class PID:
         loops = []
         for path in sample(self._path, count, seed):
             loops.append(loop := copy(self))
-            loop._path, loop._plant, loop.doubt = path, Plant(path), None
+            loop._path, loop._plant, loop.doubt = path, LoopPlant(path), None
             loop._measure(loop._plant.sweep(FINE // 4))
         return loops
 

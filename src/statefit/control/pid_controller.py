@@ -10,7 +10,7 @@ import numpy as np
 from statefit.basics.arrays import Array, frozen
 from statefit.basics.document import PathLike
 from statefit.control.arguments import checked_limits, checked_readings, per_channel
-from statefit.control.embedded.header import Signals, check_resolution, write_header
+from statefit.control.embedded.header import HeaderChannels, check_resolution, write_header
 from statefit.control.loop import filter_pole
 from statefit.model.system import System
 
@@ -104,8 +104,8 @@ class PIDController:
 
         For "heater.h" it has `heater_state`, `heater_init(&state)` and `heater_update(&state, &y, NULL, &u)`.
         """
-        outputs = Signals(self._outputs, [max(abs(self._setpoint), abs(self._y0))], [self._noise])
-        inputs = Signals(self._inputs, [self._start], [self._high - self._low])
+        outputs = HeaderChannels(self._outputs, [max(abs(self._setpoint), abs(self._y0))], [self._noise])
+        inputs = HeaderChannels(self._inputs, [self._start], [self._high - self._low])
         check_resolution(outputs, inputs)
         constants = self._coefficients._asdict() | {
             "y0": self._y0,

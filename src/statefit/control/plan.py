@@ -12,10 +12,10 @@ from statefit.control.arguments import NO_LIMITS, checked_limits, per_channel
 from statefit.control.multivariable.roles import input_roles
 from statefit.control.planning.centre import centred
 from statefit.control.planning.experiment import Experiment
-from statefit.control.planning.information import Information
+from statefit.control.planning.information import PlanInformation
 from statefit.control.planning.result import Plan
 from statefit.control.planning.search import allowed, best_test
-from statefit.control.planning.unknowns import Unknowns
+from statefit.control.planning.unknowns import ErrorDirections
 from statefit.control.scales import Timing, reach, timing
 from statefit.model.model import Model
 from statefit.model.responses.uncertainty import tap_effects
@@ -64,7 +64,7 @@ def plan(
     low, high = checked_limits("limits", limits, [model.inputs[j] for j in moved])
     if not (np.isfinite(high - low) & (low < high)).all():
         raise ValueError(f"limits must give each input that the test moves a finite range, not {limits!r}.")
-    output_limits, unknowns = checked_limits("output_limits", output_limits, model.outputs), Unknowns(model)
+    output_limits, unknowns = checked_limits("output_limits", output_limits, model.outputs), ErrorDirections(model)
     rest, covariance = per_channel("start", start, model.inputs, model.u0), _noise_covariance(model, noise)
     if not np.isfinite(rest).all():
         raise ValueError(f"start must be finite, not {start!r}.")
@@ -84,7 +84,7 @@ def plan(
     # Only the ratios of the noises shape the test, so where the model has none, any will do.
     assumed = covariance if covariance.any() else np.diag((0.01 * experiment.output_scales) ** 2)
 
-    def informed(inputs: Array, stride: int) -> tuple[Array, Information]:
+    def informed(inputs: Array, stride: int) -> tuple[Array, PlanInformation]:
         basis, now = experiment.basis(inputs)
         prior = np.linalg.pinv(now, 1e-15, hermitian=True) if unknowns.known and not alone else 0 * now
         return basis, experiment.information(basis, prior, assumed, noise is None, stride)

@@ -21,7 +21,7 @@ from statefit.model.scores.verdict import (
     CARE,
     CONTROL,
     NO,
-    SHARP,
+    PRECISE,
     VAGUE,
     YES,
     Use,
@@ -30,7 +30,7 @@ from statefit.model.scores.verdict import (
     grade,
     own_checks,
     percent,
-    step_doubt,
+    step_band,
     uses_of,
     weighed,
 )
@@ -60,10 +60,10 @@ def verdict(
     if pid:
         output, input = pid.output, pid.input
     if output is None and input is None:
-        doubt = step_doubt(system, np.array(checks.moves), checks.simulated)
-        uses = uses_of(system, checks, doubt, system.outputs)
+        band = step_band(system, np.array(checks.moves), checks.simulated)
+        uses = uses_of(system, checks, band, system.outputs)
         uses += [_of_loops(system, checks)] if system.inputs else []
-        return weighed(system, checks, uses, doubt, objection)
+        return weighed(system, checks, uses, band, objection)
     i, j = place_of("output", output or 0, system.outputs), place_of("input", input or 0, system.inputs)
     return weighed(system, checks.of_output(i), *_of_pair(system, checks, i, j, pid), objection)
 
@@ -79,23 +79,23 @@ def refusal(system: System, judged: Verdict, output: int | str, input: int | str
 def _of_pair(system: System, checks: Checks, i: int, j: int, pid: PID | None) -> tuple[list[Use], float]:
     """One pair's uses, with control last; and the doubt of its step response."""
     own = checks.of_output(i)
-    doubt = step_doubt(channels(system, [i], [j]), np.ones(1), own.simulated)
-    uses = uses_of(system, own, doubt, system.outputs[i : i + 1])
+    band = step_band(channels(system, [i], [j]), np.ones(1), own.simulated)
+    uses = uses_of(system, own, band, system.outputs[i : i + 1])
     loop = pid if pid and pid.stable else _usual_loop(system, i, j)
     findings = [
         _by_origin(system, i, j),
         _by_logged_controller(system, i, j),
-        _at_crossover(loop) if loop else _by_step(doubt, system.inputs[j]),
-        _by_scores(own, uses, doubt, system.outputs[i], system.inputs[j]),
+        _at_crossover(loop) if loop else _by_step(band, system.inputs[j]),
+        _by_scores(own, uses, band, system.outputs[i], system.inputs[j]),
         _by_bend(own, loop),
     ]
     found = [use for use in findings if use]
     level = min(use.level for use in found)
     worst = [use for use in found if use.level == level]
     remedy = worst[0].remedy
-    if level == NO and (doubt == np.inf or (uses and uses[0].level == NO)):  # it does not follow the record at all
+    if level == NO and (band == np.inf or (uses and uses[0].level == NO)):  # it does not follow the record at all
         remedy = f"Check that output and input are the right way round. {remedy}"
-    return [*uses, Use(CONTROL, level, " ".join(use.reason for use in worst), remedy)], doubt
+    return [*uses, Use(CONTROL, level, " ".join(use.reason for use in worst), remedy)], band
 
 
 def _of_loops(system: System, checks: Checks) -> Use:
@@ -174,17 +174,17 @@ def _at_crossover(loop: PID) -> Use:
     return Use(CONTROL, level, reason, remedy)
 
 
-def _by_step(doubt: float, input: str) -> Use:
+def _by_step(band: float, input: str) -> Use:
     """For a pair that no PID controller holds, and so has no crossover."""
-    if np.isnan(doubt):
+    if np.isnan(band):
         return Use(CONTROL, CARE, "It has no error bars to check margins against.")
-    band = f"±{number(100 * doubt, 2)}% of the response" if doubt < 1 else "wider than the response"
-    reason = f"The 95% band on its step response is {band}." if doubt < np.inf else f"It shows no effect of {input!r}."
+    width = f"±{number(100 * band, 2)}% of the response" if band < 1 else "wider than the response"
+    reason = f"The 95% band on its step response is {width}." if band < np.inf else f"It shows no effect of {input!r}."
     remedy = f"Step {input!r} further, or for longer."
-    return Use(CONTROL, grade(np.array([-doubt]), -SHARP, -VAGUE), reason, remedy)
+    return Use(CONTROL, grade(np.array([-band]), -PRECISE, -VAGUE), reason, remedy)
 
 
-def _by_scores(checks: Checks, uses: list[Use], doubt: float, output: str, input: str) -> Use | None:
+def _by_scores(checks: Checks, uses: list[Use], band: float, output: str, input: str) -> Use | None:
     """Error bars are those of the model's form, so the model must also follow the record."""
     if not uses:
         return None
@@ -194,7 +194,7 @@ def _by_scores(checks: Checks, uses: list[Use], doubt: float, output: str, input
     if level == YES:
         return None
     # What noise hides does not count against a model whose error bars are narrow.
-    if level == NO and not (independent and (doubt < VAGUE or any(use.level for use in uses))):
+    if level == NO and not (independent and (band < VAGUE or any(use.level for use in uses))):
         run = f"simulates with {percent(checks.best_run)}" if checks.simulated else "forecasts no better than a guess"
         remedy = (
             f"In manual and from rest, step {input!r} up and down about one set point, and log whatever else moves "

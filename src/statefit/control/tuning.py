@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.control.loop import FILTER, Plant, Sweep, highest_gains
+from statefit.control.loop import FILTER, LoopPlant, Sweep, highest_gains
 
 FINE = 200  # frequencies a decade, for the final gain and the margins
 _COARSE = 30  # for the search
@@ -26,7 +26,7 @@ _SERIES = 0.999 * FILTER * (2 * FILTER + 1 - 2 * np.sqrt(FILTER * (FILTER + 1)))
 
 
 def tuned(
-    plants: list[Plant], fine: list[Sweep], derivative: bool, limit: float, series: bool
+    plants: list[LoopPlant], fine: list[Sweep], derivative: bool, limit: float, series: bool
 ) -> tuple[float, float, float] | None:
     """kc, and ti and td in samples; None if no settings hold all the plants. `series` keeps the zeros real."""
     coarse, unstable = [plant.sweep(_COARSE) for plant in plants], sum(plant.unstable for plant in plants)

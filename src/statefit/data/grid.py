@@ -76,8 +76,8 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
         usual = step or _usual_step(steps[steps > 0])
         if abs(steps - usual).max() < 0.02 * usual:
             own = (times[-1] - times[0]) / len(steps)
-            doubt = np.ptp(steps) / len(steps)
-            return Grid(values, step or shortest(own, doubt), np.empty(0, int), times)
+            error = np.ptp(steps) / len(steps)
+            return Grid(values, step or shortest(own, error), np.empty(0, int), times)
         cut = (steps < 0) | (steps > (LONG_BREAK + 0.5) * usual)
     if cut.any():
         tell("breaks", int(cut.argmax()) + 1)
@@ -122,9 +122,9 @@ def regular(times: Array, values: Array, held: int, step: float | None, tell: Te
                 times[starts[row] : row + 1] -= step - (times[row + 1] - times[starts[row]])
         return _interpolated(times, values, held, step, cut)
     spread, breaks, slots = _scatter(values, advance, cut)
-    doubt = off.std() * (len(breaks) + 1) / len(spread)
+    error = off.std() * (len(breaks) + 1) / len(spread)
     times = times if (advance == 1).all() else np.interp(np.arange(len(spread)), slots, times)
-    return Grid(spread, step or shortest(own, 2 * doubt), breaks, times, slots)
+    return Grid(spread, step or shortest(own, 2 * error), breaks, times, slots)
 
 
 def burst_period(steps: Array, values: Array, held: int) -> float:

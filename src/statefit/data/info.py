@@ -111,6 +111,9 @@ class Info:
     lack_of_fit: likelihood ratio against a high-order ARX model, per degree of freedom; near 1 if the order suffices.
     tails: Student-t degrees of freedom of the errors; None where they look Gaussian.
     outliers: (row, channel name) of each reading that was set aside; rows count on through the experiments.
+    unlisted_outliers: how many were set aside in a stream or a Dask record, whose rows are not kept.
+    unwrapped: whether an output was an angle or a count that wraps round. Other records are then unwrapped too.
+    slow_sensor: whether an output repeats its last reading between updates. The repeats are then not scored.
     orders: the table behind the choice of order; empty where the order was given.
     candidates: the winner, then the runners-up; empty where only one was fitted.
     disturbances: those that were found, and fitted with the plant.
@@ -131,6 +134,9 @@ class Info:
     lack_of_fit: float | None = None
     tails: float | None = None
     outliers: tuple[tuple[int, str], ...] = field(default=(), repr=False)
+    unlisted_outliers: int = field(default=0, repr=False)
+    unwrapped: bool = field(default=False, repr=False)
+    slow_sensor: bool = field(default=False, repr=False)
     orders: tuple[OrderRow, ...] = field(default=(), repr=False)
     history: tuple[float, ...] = field(default=(), repr=False)
     candidates: tuple[CandidateRow, ...] = field(default=(), repr=False)
@@ -140,6 +146,13 @@ class Info:
     controller: LoggedController | None = field(default=None, repr=False)
     bandwidths: tuple[float, ...] = field(default=(), repr=False)
     scoring: Lazy[Score] | None = field(default=None, repr=False, compare=False)
+
+    def of_the_record(self) -> Info:
+        """What still holds when the model's matrices are changed by hand: the notes, and how records are read."""
+        spikes = self.unlisted_outliers + len(self.outliers)
+        return Info(
+            self.method, self.notes, unlisted_outliers=spikes, unwrapped=self.unwrapped, slow_sensor=self.slow_sensor
+        )
 
     @property
     def score(self) -> Score | None:

@@ -178,11 +178,12 @@ def disturbance(row: DisturbanceRow, dt: float | None, units: Mapping[str, str],
     return Note("coloured-noise" if row.kind == "noise" else row.kind, message)
 
 
-def ambiguous(winner: str, rival: str, doubt: float) -> Note:
+def ambiguous(winner: str, rival: str, disagreement: float) -> Note:
     message = (
-        f"Other models explain this record nearly as well, and their step responses differ by about {doubt:.0%}: "
-        f"such as {rival}, against the chosen {winner}. The error bars allow for that. To settle it, start from "
-        "rest, step each input up and down on its own, and hold each step until the outputs have settled."
+        f"Other models explain this record nearly as well, and their step responses differ by about "
+        f"{disagreement:.0%}: such as {rival}, against the chosen {winner}. The error bars allow for that. To settle "
+        "it, start from rest, step each input up and down on its own, and hold each step until the outputs have "
+        "settled."
     )
     return Note("ambiguous", message, misleading=True)
 

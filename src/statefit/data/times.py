@@ -91,10 +91,10 @@ def median_step(times: Array, breaks: Sequence[int]) -> float | None:
     return shortest(step, resolution(times, 0.0))
 
 
-def shortest(step: float, doubt: float) -> float:
-    """The number with the fewest digits within `doubt` of `step`."""
+def shortest(step: float, error: float) -> float:
+    """The number with the fewest digits within `error` of `step`."""
     rounded = (float(f"{step:.{digits}g}") for digits in range(1, 18))
-    return next(value for value in rounded if abs(value - step) <= min(max(doubt, 1e-10 * step), 0.01 * step))
+    return next(value for value in rounded if abs(value - step) <= min(max(error, 1e-10 * step), 0.01 * step))
 
 
 def distinct_steps(times: Array, breaks: Sequence[int], usual: float) -> Array:

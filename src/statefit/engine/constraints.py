@@ -9,7 +9,7 @@ import numpy as np
 
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.terms.initial_state import InitialState
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.engine.tones.regression import Cycle
 
 _MISSING_PATH = 10  # violations: more than the shape of any one path can have
@@ -62,15 +62,17 @@ class Constraints:
         missing = sum(hypothesis.path(j) is None for j in self.required)
         return _MISSING_PATH * missing + sum(abs(wanted - found) for wanted, found in pairs if wanted is not None)
 
-    def conformed(self, path: Path) -> Path:
+    def conformed(self, path: PathTerm) -> PathTerm:
         """The nearest path of the form that was asked for."""
         integrates = path.integrates if self.integrates is None else self.integrates
         if self.lags not in (None, len(path.times)) or integrates != path.integrates:
             size = sum(path.times) or 1.0
             count = max(len(path.times), not integrates) if self.lags is None else self.lags
-            path = Path.of(path.input, path.dead, size * 0.3 ** np.arange(count), path.zeros, integrates or not count)
+            path = PathTerm.of(
+                path.input, path.dead, size * 0.3 ** np.arange(count), path.zeros, integrates or not count
+            )
         zeros = min(path.zeros if self.zeros is None else self.zeros, path.order - 1)
         return self.with_known_dead_time(replace(path, zeros=zeros))
 
-    def with_known_dead_time(self, path: Path) -> Path:
+    def with_known_dead_time(self, path: PathTerm) -> PathTerm:
         return replace(path, dead=self.dead[path.input], dead_known=True) if path.input in self.dead else path

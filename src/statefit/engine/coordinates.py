@@ -26,8 +26,8 @@ class Movable:
     only: int | None = None
     with_weights: bool = False
 
-    def coordinates(self, errors: Fit) -> Coordinates:
-        return Coordinates(errors.hypothesis, errors.record.span, self)
+    def coordinates(self, errors: Fit) -> TermCoordinates:
+        return TermCoordinates(errors.hypothesis, errors.record.span, self)
 
     def tidy(self, plant: Hypothesis, objective: Any) -> Hypothesis:
         return plant.tidy()
@@ -39,7 +39,7 @@ class Movable:
         return self.only is None or term.kind != "path" or term.rides_on == self.only
 
 
-class Coordinates:
+class TermCoordinates:
     """The unknowns of the terms that may move, then those of the noise, each in its own unit.
 
     spans: for each of those terms, its position in the hypothesis and its unknowns' places. noise: the noise's places.

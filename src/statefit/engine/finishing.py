@@ -11,7 +11,7 @@ from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import Arma
 from statefit.engine.projection import Projection
 from statefit.engine.starts.fresh import coloured
-from statefit.engine.term import States, Term
+from statefit.engine.term import DisturbanceStates, Term
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.level import Level
 from statefit.engine.terms.load import Load
@@ -96,7 +96,7 @@ def lasting_noise(fit: Fit, origin: Fit, is_true: bool) -> Fit:
     return alone.estimate(start, 12)
 
 
-def with_event_states(states: States, fit: Fit, events: list[Term]) -> States:
+def with_event_states(states: DisturbanceStates, fit: Fit, events: list[Term]) -> DisturbanceStates:
     """These states of the noise, and after them those that carry the events on."""
     for term in reversed(events):
         states = term.with_states(states, fit)

@@ -9,7 +9,7 @@ from statefit.engine.noise import WHITE, Noise
 from statefit.engine.term import Carrier, Curve, Term
 
 if TYPE_CHECKING:
-    from statefit.engine.terms.path import Path
+    from statefit.engine.terms.path import PathTerm
 
 T = TypeVar("T", bound=Term)
 Form = frozenset[tuple[str, Hashable]]
@@ -26,7 +26,7 @@ class Hypothesis:
 
     def __init__(self, terms: Iterable[Term], noise: Noise = WHITE) -> None:
         self.terms, self.noise = tuple(terms), noise
-        self.paths = cast("tuple[Path, ...]", tuple([term for term in self.terms if term.kind == "path"]))
+        self.paths = cast("tuple[PathTerm, ...]", tuple([term for term in self.terms if term.kind == "path"]))
         self.curves = tuple([term for term in self.terms if isinstance(term, Curve)])
         self._form: Form | None = None
 
@@ -45,7 +45,7 @@ class Hypothesis:
     def first(self, kind: type[T]) -> T | None:
         return next((term for term in self.terms if isinstance(term, kind)), None)
 
-    def path(self, input: int) -> Path | None:
+    def path(self, input: int) -> PathTerm | None:
         return next((path for path in self.paths if path.input == input), None)
 
     def curves_on(self, input: int | None) -> tuple[Curve, ...]:
@@ -68,7 +68,7 @@ class Hypothesis:
     def replacing(self, old: Term, new: Term) -> Hypothesis:
         return Hypothesis([new if term is old else term for term in self.terms], self.noise)
 
-    def with_path(self, path: Path) -> Hypothesis:
+    def with_path(self, path: PathTerm) -> Hypothesis:
         """With this path in place of the one from the same input, if there is one."""
         old = self.path(path.input)
         return self.replacing(old, path) if old else self.adding(path)
@@ -78,7 +78,7 @@ class Hypothesis:
 
     def undisturbed(self) -> Hypothesis:
         """The plant alone, under white noise."""
-        return Hypothesis(filter(None, (term.calm() for term in self.terms)))
+        return Hypothesis(filter(None, (term.undisturbed() for term in self.terms)))
 
     def tidy(self) -> Hypothesis:
         hypothesis = self

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.engine.term import States, Unknown
+from statefit.engine.term import DisturbanceStates, Unknown
 from statefit.numerics.autoregression import partials_of, taps_of
 
 MOST_ORDER = 3  # that of the compiled filter
@@ -76,8 +76,8 @@ class Noise:
         """What its settled filter makes of a signal that starts from rest."""
         return signal
 
-    def states(self) -> States:
-        return States(np.zeros((0, 0)), np.zeros(0), np.zeros(0))
+    def states(self) -> DisturbanceStates:
+        return DisturbanceStates(np.zeros((0, 0)), np.zeros(0), np.zeros(0))
 
     def neighbours(self) -> list[Noise]:
         """The forms that have one parameter or one order more or less, each near this one."""
@@ -149,11 +149,11 @@ class Arma(Noise):
         settled = np.tile(np.append(ma - ar, 1), (len(signal), 1))
         return Whitener(ar, settled, np.array([0, len(signal)]), 0.0).apply(signal[None].copy())[0]
 
-    def states(self) -> States:
+    def states(self) -> DisturbanceStates:
         (ar, ma), n = self.polynomials(), self.order
         A = np.eye(n, k=1)
         A[:, 0] = -ar[:n]
-        return States(A, np.eye(n)[0], (ma - ar)[:n])
+        return DisturbanceStates(A, np.eye(n)[0], (ma - ar)[:n])
 
     def with_lag(self, lag: float) -> Arma:
         """With a pole of this time constant in place of its wandering."""

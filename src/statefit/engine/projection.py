@@ -12,7 +12,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
 from statefit.engine.constraints import Constraints
-from statefit.engine.coordinates import Coordinates, Movable
+from statefit.engine.coordinates import Movable, TermCoordinates
 from statefit.engine.fit import Fit
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import WHITE, Noise, Whitener
@@ -127,7 +127,7 @@ class Projection:
     def reweighed(self, errors: Fit) -> Fit:
         return errors
 
-    def _nudged(self, coordinates: Coordinates) -> Iterator[Hypothesis]:
+    def _nudged(self, coordinates: TermCoordinates) -> Iterator[Hypothesis]:
         """The hypothesis after a tiny step along each coordinate in turn."""
         at, values, steps = coordinates.at, coordinates.values.tolist(), (_NUDGE * coordinates.units).tolist()
         for position, places in [*coordinates.spans, (None, coordinates.noise)]:
@@ -149,7 +149,7 @@ class Projection:
                     change -= fit.columns[place]
                     out += fit.weighted(place, change)
 
-    def _slopes(self, fit: Fit, coordinates: Coordinates, out: Array) -> Array:
+    def _slopes(self, fit: Fit, coordinates: TermCoordinates, out: Array) -> Array:
         """Fill `out` with the fall of the whitened errors along each coordinate, and return that of the priors."""
         noise, burn_in, in_terms = fit.hypothesis.noise, fit.hypothesis.burn_in, coordinates.noise.start
         here = _priors(fit.hypothesis)
@@ -171,7 +171,7 @@ class Projection:
         out /= _NUDGE
         return np.column_stack([falls / _NUDGE, here])
 
-    def jacobian(self, fit: Fit, coordinates: Coordinates) -> tuple[Array, Array]:
+    def jacobian(self, fit: Fit, coordinates: TermCoordinates) -> tuple[Array, Array]:
         """[J r] of the errors as (parameter, time), and [J r] of the priors as (prior, unknown)."""
         from statefit.numerics.kernels.regression import project
 
@@ -186,21 +186,21 @@ class Projection:
         )
         return M[eliminated:], priors
 
-    def linearised(self, errors: Fit, coordinates: Coordinates) -> Array:
+    def linearised(self, errors: Fit, coordinates: TermCoordinates) -> Array:
         rows, priors = self.jacobian(errors, coordinates)
         R = tall_triangle(rows.T) / math.sqrt(errors.variance)
         if not len(priors):
             return R
         return triangle(np.vstack([R, np.pad(priors, [(0, 0), (len(R) - priors.shape[1], 0)])]))
 
-    def scores(self, errors: Fit, coordinates: Coordinates, R: Array, correlated: bool) -> Array:
+    def scores(self, errors: Fit, coordinates: TermCoordinates, R: Array, correlated: bool) -> Array:
         spent = len(R) + errors.own * self.record.experiments
         if correlated:
             rows = self.jacobian(errors, coordinates)[0]
             R = triangle(batch_gradients([rows.T], len(self.record), _BATCHES) / errors.variance)
         return np.vstack([R * unshrunk(errors.count, spent), *self._rounding(errors, coordinates)])
 
-    def _rounding(self, fit: Fit, coordinates: Coordinates) -> list[Array]:
+    def _rounding(self, fit: Fit, coordinates: TermCoordinates) -> list[Array]:
         """The gradients that a coarse sensor's rounding gives. Where the output stands still it does not average out,
         unless noise dithers it: each reading that the output rests at has an error of its own."""
         record = self.record
@@ -216,7 +216,7 @@ class Projection:
 
     def restricted(self, fit: Fit) -> Projection:
         """The restricted likelihood: the noise is fitted only to what no change of this fit's terms can follow."""
-        coordinates = Coordinates(fit.hypothesis.with_noise(WHITE), self.record.span, ALL)
+        coordinates = TermCoordinates(fit.hypothesis.with_noise(WHITE), self.record.span, ALL)
         slopes = np.empty((len(coordinates.metric), len(self.record)))
         for nudged, slope in zip(self._nudged(coordinates), slopes, strict=True):
             self._slope(fit, nudged, slope)

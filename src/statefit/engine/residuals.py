@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.engine.coordinates import Coordinates
+from statefit.engine.coordinates import TermCoordinates
 from statefit.engine.fit import Fit
 from statefit.engine.noise import WHITE
 from statefit.engine.projection import ALL
 from statefit.engine.record import OutputRecord
 from statefit.engine.term import Carrier
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.likelihood.criteria import CLOSE_ENOUGH
 from statefit.numerics.linalg import cholesky
 from statefit.summary.arx import significant
@@ -53,7 +53,7 @@ class Pattern(NamedTuple):
 def pattern(fit: Fit, at_once: bool = False) -> Pattern:
     """The test of a fit's errors. See `pattern_in`."""
     if (key := (Pattern, at_once)) not in fit.notebook:
-        coordinates = Coordinates(fit.hypothesis.with_noise(WHITE), fit.record.span, ALL)
+        coordinates = TermCoordinates(fit.hypothesis.with_noise(WHITE), fit.record.span, ALL)
         fitted = np.vstack([fit.basis[:-1], fit.projection.jacobian(fit, coordinates)[0][:-1]])
         fit.notebook[key] = pattern_in(fit.errors, fit.counted, fit.record, at_once, fitted, fit.whiten)
     return fit.notebook[key]
@@ -76,7 +76,7 @@ def pattern_in(
     """
     every = 1 + len(errors) // _ROWS
     scales = 3.0 ** np.arange(1, max(np.log(record.span / 4) / np.log(3), 1.5))
-    lags = [Path(0, 0.0, (scale, scale / 2), 1) for scale in scales.tolist()]
+    lags = [PathTerm(0, 0.0, (scale, scale / 2), 1) for scale in scales.tolist()]
     # Over long times, fitting has itself made the errors cancel.
     short = [lag for lag in lags if lag.times[0] < record.span / 100]
     from_rest = np.where(record.positions > 0, errors, 0.0)
@@ -92,7 +92,7 @@ def pattern_in(
     return Pattern(float(np.square(R[new, -1]).sum() * readings / (gram[-1, -1] + 1e-300)), max(freedom, 1), readings)
 
 
-def _remembered(record: OutputRecord, signal: Array, first: int, lags: list[Path]) -> Iterator[Array]:
+def _remembered(record: OutputRecord, signal: Array, first: int, lags: list[PathTerm]) -> Iterator[Array]:
     """A signal's recent values from `first` rows back, then its answers through each of the lags.
 
     They come a few rows at a time, so that a long record's are never all held.

@@ -16,7 +16,7 @@ from statefit.data.info import DisturbanceRow
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
     from statefit.engine.hypothesis import Hypothesis
-    from statefit.engine.terms.path import Path
+    from statefit.engine.terms.path import PathTerm
     from statefit.model.curves.drive import Drive
 
 NO_PATH = -1  # for Move.changed
@@ -51,7 +51,7 @@ class Move(NamedTuple):
     changed: int | None = NO_PATH
 
 
-class States(NamedTuple):
+class DisturbanceStates(NamedTuple):
     """An output's disturbance as x' = A x + K e, which adds C x to it. C and K are vectors."""
 
     A: Array
@@ -142,7 +142,7 @@ class Term:
         """The same term for other rows, in which durations are `factor` times longer and a time t is `time_of(t)`."""
         return self
 
-    def calm(self) -> Term | None:
+    def undisturbed(self) -> Term | None:
         """What is left of it in a hypothesis with no disturbances."""
         return self
 
@@ -154,7 +154,7 @@ class Term:
         """Its rows of `model.info.disturbances`."""
         yield from ()
 
-    def with_states(self, states: States, fit: Fit) -> States:
+    def with_states(self, states: DisturbanceStates, fit: Fit) -> DisturbanceStates:
         """The output's disturbance states, with those that a filter needs to carry this term on."""
         return states
 
@@ -167,7 +167,7 @@ class Event(Term):
     def disturbs(self) -> bool:
         return True
 
-    def calm(self) -> None:
+    def undisturbed(self) -> None:
         return None
 
     def surcharge(self, fit: Fit) -> float:
@@ -231,7 +231,7 @@ class Curve(Term):
         return f"{self.kind} {self.rides_on}"
 
     @classmethod
-    def is_on(cls, path: Path, hypothesis: Hypothesis) -> bool:
+    def is_on(cls, path: PathTerm, hypothesis: Hypothesis) -> bool:
         return any(isinstance(curve, cls) for curve in hypothesis.curves_on(path.input))
 
     def acting(self, drive: Drive) -> Drive:
@@ -243,7 +243,7 @@ class Curve(Term):
         """That of its path's store, where the record does not begin at rest."""
         return None
 
-    def suits(self, path: Path) -> bool:
+    def suits(self, path: PathTerm) -> bool:
         """Whether it has a meaning on this path."""
         return True
 

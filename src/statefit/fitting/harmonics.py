@@ -33,7 +33,7 @@ class Peak(NamedTuple):
     shape: Array
 
 
-class Tone(NamedTuple):
+class SpectralLine(NamedTuple):
     """cycles: per sample, at the middle of its peak, which reaches `reach` to each side.
 
     phase: at each row of each experiment.
@@ -69,7 +69,7 @@ class Bands:
             for length, (cycles, values) in zip(self._lengths, pieces, strict=True)
         ]
 
-    def tone(self, cycles: float, shape: Array) -> Tone | None:
+    def tone(self, cycles: float, shape: Array) -> SpectralLine | None:
         """The tone that a peak of this frequency and shape is part of, if it is steadier than a mode can be."""
         best, found = _SURE, None
         for width in _WIDTHS:
@@ -80,9 +80,9 @@ class Bands:
                 middle, reach = _peak(pieces, 1 / max(self._lengths))
                 if abs(cycles - middle) <= reach:  # else the band has caught a tone that is only near this peak
                     best, found = sureness, (middle, reach, pieces)
-        return found and Tone(found[0], found[1], [np.unwrap(np.angle(z)) for z in self.analytic(found[2])])
+        return found and SpectralLine(found[0], found[1], [np.unwrap(np.angle(z)) for z in self.analytic(found[2])])
 
-    def locked(self, peak: Peak, tone: Tone, factor: float) -> tuple[float, float]:
+    def locked(self, peak: Peak, tone: SpectralLine, factor: float) -> tuple[float, float]:
         """The share of a peak's power that follows this multiple of a tone through a gain that is smooth across the
         peak; and the further share that follows it through a resonance at the peak's pole. Each is less what chance
         may give."""

@@ -15,8 +15,8 @@ from statefit.likelihood.criteria import penalty
 from statefit.methods.registry import resolve
 from statefit.model.model import Model
 from statefit.model.scores import residuals
-from statefit.model.scores.compare import blind_rows, compare, early_readings, fair_horizon, spike_limit
-from statefit.model.scores.free_form import FreeForm
+from statefit.model.scores.compare import compare, early_readings, fair_horizon, rows_after_gaps, spike_limit
+from statefit.model.scores.free_form import FreeFormScore
 from statefit.model.scores.residuals import Validation
 from statefit.model.system import System
 from statefit.numerics.threads import fitting
@@ -25,7 +25,7 @@ from statefit.selection.statespace import StateSpace
 from statefit.sources.memory import Memory
 
 _SMALLER = 0.95  # the free form's one-step errors, as a share of the equations', below which the gain matters
-_EVIDENCE = 10.0  # in chi-squared, beyond Schwarz's charge for its parameters: odds of 150 to 1
+_EVIDENCE = 10.0  # in chi-squared, beyond the BIC's penalty for its parameters: odds of 150 to 1
 _SMALLER_RUN = 0.6  # the same share for a long run, whose errors are too few apart to be tested
 _UNBLURRED = 5  # steps ahead, at which it no longer helps that interpolation mixes each reading with the next
 _ROUNDING = 1e-6  # errors below this share of an output's spread show nothing
@@ -44,7 +44,7 @@ def validate(model: System, data: Data | Sequence[Data], horizon: int | None = N
     return replace(tests, free_form=free_form(model, tests.prediction.data))
 
 
-def free_form(model: System, data: Data) -> FreeForm | None:
+def free_form(model: System, data: Data) -> FreeFormScore | None:
     """None unless the model is a grey-box one, and the record is long enough for the free form."""
     if (physics := model.parts.physics) is None:
         return None
@@ -58,7 +58,7 @@ def free_form(model: System, data: Data) -> FreeForm | None:
         return None
 
 
-def _beside(model: System, free: Model, data: Data, grid: Data, parameters: int) -> FreeForm:
+def _beside(model: System, free: Model, data: Data, grid: Data, parameters: int) -> FreeFormScore:
     """Both models' errors in the same readings of the grid."""
     blurred = any(note.code == "uneven-time" for note in grid.notes if note not in data.notes)
     horizon: Any = 1
@@ -68,7 +68,7 @@ def _beside(model: System, free: Model, data: Data, grid: Data, parameters: int)
     own = compare(model, data, horizon).output
     theirs = compare(free, grid.replace(y=grid.y), horizon, reject=spike_limit(free))
     errors = theirs.data.y - np.array([data.replace(y=np.where(np.isnan(data.y), np.nan, own)).even().y, theirs.output])
-    unfair = [blind_rows(each, grid, horizon or 1)[:, None] | early_readings(each, grid) for each in (model, free)]
+    unfair = [rows_after_gaps(each, grid, horizon or 1)[:, None] | early_readings(each, grid) for each in (model, free)]
     used = np.isfinite(errors).all(axis=0) & ~unfair[0] & ~unfair[1]
     counts = np.maximum(used.sum(axis=0), 1)
     floor = _ROUNDING * np.nanstd(grid.y, axis=0) + 1e-300
@@ -79,4 +79,4 @@ def _beside(model: System, free: Model, data: Data, grid: Data, parameters: int)
         better = shares.min() < _SMALLER_RUN and shares.prod() < 1
     else:
         better = shares.min() < _SMALLER and -2 * counts @ np.log(shares) > surplus + _EVIDENCE
-    return FreeForm(free, data.outputs, shares, horizon, bool(better))
+    return FreeFormScore(free, data.outputs, shares, horizon, bool(better))

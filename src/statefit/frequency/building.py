@@ -10,7 +10,7 @@ import numpy as np
 from statefit.basics.arrays import Array, frozen
 from statefit.data.info import Info, Lazy
 from statefit.frequency.form import Form
-from statefit.frequency.objective import Fit, Lines, ResponseErrors, regular
+from statefit.frequency.objective import FormFit, Lines, ResponseErrors, regular
 from statefit.frequency.response import FrequencyResponse
 from statefit.likelihood.refine import sandwich
 from statefit.model.continuous.continuous import Continuous
@@ -19,7 +19,7 @@ from statefit.numerics.linalg import solve_upper, triangle
 
 
 @dataclass(frozen=True)
-class Scales:
+class WorkingUnits:
     """The working units: the highest line in radians per second, and gains of outputs[o] / inputs[i]."""
 
     rate: float
@@ -27,7 +27,9 @@ class Scales:
     inputs: Array
 
 
-def as_continuous(fit: Fit, lines: Lines, scales: Scales, response: FrequencyResponse, info: Info) -> Continuous:
+def as_continuous(
+    fit: FormFit, lines: Lines, scales: WorkingUnits, response: FrequencyResponse, info: Info
+) -> Continuous:
     form, (m, p) = fit.plant, response.values.shape[1:]
     whole = frozen(_matrices(fit, lines, scales, _parameters(fit)))
     n = len(whole) - m - 1
@@ -53,14 +55,14 @@ def as_continuous(fit: Fit, lines: Lines, scales: Scales, response: FrequencyRes
     )
 
 
-def _parameters(fit: Fit) -> Array:
+def _parameters(fit: FormFit) -> Array:
     """The coordinates of `Steps`, then every group's coefficients."""
     form = fit.plant
     shares = np.zeros(0) if form.participation is None else form.packed(form.participation.T)[form.free_participation]
     return np.concatenate([form.packed(form.poles), form.delays[form.delayed], shares, fit.own.ravel()])
 
 
-def _matrices(fit: Fit, lines: Lines, scales: Scales, parameters: Array) -> Array:
+def _matrices(fit: FormFit, lines: Lines, scales: WorkingUnits, parameters: Array) -> Array:
     """`stacked` matrices in the user's units. Each entry is a multiple of one of the parameters, or a constant."""
     form, m, p = fit.plant, len(scales.outputs), len(scales.inputs)
     ends = np.cumsum([form.size, np.count_nonzero(form.delayed), np.count_nonzero(form.free_participation)])
@@ -108,7 +110,7 @@ def _rank_one(form: Form, A: Array, fed: Array, read: Array, shares: Array, own:
     )
 
 
-def _spread(fit: Fit, lines: Lines, scales: Scales) -> Any:
+def _spread(fit: FormFit, lines: Lines, scales: WorkingUnits) -> Any:
     """The error of the matrices: that of the poles, which the coefficients follow, and each group's own."""
     from scipy import sparse
 
@@ -133,7 +135,7 @@ def _spread(fit: Fit, lines: Lines, scales: Scales) -> Any:
     return sparse.csr_array(root @ placing * np.sqrt(_widening(fit, lines)))
 
 
-def _widening(fit: Fit, lines: Lines) -> float:
+def _widening(fit: FormFit, lines: Lines) -> float:
     """The factor on the variance of weighted least squares: for heavy tails, for the share of the lines that the
     parameters used up, and for errors that are alike at neighbouring lines, as a misfit's are."""
     tails, readings = fit.noise.tails, 2 * int(fit.noise.used.sum())
@@ -141,7 +143,7 @@ def _widening(fit: Fit, lines: Lines) -> float:
     return (tails + 4) / (tails + 2) * readings / (spare - 2) * correlation_length(fit)
 
 
-def correlation_length(fit: Fit) -> float:
+def correlation_length(fit: FormFit) -> float:
     """How many lines count as one: 1 plus twice the sum of the errors' correlations, up to the first that is 0."""
     errors, count = fit.residual * fit.weights, fit.residual.shape[1]
     covariances = np.fft.ifft(np.square(abs(np.fft.fft(errors, 2 * count))).sum(axis=0)).real[:count]

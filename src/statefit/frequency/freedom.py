@@ -9,7 +9,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
-from statefit.frequency.objective import Fit
+from statefit.frequency.objective import FormFit
 from statefit.numerics.bounds import boxed
 
 FAR = 100.0  # times the highest line: a pole beyond this is a constant or a slope, as it is here
@@ -17,13 +17,13 @@ _LEAST_DAMPING = 1e-10  # of a pole's distance from 0, or of the lowest line
 
 
 @dataclass(frozen=True)
-class Freedom:
+class PoleLimits:
     """Poles stay within `FAR`, and in the left half plane if `stable`. Dead times stay at 0 or more."""
 
     s: Array
     stable: bool
 
-    def coordinates(self, errors: Fit) -> Steps:
+    def coordinates(self, errors: FormFit) -> Steps:
         return Steps(errors.plant, self)
 
     def tidy(self, plant: Form, objective: object) -> Form:
@@ -47,7 +47,7 @@ class Steps:
     """The `Coordinates`: changes of the poles, of the dead times that may move, and of the free participations."""
 
     form: Form
-    freedom: Freedom
+    freedom: PoleLimits
 
     @cached_property
     def metric(self) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.errors import DataError, FitWarning, whole_number
-from statefit.frequency.building import Scales, as_continuous
+from statefit.frequency.building import WorkingUnits, as_continuous
 from statefit.frequency.form import Form
-from statefit.frequency.noise import Noise, first_noise, level
+from statefit.frequency.noise import LineNoise, first_noise, level
 from statefit.frequency.notes import described
 from statefit.frequency.objective import Lines
 from statefit.frequency.response import FrequencyResponse, check_size
@@ -131,7 +131,7 @@ def _blank(delay: Any, inputs: int, rate: float) -> Form:
     return Form(np.zeros(0, complex), seconds * rate, np.zeros(len(seconds), bool))
 
 
-def _prepared(response: FrequencyResponse) -> tuple[Lines, Noise, Scales]:
+def _prepared(response: FrequencyResponse) -> tuple[Lines, LineNoise, WorkingUnits]:
     """The response in working units. A line that was not measured is filled in, and gets no weight."""
     hertz = response.frequency
 
@@ -154,4 +154,8 @@ def _prepared(response: FrequencyResponse) -> tuple[Lines, Noise, Scales]:
     elif response.coherence is not None:  # Bendat and Piersol's variance, but for the number of averages
         stated = level(lines.values) * (1 / filled(response.coherence).clip(*_COHERENCE) - 1)
     known = ~np.isnan(response.values).reshape(len(hertz), -1).T
-    return lines, first_noise(lines.s, lines.values, known, stated), Scales(2 * np.pi * hertz[-1], outputs, inputs)
+    return (
+        lines,
+        first_noise(lines.s, lines.values, known, stated),
+        WorkingUnits(2 * np.pi * hertz[-1], outputs, inputs),
+    )

@@ -37,7 +37,7 @@ def level(values: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
+class LineNoise:
     """Complex errors that follow Student's t, with a squared scale of the sum of `amounts` times `shapes`.
 
     shapes: (channel, shape, line). The first is |H|^2 and the second a floor.
@@ -61,15 +61,15 @@ class Noise:
         return self.known & ~self.spoilt
 
     @property
-    def _charge(self) -> float:
+    def _penalty(self) -> float:
         """The cost of a spoilt line: a little more than that of the two parameters which would fit it."""
         return 2 * penalty(2 * self.known.size) + 4
 
     @cached_property
     def _constant(self) -> float:
         lines = np.count_nonzero(self.spoilt.any(axis=0))
-        charges = self._charge * (lines + (self.tails < _TAILS[-1]) / 2) + _AGAIN * (self.spoilt.sum() - lines)
-        return 2 * np.log(self.variance[self.known]).sum() + charges
+        penalties = self._penalty * (lines + (self.tails < _TAILS[-1]) / 2) + _AGAIN * (self.spoilt.sum() - lines)
+        return 2 * np.log(self.variance[self.known]).sum() + penalties
 
     def sizes(self, squares: Array) -> Array:
         """Squared errors as chi-squared with two degrees of freedom; 0 for lines that are not used."""
@@ -83,13 +83,13 @@ class Noise:
         """What to multiply each error by, for a step of least squares that lowers `cost`."""
         return np.sqrt((self.tails + 2) / (self.tails + self.sizes(squares)) * 2 * self.used / self.variance)
 
-    def screened(self, squares: Array) -> Noise:
+    def screened(self, squares: Array) -> LineNoise:
         """The noise with those lines set aside that cost less so, and that stand far above both neighbours."""
         sizes = 2 * squares / self.variance * self.known
-        costly = (self.tails + 2) * np.log1p(sizes / self.tails) > self._charge
+        costly = (self.tails + 2) * np.log1p(sizes / self.tails) > self._penalty
         return replace(self, spoilt=self.judged & costly & (sizes > _ISOLATED * np.maximum(*neighbours(sizes))))
 
-    def fitted(self, squares: Array, share: float, rounds: int = 2) -> Noise:
+    def fitted(self, squares: Array, share: float, rounds: int = 2) -> LineNoise:
         """The noise after some rounds of expectation-maximisation on these squared errors.
 
         share: of the readings, that the model's parameters have used up.
@@ -101,7 +101,7 @@ class Noise:
             noise, tails=_likeliest_tails(noise.sizes(squares)[noise.used & (squares > 0)], noise.tails, share)
         )
 
-    def _rescaled(self, squares: Array) -> Noise:
+    def _rescaled(self, squares: Array) -> LineNoise:
         sizes, inverse = self.sizes(squares), 1 / self.variance
         # A spoilt line counts as one with no error here, since `cost` has its variance but not its error.
         shares = (self.tails + 2) / (self.tails + sizes)
@@ -135,7 +135,7 @@ def roughness(s: Array, values: Array) -> Array:
     return np.square(abs(values - before - share * (after - before))) / (1 + share**2 + (1 - share) ** 2)
 
 
-def first_noise(s: Array, values: Array, known: Array, stated: Array | None) -> Noise:
+def first_noise(s: Array, values: Array, known: Array, stated: Array | None) -> LineNoise:
     """The noise that the lines' roughness shows. `stated` is a variance that came with them, up to a factor."""
     power = level(values)
     # Relative errors often grow towards an end of the band, but it takes many lines to tell.
@@ -146,11 +146,11 @@ def first_noise(s: Array, values: Array, known: Array, stated: Array | None) -> 
     # An end line that lies far from the next may as well show a pole beyond it.
     judged = np.ones(len(s), bool)
     judged[[0, -1]] = s.imag[[1, -1]] < _NEAR * s.imag[[0, -2]]
-    noise = Noise(shapes, amounts.clip(max=1e30), 3.0, known, np.zeros_like(known), judged)
+    noise = LineNoise(shapes, amounts.clip(max=1e30), 3.0, known, np.zeros_like(known), judged)
     for _ in range(6):
         noise = noise._rescaled(rough)
     # A spoilt line makes its two neighbours rough too, so it is set against the lines beyond them.
     sizes = noise.sizes(rough)
     beyond = np.pad(sizes, [(0, 0), (2, 2)], mode="reflect")
     alone = (sizes > _ISOLATED * np.maximum(beyond[:, :-4], beyond[:, 4:])) & (sizes > np.maximum(*neighbours(sizes)))
-    return replace(noise, spoilt=judged & alone & (sizes > noise._charge))
+    return replace(noise, spoilt=judged & alone & (sizes > noise._penalty))

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
-from statefit.frequency.noise import Noise
+from statefit.frequency.noise import LineNoise
 from statefit.numerics.linalg import cholesky, solve_upper, tall_triangle, triangle
 
 _HELD = 1e6  # the weight of a constraint over that of the data
@@ -46,7 +46,7 @@ class Lines:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FormFit:
     """A form with its best coefficients.
 
     own: each group's coefficients, and `roots` the triangle of their normal equations.
@@ -60,7 +60,7 @@ class Fit:
     roots: Array
     coefficients: Array
     residual: Array
-    noise: Noise
+    noise: LineNoise
     precise: bool
 
     @cached_property
@@ -105,10 +105,10 @@ def spread_over_inputs(form: Form, columns: Array, place: int) -> Array:
 class ResponseErrors:
     """The `Objective`. The first point is fitted with this `noise` and these `weights`."""
 
-    def __init__(self, lines: Lines, noise: Noise, weights: Array) -> None:
+    def __init__(self, lines: Lines, noise: LineNoise, weights: Array) -> None:
         self.lines, self.noise, self.weights = lines, noise, weights
 
-    def errors(self, plant: Form, like: Fit | None = None) -> Fit:
+    def errors(self, plant: Form, like: FormFit | None = None) -> FormFit:
         terms = plant.terms(self.lines.s)
         if like:
             return self._best(plant, terms, like.noise, like.weights, like.precise)
@@ -119,7 +119,7 @@ class ResponseErrors:
             return self._best(plant, terms, noise, self.weights * noise.used, fit.precise)
         return fit
 
-    def _best(self, plant: Form, terms: Array, noise: Noise, weights: Array, precise: bool) -> Fit:
+    def _best(self, plant: Form, terms: Array, noise: LineNoise, weights: Array, precise: bool) -> FormFit:
         """The best coefficients, by the normal equations if they will do."""
         if not precise:
             fit = self._solved(plant, terms, noise, weights, precise=False)
@@ -129,7 +129,7 @@ class ResponseErrors:
                 return fit
         return self._solved(plant, terms, noise, weights, precise=True)
 
-    def _solved(self, plant: Form, terms: Array, noise: Noise, weights: Array, precise: bool) -> Fit:
+    def _solved(self, plant: Form, terms: Array, noise: LineNoise, weights: Array, precise: bool) -> FormFit:
         values, rules = self.lines.undelayed(plant.delays), plant.constraints[0]
         triangles = [
             constrained(compressed(precise, w, terms, y[None]), rules, len(terms))
@@ -150,17 +150,17 @@ class ResponseErrors:
             maps = [spread_over_inputs(plant, np.eye(len(terms)), i) for i in range(inputs)]
             coefficients = np.stack([own @ each.T for each in maps], axis=1).reshape(len(values), -1)
         residual = values - (coefficients @ terms.view(float)).view(complex)
-        return Fit(plant, terms, own, roots, coefficients, residual, noise, precise)
+        return FormFit(plant, terms, own, roots, coefficients, residual, noise, precise)
 
-    def reweighed(self, errors: Fit) -> Fit:
+    def reweighed(self, errors: FormFit) -> FormFit:
         share = sum(errors.plant.counts(self.lines.outputs, self.lines.inputs)) / (2 * self.lines.values.size)
         return replace(errors, noise=errors.noise.fitted(errors.squares, share))
 
-    def linearised(self, errors: Fit, coordinates: object) -> Array:
+    def linearised(self, errors: FormFit, coordinates: object) -> Array:
         first = errors.own.shape[1]
         return tall_triangle(np.vstack([R[first:, first:] for R in self.triangles(errors)]))
 
-    def triangles(self, fit: Fit) -> Iterator[Array]:
+    def triangles(self, fit: FormFit) -> Iterator[Array]:
         """For each group, the triangle of [J r]. The columns are its coefficients, the poles, the dead times that
         may move, the participations that may, and the errors."""
         form, s, inputs = fit.plant, self.lines.s, self.lines.inputs

@@ -36,7 +36,7 @@ _TIME = re.compile(r"(\d+\.?\d*(?:e\d)?|\.\d+)\s*([a-zμµ]*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RowTest:
     """A column, a sign and a value, which is a number or a word."""
 
     name: str
@@ -52,7 +52,7 @@ class Comparison:
         return number if np.isfinite(number) else None
 
 
-def parsed(condition: str) -> list[list[Comparison]]:
+def parsed(condition: str) -> list[list[RowTest]]:
     """The comparisons, in the groups that `or` separates. Within a group all must hold."""
 
     def refusal(cause: str) -> ValueError:
@@ -60,7 +60,7 @@ def parsed(condition: str) -> list[list[Comparison]]:
 
     if len(condition) > _LONGEST:
         raise refusal(f"is longer than {_LONGEST} letters")
-    groups: list[list[Comparison]] = [[]]
+    groups: list[list[RowTest]] = [[]]
     sides: list[list[str]] = [[]]
     signs: list[str] = []
     rest = f"{condition} and"
@@ -76,7 +76,7 @@ def parsed(condition: str) -> list[list[Comparison]]:
         elif len(signs) != 1 or not all(sides):
             raise refusal("needs a column, one of == != < <= > >=, and a value, between each 'and' or 'or'")
         else:
-            one = Comparison(" ".join(sides[0]), signs[0], " ".join(sides[1]))
+            one = RowTest(" ".join(sides[0]), signs[0], " ".join(sides[1]))
             if one.number is None and _OPERATORS[one.sign] not in (operator.eq, operator.ne):
                 raise refusal(f"has {one.sign} before {one.value[:30]!r}, which is no number")
             groups[-1].append(one)
@@ -88,7 +88,7 @@ def parsed(condition: str) -> list[list[Comparison]]:
 class _Test:
     """Turns a column's cells into 1 where a comparison holds and 0 where it does not. An empty cell gives NaN."""
 
-    def __init__(self, table: Table, comparison: Comparison) -> None:
+    def __init__(self, table: Table, comparison: RowTest) -> None:
         self._table, self.comparison = table, comparison
         self.words: dict[str, None] = {}  # some of those that the column holds
         self.matched = False

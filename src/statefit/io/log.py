@@ -19,7 +19,7 @@ from statefit.data.points import keep_no_beat, on_scan_grid, own_points
 from statefit.data.times import pauses_at
 from statefit.io import limits
 from statefit.io.cells import Kind
-from statefit.io.series import Rows, Series
+from statefit.io.series import Series, SourceRows
 from statefit.io.table import Column, Table, some_of
 from statefit.io.tags import Watch
 from statefit.io.timing.clock import Clock
@@ -136,12 +136,14 @@ class Log:
         paired = bool(others) and (np.diff(times) <= 0).any() and all(_alike(stamps, own) for _, own, _ in others)
         if paired or not all(series.clock for series in self._others):
             values, others = self._side_by_side(values, others), []
-        rows = lead.stamped(Rows(stamps.index.to_numpy(), times, values))
+        rows = lead.stamped(SourceRows(stamps.index.to_numpy(), times, values))
         self._watch.check(rows.lines, rows.times, clock.calendar)
         blocks = []
         for series, own, readings in others:
             own_times = times if _alike(stamps, own) else self._timed(series).times(own)
-            blocks.append((series, [series.ordered(series.stamped(Rows(own.index.to_numpy(), own_times, readings)))]))
+            blocks.append(
+                (series, [series.ordered(series.stamped(SourceRows(own.index.to_numpy(), own_times, readings)))])
+            )
         rows, followers = lead.ordered(rows), [self._follower(*each) for each in blocks]
         kept_points = self._of_kept_points(rows, blocks)
         even = kept_points or self.on_grid(rows, followers)
@@ -180,14 +182,14 @@ class Log:
         if self._is_read_whole:
             yield self.read(), False
             return
-        last: Rows | None = None
+        last: SourceRows | None = None
         followers: list[Follower] = []
         for block in self._lead.blocks(rows):
             for series in () if followers else self._others:
                 self._timed(series)
                 followers.append(self._follower(series, series.blocks(rows)))
             # The sample before the chunk goes in front of it, to show what was dropped between the two.
-            block = Rows(*map(np.concatenate, zip(last, block, strict=True))) if last else block
+            block = SourceRows(*map(np.concatenate, zip(last, block, strict=True))) if last else block
             if self.clock:
                 if self._others and (back := np.diff(block.times) < 0).any():
                     raise DataError(
@@ -202,9 +204,9 @@ class Log:
             skip = int(last is not None)
             if len(values) > skip:
                 yield self._data(values[skip:], breaks - skip, times[skip:]), bool(skip) and 1 not in breaks
-            last = Rows(block.lines[-1:], times[-1:], values[-1:, self._lead.places])
+            last = SourceRows(block.lines[-1:], times[-1:], values[-1:, self._lead.places])
 
-    def on_grid(self, rows: Rows, followers: Sequence[Follower]) -> grid.Grid:
+    def on_grid(self, rows: SourceRows, followers: Sequence[Follower]) -> grid.Grid:
         """The one place where stamped rows become even samples, of all channels in the order chosen.
 
         `rows` are the leading series' own, in the order of time; `followers` give the other series at any times.
@@ -215,7 +217,7 @@ class Log:
         even = self._paced(rows, self._pace) if self._pace else self._regular(rows, held)
         return self._followed(even, followers)
 
-    def _of_kept_points(self, rows: Rows, others: Sequence[tuple[Series, list[Rows]]]) -> grid.Grid | None:
+    def _of_kept_points(self, rows: SourceRows, others: Sequence[tuple[Series, list[SourceRows]]]) -> grid.Grid | None:
         """The grid of a historian's scans, if these rows are the points that its compression kept."""
         if self.dt or self._pace or not keep_no_beat(rows.times) or np.iscomplexobj(rows.values):
             return None
@@ -254,7 +256,7 @@ class Log:
         series.clock = self.clock.beside(series.table, series.clock.columns)
         return series.clock
 
-    def _follower(self, series: Series, blocks: Iterable[Rows]) -> Follower:
+    def _follower(self, series: Series, blocks: Iterable[SourceRows]) -> Follower:
         def in_time() -> Iterator[tuple[Array, Array]]:
             latest = -np.inf
             for block in (block for block in blocks if len(block.times)):
@@ -311,7 +313,7 @@ class Log:
                 self.table.note(code, message.format(self.table.place(lines[rows.argmax() + 1])))
         return np.flatnonzero(cut) + 1
 
-    def _paced(self, rows: Rows, seconds: float) -> grid.Grid:
+    def _paced(self, rows: SourceRows, seconds: float) -> grid.Grid:
         """Inputs alone have no output to give them a rate."""
         assert self.clock
         self._step = step = seconds / self.clock.unit
@@ -320,7 +322,7 @@ class Log:
         inputs = Follower(iter([rising(rows.times, rows.values)]), [True] * rows.values.shape[1])
         return grid.Grid(inputs.at(times, times + step), step, np.empty(0, int), times)
 
-    def _regular(self, rows: Rows, held: int) -> grid.Grid:
+    def _regular(self, rows: SourceRows, held: int) -> grid.Grid:
         assert self.clock
         lines, times, values = rows
         if len(times) < 2:

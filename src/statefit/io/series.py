@@ -41,15 +41,15 @@ _TIME_NOTES = {
 }
 
 
-class Rows(NamedTuple):
+class SourceRows(NamedTuple):
     """Rows as the source has them: the line of each, its time in the clock's unit, and its readings."""
 
     lines: Array
     times: Array
     values: Array
 
-    def taken(self, rows: Array | slice) -> Rows:
-        return Rows(self.lines[rows], self.times[rows], self.values[rows])
+    def taken(self, rows: Array | slice) -> SourceRows:
+        return SourceRows(self.lines[rows], self.times[rows], self.values[rows])
 
 
 class Series:
@@ -81,13 +81,13 @@ class Series:
                 raise DataError(f"{name!r} in {self.table.source} holds no numbers. Choose another column.")
         return pd.concat(stamps), values
 
-    def blocks(self, rows: int) -> Iterator[Rows]:
+    def blocks(self, rows: int) -> Iterator[SourceRows]:
         """About `rows` rows at a time. With no clock, all times are 0."""
         for frame in self._frames(rows):
             times = self.clock.times(frame) if self.clock else np.zeros(len(frame))
-            yield self.stamped(Rows(frame.index.to_numpy(), times, self._values(frame)))
+            yield self.stamped(SourceRows(frame.index.to_numpy(), times, self._values(frame)))
 
-    def stamped(self, rows: Rows) -> Rows:
+    def stamped(self, rows: SourceRows) -> SourceRows:
         """The rows that are samples with a time."""
         if not (known := ~np.isnan(rows.times)).all():
             self.leave_out(rows.lines[~known], "Rows with no time that can be read")
@@ -98,7 +98,7 @@ class Series:
             rows = rows.taken(np.delete(np.arange(len(rows.times)), between))
         return rows
 
-    def ordered(self, rows: Rows) -> Rows:
+    def ordered(self, rows: SourceRows) -> SourceRows:
         """All the rows of a series, in the order of time."""
         tell = self.teller(rows.lines)
         rows = rows._replace(times=without_stray_ends(rows.times, tell))

@@ -68,8 +68,8 @@ class Tails:
 class Gaps:
     """The Gaussian likelihood of the readings that are there. Its gradient is the mean of that of a filled record.
 
-    The stand-ins are moved from their most likely values by one random deviation, and then by its opposite. All that
-    is linear in the deviation cancels, which leaves an error of the order of the missing share squared.
+    The imputed values are moved from their most likely values by one random deviation, and then by its opposite.
+    All that is linear in the deviation cancels, which leaves an error of the order of the missing share squared.
     """
 
     tails = None

@@ -17,7 +17,7 @@ from statefit.methods.method import Method
 from statefit.model.filters.covariances import separate
 from statefit.model.filters.setup import separate_noise, spread
 from statefit.model.system import System
-from statefit.numerics.kalman import Belief, Block, Filter, Plant, Signals, guessed
+from statefit.numerics.kalman import Belief, EstimatedRows, Filter, FilterPlant, Signals, inputs_imputed
 from statefit.numerics.linalg import triangle, triangular
 from statefit.starts.plant import Estimate
 from statefit.structures.statespace.problem import Problem
@@ -50,7 +50,7 @@ class EM(Method):
 
     def estimate(self, problem: Problem) -> Estimate:
         record = problem.record
-        whole = Signals(np.array(record.y, order="C"), *guessed(np.array(record.u, order="C")))
+        whole = Signals(np.array(record.y, order="C"), *inputs_imputed(np.array(record.u, order="C")))
         experiments = [whole.rows(slice(*edges)) for edges in pairwise(record.edges)]
         best = _with_noise(problem.given_start or problem.start(), record)
         plant = _plant(best)
@@ -93,22 +93,22 @@ def _with_noise(start: Estimate, record: Record) -> Estimate:
     return replace(start, Q=start.Q + np.diag(0.1 * scale**2))
 
 
-def _plant(model: Estimate) -> Plant:
+def _plant(model: Estimate) -> FilterPlant:
     assert model.Q is not None and model.R is not None
     (m, n), Q, R = model.C.shape, model.Q, model.R
     constants = np.zeros(m + n)
     constants[:m], constants[m:] = (0 if part is None else part for part in (model.offset, model.drift))
     size = np.sqrt(abs(np.diag(R + model.C @ Q @ model.C.T)))
-    return Plant.of(model.A, model.B, model.C, model.D, constants, separate_noise(Q, R), size)
+    return FilterPlant.of(model.A, model.B, model.C, model.D, constants, separate_noise(Q, R), size)
 
 
-def _expect(plant: Plant, start: Belief, experiments: list[Signals]) -> tuple[float, Array, list[Belief]]:
+def _expect(plant: FilterPlant, start: Belief, experiments: list[Signals]) -> tuple[float, Array, list[Belief]]:
     """The log-likelihood, a root of the expected sum of squares of (x, u, 1, y, x'), and the first states."""
     n, likelihood, firsts = plant.order, 0.0, []
     pending: list[Array] = []
     held = 0
     for signals in experiments:
-        run, following = Filter(plant, start, signals.doubt.shape[1]), None
+        run, following = Filter(plant, start, signals.input_std.shape[1]), None
         for block in run.smoothed(signals):
             following = run.belief.mean if following is None else following
             pending.append(_rows(plant, block, signals.rows(block.rows), following))
@@ -120,7 +120,7 @@ def _expect(plant: Plant, start: Belief, experiments: list[Signals]) -> tuple[fl
     return likelihood, _reduced(plant, pending), firsts
 
 
-def _rows(plant: Plant, block: Block, signals: Signals, following: Array) -> Array:
+def _rows(plant: FilterPlant, block: EstimatedRows, signals: Signals, following: Array) -> Array:
     """Rows whose sum of squares is the block's expected one: the means, then the roots of their errors.
 
     A missing reading is NaN in every row that belongs to its sample.
@@ -142,7 +142,7 @@ def _rows(plant: Plant, block: Block, signals: Signals, following: Array) -> Arr
     return rows
 
 
-def _reduced(plant: Plant, pending: list[Array]) -> Array:
+def _reduced(plant: FilterPlant, pending: list[Array]) -> Array:
     """The triangle of these rows, once each missing reading is replaced by its law given those present."""
     rows, k = np.concatenate(pending), len(plant.W)
     m = len(plant.noise) - plant.order

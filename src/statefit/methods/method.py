@@ -11,7 +11,7 @@ from statefit.sources.source import Source
 from statefit.starts.plant import Estimate
 from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.fitting import candidate
-from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.optimum import RefinedEstimate
 from statefit.structures.statespace.problem import Problem
 
 
@@ -29,6 +29,6 @@ class Method:
     def candidates(self, source: Source, options: Options) -> list[Candidate]:
         return [candidate(source, options, self.estimate)]
 
-    def estimate(self, problem: Problem) -> Estimate | Optimum:
+    def estimate(self, problem: Problem) -> Estimate | RefinedEstimate:
         """State-space matrices. Whatever they lack of offsets, noise and error bars is fitted around them."""
         raise NotImplementedError

@@ -10,7 +10,7 @@ from statefit.data.options import Traits
 from statefit.methods.method import Method
 from statefit.model.system import System
 from statefit.structures.statespace.likeliest import optimum
-from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.optimum import RefinedEstimate
 from statefit.structures.statespace.problem import Problem
 
 
@@ -42,5 +42,5 @@ class PEM(Method):
         if not self.tolerance > 0:
             raise ValueError(f"tolerance must be positive, not {self.tolerance!r}.")
 
-    def estimate(self, problem: Problem) -> Optimum:
+    def estimate(self, problem: Problem) -> RefinedEstimate:
         return optimum(problem, iterations=self.iterations, tolerance=self.tolerance)

@@ -14,7 +14,7 @@ from statefit.structures.statespace.problem import Problem
 
 @dataclass(frozen=True)
 class Subspace(Method):
-    """PBSID (Chiuso, 2007), from the summary: a long regression, an SVD of its predictions, and two regressions.
+    """PBSID (Chiuso, 2007), from the summary: a high-order ARX model, an SVD of its predictions, and two regressions.
 
     It is the quickest method, needs no iteration, and is right under feedback and for integrators. It is within a
     few percent of the most likely model unless the predictor forgets slowly or the order is too low.

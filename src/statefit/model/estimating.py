@@ -16,10 +16,10 @@ from statefit.model.filters.filtering import Estimates
 from statefit.model.filters.forecasting import Forecast
 from statefit.model.filters.setup import Field
 from statefit.model.filters.tracking import Tracker
-from statefit.model.physical.naming import Naming
+from statefit.model.physical.naming import EquationNames
 
 
-class Estimating(Controlling, Naming):
+class Estimating(Controlling, EquationNames):
     """Prediction and Kalman estimates."""
 
     def simulate(self, u: Any, x0: Any = None) -> Array:

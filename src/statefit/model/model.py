@@ -16,13 +16,13 @@ from statefit.model.estimating import Estimating
 from statefit.model.files.matlab import load_mat
 from statefit.model.files.saved import load_json
 from statefit.model.overview import overview, title
-from statefit.model.physical.naming import Naming
+from statefit.model.physical.naming import EquationNames
 from statefit.model.process.realisation import realised
 from statefit.model.process.transfer import Transfers
 from statefit.model.scores.pending import PendingScore
 
 
-class Model(Describing, Estimating, Naming):
+class Model(Describing, Estimating, EquationNames):
     """x' = A x + B (u - u0) + drift + w, y = y0 + C x + D (u - u0) + z. Immutable."""
 
     def __repr__(self) -> str:

@@ -271,11 +271,11 @@ def _fit_rows(system: System) -> list[list[str]]:
         return []
     rows = [[f"{_fits(system, score.fit)} ({score_label(score.horizon)}, on the training data)"]]
     if isinstance(score, CheckedScore):
-        calm, curved = score.checks.simulation, score.checks.curves
-        if (abs(np.subtract(calm, score.fit)) >= 0.05).any():
+        linear, curved = score.checks.simulation, score.checks.curves
+        if (abs(np.subtract(linear, score.fit)) >= 0.05).any():
             how = "without the disturbances that were found" if system.info.disturbances else "on the readings fitted"
             how = "on the stretches fitted" if system.info.used else how
-            rows.append([f"{_fits(system, calm)} (simulation, {how})"])
+            rows.append([f"{_fits(system, linear)} (simulation, {how})"])
         if system.curves and not np.isnan(curved).all():
             rows.append([f"{_fits(system, curved)} (simulation, with its curves)"])
     return rows

@@ -59,7 +59,7 @@ class Parts:
         arguments = {field.name: getattr(self, field.name) for field in fields(self)}
         transfers, n = self.transfers, len(self.A)
         if changes.keys() & set("ABCD"):
-            arguments |= {"uncertainty": None, "info": Info(self.info.method, self.info.notes)}
+            arguments |= {"uncertainty": None, "info": self.info.of_the_record()}
         if changes.keys() & {*"ABCD", "delay", "taps"}:
             arguments["rivals"], arguments["curves"], transfers = None, None, None
         if changes.keys() & {*"ABCD", "taps", "u0", "y0", "drift"} or changes.get("dt", self.dt) != self.dt:

@@ -34,7 +34,7 @@ def matched(given: Any, model: Parts, own_rows: bool) -> Data:
         data = data.replace(times=np.arange(len(data)) * data.dt)
     _check_rate(data, model)
     data = data.ordered_as(model.outputs, model.inputs)
-    if any(note.code == "wrapped" for note in model.info.notes) and len(data):
+    if model.info.unwrapped and len(data):
         y = data.y.copy()
         return data.replace(y=y) if unwrap(y, np.fmin.reduce(y), np.fmax.reduce(y)) else data
     return data

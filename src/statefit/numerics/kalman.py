@@ -24,7 +24,7 @@ from statefit.basics.arrays import Array
 from statefit.numerics import response
 from statefit.numerics.linalg import solve_upper, triangular
 
-DIFFUSE = 1e6  # the standard deviation that stands for "unknown", in units of `Plant.scale`
+DIFFUSE = 1e6  # the standard deviation that stands for "unknown", in units of `FilterPlant.scale`
 _BLOCK = 2**21  # numbers in one block's table of steps, at most
 _LARGE = 8  # states, from which rotations cost more than the calls to BLAS that stand in for them
 _RESTLESS = 0.003  # the share of rows with a change of gaps, at which the root hardly ever settles
@@ -42,16 +42,18 @@ def root_of(covariance: Array) -> Array:
 
 
 class Signals(NamedTuple):
-    """One experiment. NaN in y is a missing reading. `doubt` is the standard deviation of each entry of u,
+    """One experiment. NaN in y is a missing reading. `input_std` is the standard deviation of each entry of u,
     or has no columns where all are known. `steps` is the time after each row, where that varies."""
 
     y: Array
     u: Array
-    doubt: Array
+    input_std: Array
     steps: Array | None = None
 
     def rows(self, rows: slice) -> Signals:
-        return Signals(self.y[rows], self.u[rows], self.doubt[rows], None if self.steps is None else self.steps[rows])
+        return Signals(
+            self.y[rows], self.u[rows], self.input_std[rows], None if self.steps is None else self.steps[rows]
+        )
 
 
 class Belief(NamedTuple):
@@ -62,8 +64,8 @@ class Belief(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plant:
-    """[y, x'] = [x, u, 1] @ W + noise. Build it with `Plant.of`.
+class FilterPlant:
+    """[y, x'] = [x, u, 1] @ W + noise. Build it with `FilterPlant.of`.
 
     noise: the upper triangular root of the covariance of (z, w).
     scale: for each state, then each input, the change that moves the outputs by about their noise.
@@ -77,7 +79,7 @@ class Plant:
     over: Callable[[Array], tuple[Array, Array]] | None = None
 
     @classmethod
-    def of(cls, A: Array, B: Array, C: Array, D: Array, constants: Array, noise: Array, size: Array) -> Plant:
+    def of(cls, A: Array, B: Array, C: Array, D: Array, constants: Array, noise: Array, size: Array) -> FilterPlant:
         """`constants` is added to (y, x'), `noise` is any root for (z, w), and `size` is roughly each
         output's one-step error, or zero for an output that is exact."""
         m, n = C.shape
@@ -109,8 +111,8 @@ class Plant:
         return means @ W[:q] + u[:, q - self.order :] @ W[q:-1] + W[-1]
 
 
-class Block(NamedTuple):
-    """Estimates for some rows: the `mean` of the state, and of the inputs where there is doubt about them.
+class EstimatedRows(NamedTuple):
+    """Estimates for some rows: the `mean` of the state, and of the inputs where some are unknown.
 
     `roots[entry[t]]` is a root for row t's (next state, state, inputs in doubt). Where `covariances` is given,
     there are no roots, and `covariances[entry[t]]` is that of the state.
@@ -127,7 +129,7 @@ class Block(NamedTuple):
         return Belief(self.mean[0, :order], triangular(self.roots[self.entry[0], :, order : 2 * order]))
 
 
-class Table(NamedTuple):
+class ForwardArrays(NamedTuple):
     """What the forward kernel writes; see there."""
 
     means: Array
@@ -146,11 +148,11 @@ class Unsettled(NamedTuple):
     news: Array
     errors: Array
 
-    def block(self, rows: slice) -> Block:
+    def block(self, rows: slice) -> EstimatedRows:
         count, n = self.means.shape
-        return Block(rows, self.means, np.arange(count), np.empty((0, 0, 2 * n)), self.covariances)
+        return EstimatedRows(rows, self.means, np.arange(count), np.empty((0, 0, 2 * n)), self.covariances)
 
-    def smoothed(self, plant: Plant, first: Array, later: Array, later_root: Array) -> tuple[Array, Array] | None:
+    def smoothed(self, plant: FilterPlant, first: Array, later: Array, later_root: Array) -> tuple[Array, Array] | None:
         """Smooth in place. From the mean and root of s after the last row, those in the first, whose prior is `first`.
 
         s has the mean U r and the covariance I - U N U', for the prior U. None if digits would be lost.
@@ -173,15 +175,15 @@ def _safe_root(covariance: Array, terms: Array) -> Array | None:
 
 
 class Filter:
-    """A filter in mid-run. `doubted` is the number of columns of `Signals.doubt`.
+    """A filter in mid-run. `unknown_inputs` is the number of columns of `Signals.doubt`.
 
     gate: readings more than this many standard deviations out are set aside, by writing NaN into y.
     streak: for each output, how many readings in a row have been that far out.
     """
 
-    def __init__(self, plant: Plant, start: Belief, doubted: int, gate: float = np.inf) -> None:
+    def __init__(self, plant: FilterPlant, start: Belief, unknown_inputs: int, gate: float = np.inf) -> None:
         self.plant, self.gate, self.likelihood = plant, float(gate), 0.0
-        self._n, self._q = plant.order, plant.order + doubted
+        self._n, self._q = plant.order, plant.order + unknown_inputs
         self._m = len(plant.noise) - plant.order
         self._length = min(max(_BLOCK // (self._n + self._q + 1) ** 2, 64), 2**15)
         self.streak = np.zeros(self._m)
@@ -194,11 +196,11 @@ class Filter:
         self.belief = Belief(np.array(start.mean, float), np.array(start.root, float, order="C"))
         self._work = np.full(m + q - n, np.nan), np.empty((size, size)), np.empty((q + m, size))
 
-    def table(self, rows: int) -> Table:
+    def table(self, rows: int) -> ForwardArrays:
         """Room for the results of so many rows. Only the part that is used takes up memory."""
         n, q = self._n, self._q
         brief = len(self._work[1]) == self._m + n
-        return Table(
+        return ForwardArrays(
             np.empty((rows, q)),
             np.empty((rows, 0 if brief else q)),
             np.empty(rows, np.int64),
@@ -206,7 +208,7 @@ class Filter:
             np.empty((rows, 0, 0) if brief else (rows, n + q, n + q)),
         )
 
-    def arguments(self, signals: Signals, table: Table) -> tuple:
+    def arguments(self, signals: Signals, table: ForwardArrays) -> tuple:
         """The forward kernel's arguments, for a caller that runs it again and again on the same buffers."""
         plant = self.plant
         if signals.steps is None or plant.over is None:
@@ -216,7 +218,7 @@ class Filter:
             model = kinds, *plant.over(steps)
         return *model, plant.scale, self.gate, *signals[:3], *self.belief, self.streak, *self._work, *table
 
-    def _advance(self, signals: Signals) -> Table:
+    def _advance(self, signals: Signals) -> ForwardArrays:
         from statefit.numerics.kernels.kalman import forward
 
         table = self.table(len(signals.y))
@@ -267,7 +269,7 @@ class Filter:
             blocks[:1] = slice(0, lead), slice(lead, blocks[0].stop)
         return blocks
 
-    def filtered(self, signals: Signals, roots: bool = True) -> Iterator[Block]:
+    def filtered(self, signals: Signals, roots: bool = True) -> Iterator[EstimatedRows]:
         """Estimates given each row and all earlier ones, first block first. Unless `roots`, covariances will do."""
         from statefit.numerics.kernels.kalman import shift
 
@@ -279,9 +281,9 @@ class Filter:
             means, shifts, index, priors, steps = self._advance(signals.rows(rows))
             shift(means, shifts, index, priors)
             steps[:, :, self._n :] = steps[:, :, self._n :] @ priors
-            yield Block(rows, means, index, steps)
+            yield EstimatedRows(rows, means, index, steps)
 
-    def smoothed(self, signals: Signals, roots: bool = True, spread: bool = True) -> Iterator[Block]:
+    def smoothed(self, signals: Signals, roots: bool = True, spread: bool = True) -> Iterator[EstimatedRows]:
         """Estimates given all rows, last block first. Unless `roots`, covariances will do; unless `spread`, means.
 
         On roots, each block but the last is filtered twice.
@@ -314,10 +316,10 @@ class Filter:
                 steps[:, :, n:] = steps[:, :, n:] @ priors
                 steps = steps[used[:count]]
                 steps[:, :n] = narrowed[:count] @ steps[:, :n]
-            yield Block(rows, means, index, steps if spread else steps[:0])
+            yield EstimatedRows(rows, means, index, steps if spread else steps[:0])
 
 
-def guessed(u: Array) -> tuple[Array, Array]:
+def inputs_imputed(u: Array) -> tuple[Array, Array]:
     """A mean and a standard deviation for each missing input, from the input's own spread and persistence.
 
     Each channel counts as a first-order autoregression, so the guess fades from its last value to its mean.

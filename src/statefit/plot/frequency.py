@@ -35,7 +35,7 @@ from statefit.plot.ticks import logarithmic
 
 _DOTS = 70  # across a panel; more would merge into a line
 _DEPTH = 1e-5  # of the gain axis below the peak, for a roll-off beyond the record's evidence: no sensor sees deeper
-_SHARP = 0.1  # the damping below which a peak needs frequencies of its own
+_LIGHT_DAMPING = 0.1  # the damping below which a peak needs frequencies of its own
 
 
 def spectra_for(model: Model, data: Data) -> Spectra:
@@ -83,7 +83,7 @@ def _continuous_frequencies(plant: Continuous, hertz: Array | None, response: Fr
 
 def _on_peaks(rates: Array) -> Array:
     """Frequencies across each of these poles or zeros that is lightly damped."""
-    sharp = rates[(rates.imag > 0) & (abs(rates.real) < _SHARP * rates.imag)]
+    sharp = rates[(rates.imag > 0) & (abs(rates.real) < _LIGHT_DAMPING * rates.imag)]
     return (sharp.imag + np.outer([-3, -1, 0.01, 1, 3], np.maximum(abs(sharp.real), 1e-6 * sharp.imag))).ravel()
 
 

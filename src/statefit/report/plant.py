@@ -108,8 +108,8 @@ def _pairs(model: Model) -> dict[tuple[int, int], _Pair]:
             continue
         pair = _Pair(gain, _dead_time(step, transfer, model.dt))
         # The times to reach a gain mean nothing where that may as well be zero.
-        doubt = 0.0 if model.curves else Z95 * stds[i, j]  # with curves it is the range, which shows the sign
-        told = stable and doubt < abs(gains[i, j]) < np.inf
+        margin = 0.0 if model.curves else Z95 * stds[i, j]  # with curves it is the range, which shows the sign
+        told = stable and margin < abs(gains[i, j]) < np.inf
         found[i, j] = _timed(pair, step / gains[i, j], model.dt) if told else pair
     return found
 

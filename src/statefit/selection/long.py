@@ -85,7 +85,8 @@ def _of_excerpt(one: Candidate, rest: Rest) -> Model:
 
 
 def _anonymous(info: Info) -> Info:
-    return replace(info, outliers=(), disturbances=tuple(row for row in info.disturbances if row.row is None))
+    lasting = tuple(row for row in info.disturbances if row.row is None)
+    return replace(info, outliers=(), unlisted_outliers=len(info.outliers), disturbances=lasting)
 
 
 def _on_block_means(evidence: Evidence, options: Options, winner: Candidate, process: Process) -> Candidate | None:
@@ -148,6 +149,7 @@ def _at_full_rate(coarse: Model, fine: Model, size: int, rest: Rest) -> Model:
     kept += say.disturbances((*known, *tones, *steps), fine.dt, fine.units)
     notes = (*rest.account.notes, *kept, say.block_means(size))
     info = replace(_anonymous(coarse.info), notes=notes, samples=rest.account.samples, scoring=None)
+    info = replace(info, unlisted_outliers=rest.account.unlisted_outliers, slow_sensor=fine.info.slow_sensor)
     return process_model(
         transfers,
         dt=fine.dt,

@@ -9,7 +9,7 @@ import numpy as np
 
 from statefit.basics.tables import measured
 from statefit.cleaning.logs.notes import unstable_under
-from statefit.control.loop import Plant, margins
+from statefit.control.loop import LoopPlant, margins
 from statefit.data import notes as say
 from statefit.data.info import CandidateRow, Lazy, LoggedController, Note
 from statefit.likelihood.criteria import NEAR
@@ -49,7 +49,7 @@ def _stable_under(controller: LoggedController, field: list[Candidate]) -> list[
 def _is_stable(controller: LoggedController, model: Model) -> bool:
     """With the other inputs held. A model in which the input has no effect says nothing against the loop."""
     pair = channels(model, [model.outputs.index(controller.output)], [model.inputs.index(controller.input)])
-    plant, step = Plant(pair), model.dt or 1.0
+    plant, step = LoopPlant(pair), model.dt or 1.0
     if not (sweep := plant.sweep(_DENSITY)).gains.any():
         return True
     return margins(sweep, plant.unstable, controller.kc, controller.ti / step, controller.td / step).peak < np.inf
@@ -75,7 +75,7 @@ def _winner(field: list[Candidate]) -> Model:
     if not others:
         return model
     near = [other for other in others[:_LISTED] if other.score < winner.score + NEAR]
-    # Schwarz's odds are exp(-difference / 2). They are known only roughly, so their square root is taken.
+    # The BIC's odds are exp(-difference / 2). They are known only roughly, so their square root is taken.
     odds = np.exp([(winner.score - other.score) / 4 for other in near])
     weights = (odds / (1 + odds.sum())).tolist()
     rivals = [(weight, (other.rough or other.model).get()) for weight, other in zip(weights, near, strict=True)]
@@ -88,9 +88,11 @@ def _winner(field: list[Candidate]) -> Model:
     if model.curves:  # its own rivals are the same plant at other operating points, which is no ambiguity
         rivals = [*model.rivals, *rivals] if winner.misfit else list(model.rivals)
     elif rivals and model.inputs:
-        doubts = _disagreement(model, rivals)
-        if np.sqrt(doubts.sum()) > _DISAGREE:
-            notes += (say.ambiguous(winner.label, near[int(doubts.argmax())].label, float(np.sqrt(doubts.sum()))),)
+        variances = _disagreement(model, rivals)
+        if np.sqrt(variances.sum()) > _DISAGREE:
+            notes += (
+                say.ambiguous(winner.label, near[int(variances.argmax())].label, float(np.sqrt(variances.sum()))),
+            )
     return model.replace(rivals=Lazy.of(rivals), info=replace(model.info, candidates=tuple(rows), notes=notes))
 
 

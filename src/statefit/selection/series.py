@@ -27,7 +27,7 @@ from statefit.sources.memory import Memory
 from statefit.sources.source import Evidence, Source
 from statefit.starts.plant import Plant
 from statefit.structures.candidate import OUTCLASSED, Candidate
-from statefit.structures.cycles.building import Steady
+from statefit.structures.cycles.building import SteadyTones
 from statefit.structures.cycles.fitting import (
     MOST_STATES,
     Decomposed,
@@ -38,12 +38,12 @@ from statefit.structures.cycles.fitting import (
     tone_rows,
 )
 from statefit.structures.cycles.output import fit_output
-from statefit.structures.cycles.readings import Readings
+from statefit.structures.cycles.readings import SeriesReadings
 from statefit.structures.events import MOST_OUTPUTS, with_events
 from statefit.structures.statespace.fitting import candidate
 from statefit.structures.statespace.likeliest import optimum
 from statefit.structures.statespace.maximum import parameters
-from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.optimum import RefinedEstimate
 from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulating.simulation import plainly_stable
 from statefit.structures.statespace.starting.scales import across_scales
@@ -84,7 +84,7 @@ def _levels(model: Model) -> int:
 
 def _smooth_field(source: Source, options: Options) -> list[Candidate]:
     evidence = source.summary()
-    readings = Readings.of(evidence) if options.free_to_choose and not options.order else None
+    readings = SeriesReadings.of(evidence) if options.free_to_choose and not options.order else None
     if readings is None or evidence.study.arx.exact or len(readings.longest(0)) < _FEWEST:
         return [candidate(source, options, _free)]
     cycles = cycles_in(readings, [])
@@ -110,14 +110,14 @@ def _smooth_field(source: Source, options: Options) -> list[Candidate]:
     return field if clear and found.fits else [*field, *beside.get()]
 
 
-def _free(problem: Problem) -> Optimum:
+def _free(problem: Problem) -> RefinedEstimate:
     return across_scales(problem, lambda: optimum(problem, tentative=not problem.certain_order))
 
 
 def _bic(record: Record, filled: Record | None, plant: Plant) -> float:
     """The free form's criterion. Its first states, levels and covariance count as parameters.
 
-    Across gaps the exact filter costs the cube of the order, so for a large job stand-ins are `filled` in.
+    Across gaps the exact filter costs the cube of the order, so for a large job imputed values are `filled` in.
     """
     m, rows = record.outputs, (~np.isnan(record.y)).sum() / record.outputs
     if record.gappy and (filled is None or rows * plant.order**3 < _EXACT):
@@ -132,12 +132,12 @@ def _bic(record: Record, filled: Record | None, plant: Plant) -> float:
     return bic(cost, count, rows)
 
 
-def _floor(readings: Readings) -> float:
+def _floor(readings: SeriesReadings) -> float:
     """The cost of the high-order ARX model, with no penalty: the free form is not fitted to beat that."""
     return readings.count / readings.record.outputs * log_det(readings.evidence.study.arx.root)
 
 
-def _trends(readings: Readings) -> bool:
+def _trends(readings: SeriesReadings) -> bool:
     """Whether an output's spectrum still rises at the record's own length."""
     for output in range(readings.record.outputs):
         y = readings.longest(output)
@@ -165,7 +165,7 @@ class _Given:
         return self.evidence
 
 
-def _beside_free_form(readings: Readings, own: list[list[Cycle]], options: Options) -> Candidate:
+def _beside_free_form(readings: SeriesReadings, own: list[list[Cycle]], options: Options) -> Candidate:
     """Every output's tones are taken out of all of them, and the free form is fitted to what is left."""
     record, evidence = readings.record, readings.evidence
     cycles = [
@@ -180,7 +180,7 @@ def _beside_free_form(readings: Readings, own: list[list[Cycle]], options: Optio
     rest, longest = record.with_samples(z), np.diff(record.edges).argmax()
     pairs = np.array([experiments[longest].pairs for experiments in parts])
     tones = tone_rows(readings, [1 / frequency] * len(pairs), list(np.linalg.norm(pairs, axis=2)))
-    found, steps = study(rest, None, None), (*evidence.transforms, Steady(cycles, frequency, pairs, len(record)))
+    found, steps = study(rest, None, None), (*evidence.transforms, SteadyTones(cycles, frequency, pairs, len(record)))
     account = replace(evidence.account, disturbances=tones)
     given = replace(evidence, study=found, record=found.record, transforms=steps, passes=None, account=account)
     free = candidate(_Given(given), options, _free, partial(_bic, rest, found.filled))

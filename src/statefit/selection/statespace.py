@@ -14,8 +14,8 @@ from statefit.structures.candidate import Candidate
 class StateSpace:
     """Any A, B, C, D and K of one order, behind whole samples of dead time per input.
 
-    It is the default without its process models. So the model has no states for disturbances, and `model.A` holds
-    only the plant and its dead time.
+    It is the default without its process models and their curves. A trend or a tone beside the plant takes states
+    after the first `model.order`. With `disturbances=False`, `model.A` holds only the plant and its dead time.
     """
 
     def candidates(self, source: Source, options: Options) -> list[Candidate]:

@@ -24,7 +24,7 @@ _SAME_RATE = 0.01  # as Data.join allows between experiments
 
 
 @dataclass(frozen=True)
-class Reading:
+class PartitionLayout:
     """How every partition is read, as settled by the first rows.
 
     labels: the frame's columns that are needed. dt: as the user gave it. step: as the first stamps give it.
@@ -40,7 +40,7 @@ class Reading:
     notes: tuple[Note, ...]
 
     @classmethod
-    def of(cls, head: pd.DataFrame, outputs: Any, inputs: Any, dt: float | None) -> Reading | None:
+    def of(cls, head: pd.DataFrame, outputs: Any, inputs: Any, dt: float | None) -> PartitionLayout | None:
         """None where the channels have rows of their own, by tag or by time column: those must be `gathered`."""
         table, wanted = frame_table(head), [*listed(outputs), *listed(inputs)]
         if not all(map(table.has, wanted)) or (table := by_series(table, wanted, None, None, streamed=False)).part:

@@ -135,5 +135,11 @@ class Memory:
         if prepared.record.gappy and (gaps := np.append(_gaps(data.u), _gaps(data.y))).any():
             notes.append(say.missing(int(gaps.sum()), [names[j] for j in np.flatnonzero(gaps)]))
             sparse = prepared.channels.live_inputs[_gaps(record.u) > 0.3 * len(record)]
-            notes += [say.sparse_input(data.inputs[j]) for j in sparse if found.guessed]
-        return Info(samples=len(data), notes=tuple(notes), outliers=outliers)
+            notes += [say.sparse_input(data.inputs[j]) for j in sparse if found.mostly_imputed]
+        return Info(
+            samples=len(data),
+            notes=tuple(notes),
+            outliers=outliers,
+            unwrapped=prepared.unwrapped,
+            slow_sensor=prepared.slow_sensor,
+        )

@@ -74,13 +74,13 @@ class Partitions:
         import dask
         import pandas as pd
 
-        from statefit.sources.frames import CONTEXT, Reading, gathered
+        from statefit.sources.frames import CONTEXT, PartitionLayout, gathered
 
         head = _first_rows(_pieces(frame), CONTEXT)
         if not any(map(len, head)):
             raise DataError("The frame has no rows. Check the files, and any filter on them.")
         first = pd.concat(head).head(CONTEXT) if continuous else next(part for part in head if len(part))
-        if (reading := Reading.of(first, outputs, inputs, dt)) is None:
+        if (reading := PartitionLayout.of(first, outputs, inputs, dt)) is None:
             pieces = _pieces(frame)
             if continuous:
                 record = gathered(first, pieces, outputs, inputs, dt)

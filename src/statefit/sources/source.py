@@ -78,7 +78,15 @@ class Evidence:
         """What a fit found, with what cleaning did."""
         account = self.account
         found = replace(found, disturbances=(*account.disturbances, *found.disturbances))
-        return replace(found, samples=account.samples, outliers=account.outliers, notes=(*account.notes, *found.notes))
+        return replace(
+            found,
+            samples=account.samples,
+            outliers=account.outliers,
+            unlisted_outliers=account.unlisted_outliers,
+            unwrapped=account.unwrapped,
+            slow_sensor=account.slow_sensor,
+            notes=(*account.notes, *found.notes),
+        )
 
     def model(self, estimate: Estimate, found: Info, feedthrough: bool, outputs_are_states: bool = False) -> Model:
         """An estimate of this record as the user's model."""

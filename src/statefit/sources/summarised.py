@@ -70,7 +70,7 @@ class Summarised:
         for note, counts in (say.outliers, digest.outliers), (say.missing, digest.missing):
             if counts.any():
                 notes.append(note(int(counts.sum()), [names[j] for j in np.flatnonzero(counts)]))
-        account = Info(samples=digest.rows, notes=tuple(notes))
+        account = Info(samples=digest.rows, notes=tuple(notes), unlisted_outliers=int(digest.outliers.sum()))
         return Evidence(self.data, channels, delays(0, len(self.data.inputs)), account, study)
 
     @property

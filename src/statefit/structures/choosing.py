@@ -58,7 +58,7 @@ def _may_share_states(process: Candidate) -> bool:
 def _with_dead_time_of(field: list[Candidate], free: FreeForm) -> FreeForm:
     """Between a slow sensor's readings, the free form's own search for dead time is both dear and blind."""
     evidence = free.source.excerpt()
-    if not (field and evidence and evidence.study.guessed and free.options.delay is None):
+    if not (field and evidence and evidence.study.mostly_imputed and free.options.delay is None):
         return free
     lags = (field[0].rough or field[0].model).get().taps.shortest()
     return FreeForm(free.source, free.options, np.maximum(lags - 1, 0))

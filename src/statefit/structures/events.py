@@ -25,7 +25,7 @@ from statefit.engine.noise import WHITE
 from statefit.engine.projection import Projection
 from statefit.engine.residuals import is_clean
 from statefit.engine.search.likeliest import Search
-from statefit.engine.search.scoring import Scorer, charged_parameters
+from statefit.engine.search.scoring import Scorer, penalised_parameters
 from statefit.engine.term import Carrier, Naming, Term
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.response import Response
@@ -107,7 +107,7 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate, known: list[Fi
     if source.data.inputs and not all(map(is_clean, taken.fits)):  # they are the plant's own misfit
         return plain
     spent = sum(
-        charged_parameters(fit) - charged_parameters(bare)
+        penalised_parameters(fit) - penalised_parameters(bare)
         for fit, bare in zip(taken.fits, taken.without(), strict=True)
     )
     if plain.model.get().parts.physics:  # the scores of equations count every reading, at its own stamp

@@ -1,1 +1,1 @@
-"""A record of any length as one small triangle, and the long regression that follows from it."""
+"""A record of any length as one small triangle, and the high-order ARX model that follows from it."""

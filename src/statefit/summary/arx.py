@@ -1,4 +1,4 @@
-"""The long regression of each sample on its past. It needs no order, so it is the yardstick for all models."""
+"""The high-order ARX model of each sample on its past. It needs no order, so it is the yardstick for all models."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A quick test of whether anything beyond the summary's window foretells the long regression's errors."""
+"""A quick test of whether anything beyond the summary's window foretells the high-order ARX model's errors."""
 
 from __future__ import annotations
 

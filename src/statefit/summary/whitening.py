@@ -1,4 +1,4 @@
-"""The long regression as a filter over the samples: its errors, and what each reading adds to them."""
+"""The high-order ARX model as a filter over the samples: its errors, and what each reading adds to them."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ def squares_by_row(x: Array) -> Array:
 
 
 def whitening_of(windows: Windows, feedthrough: bool = True) -> Whitening:
-    """The long regression's filter."""
+    """The high-order ARX model's filter."""
     return Whitening(Arx(windows.shortened(best_lags(windows, 2)), feedthrough).whitener, windows.width)
 
 

@@ -68,12 +68,16 @@ class Channels:
 
 @dataclass(frozen=True)
 class Prepared:
-    """set_aside: (row, channel of the user's z) of each error code, frozen reading and glitch."""
+    """set_aside: (row, channel of the user's z) of each error code, frozen reading and glitch.
+    unwrapped, slow_sensor: as in `Info`.
+    """
 
     record: Record
     channels: Channels
     notes: list[Note]
     set_aside: Array
+    unwrapped: bool = False
+    slow_sensor: bool = False
 
     def all_set_aside(self, spikes: Array, kept: Array | None = None) -> Array:
         """Those and the (row, output) `spikes` of the record, or of its rows `kept`."""
@@ -116,7 +120,8 @@ def prepare(data: Data) -> Prepared:
         if (channel < p) == (source < p):
             alive[channel], level[channel] = False, slope * level[source] + intercept
             lift[channel] = slope * lift[source]
-    for output, rows in screening.held(z[:, p:], sample[..., p:]).items():
+    held = screening.held(z[:, p:], sample[..., p:])
+    for output, rows in held.items():
         notes.append(say.held(data.outputs[output], rows))
         repeats = np.append(False, np.diff(z[:, p + output]) == 0)
         repeats[edges[:-1]] = False
@@ -124,4 +129,5 @@ def prepare(data: Data) -> Prepared:
         since = np.arange(len(z)) - np.maximum.accumulate(np.where(repeats, 0, np.arange(len(z))))
         z[since % rows > 0, p + output] = np.nan
     channels = Channels(p, np.flatnonzero(alive), level, scale, lift[:, alive], low, high)
-    return Prepared(Record(channels.working(z), len(channels.live_inputs), edges), channels, notes, aside)
+    record = Record(channels.working(z), len(channels.live_inputs), edges)
+    return Prepared(record, channels, notes, aside, bool(turns), bool(held))

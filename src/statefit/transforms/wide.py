@@ -32,7 +32,7 @@ _FIRST_LOOK = 24  # principal components whose past is regressed on, until it pr
 
 @dataclass(frozen=True)
 class Narrowed:
-    """record: with the outputs y @ mix. y: all outputs, with stand-ins. set_aside: (row, output) of spikes.
+    """record: with the outputs y @ mix. y: all outputs, with imputed values. set_aside: (row, output) of spikes.
 
     absent: a mask of the missing readings of the outputs that miss too many to have a share in `mix`.
     """
@@ -67,7 +67,7 @@ class Narrowed:
         regressors = np.hstack([x, u if feedthrough else u[:, p:], e])
         k, rows = (regressors.shape[1], ~np.isnan(self.record.y[:, 0]) & (filled.positions >= delay.max(initial=0)))
         outputs, X, present = self.y[rows], regressors[rows], 1 - self.absent[rows].mean(axis=0)
-        for j in np.flatnonzero(present < 1):  # stand-ins that lie on the regression leave it as it is
+        for j in np.flatnonzero(present < 1):  # imputed values that lie on the regression leave it as it is
             lost = self.absent[rows, j]
             outputs[lost, j] = X[lost] @ np.linalg.lstsq(X[~lost], outputs[~lost, j])[0]
         R = _triangle_of(X, outputs)

@@ -26,7 +26,7 @@ _LONGEST_DELAY = 100  # rows
 
 
 @dataclass(frozen=True)
-class Law:
+class PidLaw:
     """kc, ti, td: the standard form, with times in rows. scan: the rows from one move of the controller to the next.
 
     delay: the rows by which the logged input follows the reading that it answers.
@@ -48,7 +48,7 @@ class Law:
         return u + self.kc * (centred + centred.cumsum() / self.ti)
 
 
-def find_law(u: Array, y: Array, breaks: Array) -> Law | None:
+def find_law(u: Array, y: Array, breaks: Array) -> PidLaw | None:
     """The PID law by which `u` answers `y`, if there is one. Neither has gaps."""
     moves = np.flatnonzero(np.diff(u)) + 1
     if len(moves) < _FEWEST * _LENGTHS[-1] / 2:
@@ -59,14 +59,14 @@ def find_law(u: Array, y: Array, breaks: Array) -> Law | None:
             continue
         for delay in dict.fromkeys([0, _delay(u, y, rows)]):
             if found := _regressed(u[rows], y[np.maximum(rows - delay, 0)]):
-                law = Law(
+                law = PidLaw(
                     found.kc, found.ti * scan, found.td * scan, scan, delay, found.share, found.pole ** (1 / scan)
                 )
                 return law if law.ti < np.inf or _has_setpoint(law, u, y) else None
     return None
 
 
-def _has_setpoint(law: Law, u: Array, y: Array) -> bool:
+def _has_setpoint(law: PidLaw, u: Array, y: Array) -> bool:
     """A plant that answers at once ties u to y as a P or PD controller does. Only a setpoint tells them apart."""
     slope = _filtered(np.diff(y, prepend=y[0]), law.pole)
     return bool((law.external(u, y) + law.kc * law.td * slope).var() > _OWN * u.var())
@@ -130,7 +130,7 @@ def _weighted(regressors: Array, target: Array) -> tuple[Array, Array, Array]:
     return law, inverse / target.shape[1], target - np.tensordot(law, regressors, 1)
 
 
-def _regressed(u: Array, y: Array) -> Law | None:
+def _regressed(u: Array, y: Array) -> PidLaw | None:
     """The law that holds in most of these windows, with its times in scans."""
     rounding_u, rounding_y, y = _rounding(u), _rounding(y), y - y[:, :1]
     target, plain = _level(u), _level(np.array([y, y.cumsum(axis=1) - y / 2]))  # the trapezoid rule
@@ -168,13 +168,13 @@ def _regressed(u: Array, y: Array) -> Law | None:
     # Errors that last make the coefficients less sure than their number says.
     lasting = np.square(errors[holds]).sum() / (np.square(np.diff(errors[holds])).sum() + 1e-300)
     integral = law[1] / law[0]
-    doubt = _SURE * np.sqrt(covariance[1, 1] * max(4 * lasting, 1)) / abs(law[0]) + 1e-6
+    margin = _SURE * np.sqrt(covariance[1, 1] * max(4 * lasting, 1)) / abs(law[0]) + 1e-6
     # A gain alone is too easily mimicked by a plant, unless it holds with no allowance for rounding.
-    if not -doubt < integral < 1 or (integral <= doubt and best[0] > _UNEXPLAINED):
+    if not -margin < integral < 1 or (integral <= margin and best[0] > _UNEXPLAINED):
         return None
     td = law[2] / law[0] if len(law) > 2 else 0.0  # a filter on the reading makes it negative
-    ti = float(1 / integral) if integral > doubt else np.inf
-    return Law(-float(law[0]), ti, max(float(td), 0.0), 1, 0, float(holds.mean()), pole)
+    ti = float(1 / integral) if integral > margin else np.inf
+    return PidLaw(-float(law[0]), ti, max(float(td), 0.0), 1, 0, float(holds.mean()), pole)
 
 
 def _rounding(windows: Array) -> float:

@@ -145,10 +145,10 @@ def _unanswered(predictor: Predictor, far: Array) -> Array:
     # A sweep may well pass frequencies at which the plant does not answer, so only steps count.
     if rows.sum() < 8 * len(predictor.regressors) or np.mean(u[1:] != u[:-1]) > 0.5:
         return deaf
-    fit, blind = predictor.fitted(rows), predictor.without_inputs(rows)
+    fit, unforced = predictor.fitted(rows), predictor.without_inputs(rows)
     variance = max(fit.errors[rows].var(), 1e-12 * predictor.target.var())
     # In chi-squared. No one row may decide, since it may be a spike.
-    evidence = ((fit.errors**2 - blind.errors**2) / variance * rows).clip(-(_LARGE**2), _LARGE**2)
+    evidence = ((fit.errors**2 - unforced.errors**2) / variance * rows).clip(-(_LARGE**2), _LARGE**2)
     if -evidence.sum() < _PLAIN * len(predictor.regressors):
         return deaf
     for start, stop in _surges(evidence, _UNANSWERED):
@@ -202,12 +202,12 @@ def _contradicts(predictor: Predictor, away: Array, beyond: Array, settled: Arra
     outside &= np.ptp(np.quantile(u[beyond], [0.2, 0.8], axis=0), axis=0) < 0.1 * np.ptp(u[settled], axis=0)
     if not (_is_still(u, away, settled) & outside & moved).any() or rest.sum() < 4 * len(predictor.regressors):
         return False
-    own, blind, pooled = (
+    own, unforced, pooled = (
         np.square(fit.errors[rest]).mean()
         for fit in (predictor.fitted(rest), predictor.without_inputs(rest), predictor.fitted(predictor.rows))
     )
     plain = _PLAIN * len(predictor.regressors) / rest.sum() * max(own, 1e-12 * predictor.target.var())
-    return bool(blind - own > plain and pooled - own > plain)
+    return bool(unforced - own > plain and pooled - own > plain)
 
 
 def _unexplained(predictor: Predictor, far: Array) -> Array:
@@ -231,8 +231,8 @@ def _unexplained(predictor: Predictor, far: Array) -> Array:
         rest = usable & _rest(predictor, found)
         if not found.any() or found.mean() > _MOST or rest.sum() < 4 * len(predictor.regressors):
             return np.zeros(len(u), bool)
-    fit, blind = predictor.fitted(rest), predictor.without_inputs(rest)
-    surprises, usual, effect = fit.surprises(), fit.errors[rest].std(), (blind.errors - fit.errors)[rest].std()
+    fit, unforced = predictor.fitted(rest), predictor.without_inputs(rest)
+    surprises, usual, effect = fit.surprises(), fit.errors[rest].std(), (unforced.errors - fit.errors)[rest].std()
     # Where the inputs are at their liveliest, large errors are the predictor's fault.
     if (predictor.unrest[found].mean(axis=0) > 2 * predictor.unrest[~found].mean(axis=0)).any() or effect < usual:
         return np.zeros(len(u), bool)

@@ -14,7 +14,7 @@ from statefit.cleaning import faults
 from statefit.cleaning.logs import notes as say
 from statefit.cleaning.logs import teaching
 from statefit.cleaning.logs.compression import compressed_channels
-from statefit.cleaning.logs.controller import Law, find_law
+from statefit.cleaning.logs.controller import PidLaw, find_law
 from statefit.cleaning.logs.foreign import Foreign, foreign_stretches, on_a_stop
 from statefit.cleaning.logs.late import earlier, lateness
 from statefit.cleaning.logs.signals import breaks_among, bridged, widened
@@ -24,7 +24,7 @@ from statefit.data.info import Lazy, LoggedController, Note
 from statefit.data.liveliness import liveliest
 
 Stretches = tuple[tuple[int, int], ...]
-Laws = dict[tuple[int, int], Law]  # by (output, input)
+Laws = dict[tuple[int, int], PidLaw]  # by (output, input)
 
 _FEWEST_ROWS, _MOST_PAIRS = 150, 36
 _PERSISTS = 0.3  # an input's correlation with its last value, below which it is a test signal and no routine log
@@ -93,7 +93,7 @@ def _persists(signal: Array) -> bool:
     return bool(known.any() and np.var((now - before)[known]) < 2 * (1 - _PERSISTS) * np.var(now[known]))
 
 
-def _reset(law: Law) -> float:
+def _reset(law: PidLaw) -> float:
     """Its integral time; 0 if it has none."""
     return law.ti if law.ti < np.inf else 0.0
 
@@ -261,7 +261,7 @@ class _Sieve:
             )
         return foreign, stopped
 
-    def _moves(self, laws: Laws, sound: Array) -> tuple[dict[int, list[teaching.Move]], float]:
+    def _moves(self, laws: Laws, sound: Array) -> tuple[dict[int, list[teaching.OutsideMove]], float]:
         """Those of each input that has any, and the rows that the plant takes to answer them."""
         moves, response = {}, 0.0
         for j, signal in enumerate(self.u.T):
@@ -273,7 +273,7 @@ class _Sieve:
         return moves, response
 
     def _lessons(
-        self, moves: dict[int, list[teaching.Move]], response: float, in_loop: bool, sound: Array
+        self, moves: dict[int, list[teaching.OutsideMove]], response: float, in_loop: bool, sound: Array
     ) -> tuple[teaching.Lesson, ...]:
         lessons = []
         for j, own in moves.items():
@@ -286,7 +286,9 @@ class _Sieve:
                     lessons.append(teaching.Lesson(start, stop, self.log.inputs[j], largest, len(within), kinds))
         return tuple(sorted(lessons))
 
-    def _teaching(self, moves: dict[int, list[teaching.Move]], response: float, laws: Laws, sound: Array) -> Array:
+    def _teaching(
+        self, moves: dict[int, list[teaching.OutsideMove]], response: float, laws: Laws, sound: Array
+    ) -> Array:
         """A mask of the rows to fit: all that are `sound`, unless few of them teach."""
         if not moves:
             return self._without_moves(laws, sound)
@@ -319,7 +321,7 @@ class _Sieve:
         self.notes.append(say.sticky_valve(self.log, self.log.inputs[number], valve))
         return True
 
-    def _controller(self, output: int, number: int, law: Law) -> LoggedController:
+    def _controller(self, output: int, number: int, law: PidLaw) -> LoggedController:
         log, step = self.log, self.log.dt or 1.0
         found = LoggedController(law.kc, law.ti * step, law.td * step, log.outputs[output], log.inputs[number])
         self.notes.append(say.controller(found, log.dt))

@@ -69,7 +69,7 @@ def widened(mask: Array, after: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Regression:
+class MaskedRegression:
     """Least squares of a target on regressors given as (regressor, row), over the rows of a mask."""
 
     regressors: Array
@@ -78,7 +78,7 @@ class Regression:
     errors: Array
 
     @classmethod
-    def of(cls, regressors: Array, target: Array, rows: Array) -> Regression:
+    def of(cls, regressors: Array, target: Array, rows: Array) -> MaskedRegression:
         """The errors are those of all rows, fitted or not."""
         fitted = regressors if rows.all() else regressors[:, rows]
         gram = fitted @ fitted.T
@@ -117,11 +117,11 @@ class Predictor:
     def usable(self) -> bool:
         return len(self.spans) > 3 and self.rows.sum() > 4 * len(self.regressors) and bool(np.ptp(self.y))
 
-    def fitted(self, rows: Array) -> Regression:
-        return Regression.of(self.regressors, self.target, rows)
+    def fitted(self, rows: Array) -> MaskedRegression:
+        return MaskedRegression.of(self.regressors, self.target, rows)
 
-    def without_inputs(self, rows: Array) -> Regression:
-        return Regression.of(self.regressors[: len(self.spans)], self.target, rows)
+    def without_inputs(self, rows: Array) -> MaskedRegression:
+        return MaskedRegression.of(self.regressors[: len(self.spans)], self.target, rows)
 
     def gradient(self, number: int) -> Array:
         """For each row, how much a rise of one input there would lessen the squared errors."""
@@ -135,7 +135,7 @@ class Predictor:
         """Those of a fit with this signal in the place of one input."""
         inputs = [*self._inputs]
         inputs[number] = past_means(in_blocks(signal, self.size), self.spans)
-        return Regression.of(np.vstack([*self._own, *inputs]), self.target, self.rows).errors
+        return MaskedRegression.of(np.vstack([*self._own, *inputs]), self.target, self.rows).errors
 
     def variance_with(self, number: int, signal: Array) -> float:
         """That of those errors."""

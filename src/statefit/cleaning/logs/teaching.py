@@ -28,7 +28,7 @@ _SHORTEST = 300  # rows that are kept after a move
 _BEFORE = 0.3  # of that, kept ahead of it, to show where the plant was
 
 
-class Move(NamedTuple):
+class OutsideMove(NamedTuple):
     """Where an input was moved from outside the loop, and by how much."""
 
     row: int
@@ -46,7 +46,7 @@ class Lesson(NamedTuple):
     kinds: tuple[str, ...]
 
 
-def kind_of(move: Move, u: Array, in_loop: bool) -> str:
+def kind_of(move: OutsideMove, u: Array, in_loop: bool) -> str:
     """An input that rests before or after its move was in manual."""
     sides = u[max(move.row - 1 - _RESTS, 0) : move.row - 1], u[move.row + 1 : move.row + 1 + _RESTS]
     if any(len(side) and not np.ptp(side) for side in sides):
@@ -54,7 +54,7 @@ def kind_of(move: Move, u: Array, in_loop: bool) -> str:
     return "setpoint" if in_loop else "move"
 
 
-def moves_of(u: Array, external: Array | None, sound: Array, blur: float = 0.0) -> list[Move]:
+def moves_of(u: Array, external: Array | None, sound: Array, blur: float = 0.0) -> list[OutsideMove]:
     """The moves that stand far out from an input's usual ones, largest first.
 
     external: what a known controller does not explain of the input. Its answers to loads then do not count.
@@ -82,7 +82,7 @@ def moves_of(u: Array, external: Array | None, sound: Array, blur: float = 0.0) 
             if not found[max(row - 3 * scale, 0) : row + 3 * scale].any():
                 found[row] = np.copysign(sizes[at], change[at])
     rows = np.flatnonzero(found)
-    return [Move(int(row), float(found[row])) for row in rows[np.argsort(-abs(found[rows]), kind="stable")]]
+    return [OutsideMove(int(row), float(found[row])) for row in rows[np.argsort(-abs(found[rows]), kind="stable")]]
 
 
 def _usual(sizes: Array) -> float:
@@ -90,7 +90,7 @@ def _usual(sizes: Array) -> float:
     return float(np.quantile(sizes[:: 1 + len(sizes) // 50_000], 0.9))
 
 
-def rise_time(y: Array, moves: list[Move], sound: Array) -> float:
+def rise_time(y: Array, moves: list[OutsideMove], sound: Array) -> float:
     """The usual number of rows in which the output makes 63% of its way after one of the largest moves."""
     ends = np.sort([*(move.row for move in moves), *runs(sound)[:, 1]])
     times = []
@@ -102,7 +102,7 @@ def rise_time(y: Array, moves: list[Move], sound: Array) -> float:
     return float(np.median(times))
 
 
-def around(moves: list[list[Move]], response: float, rows: int, everything: bool = False) -> Array:
+def around(moves: list[list[OutsideMove]], response: float, rows: int, everything: bool = False) -> Array:
     """A mask of the rows around the largest moves of each input in turn, until there are about ENOUGH.
 
     response: the rows that the plant takes to answer. everything: take every move, however many rows that makes.
@@ -121,5 +121,5 @@ def around(moves: list[list[Move]], response: float, rows: int, everything: bool
     return taken
 
 
-def _in_turn(moves: list[list[Move]]) -> Iterator[Move]:
+def _in_turn(moves: list[list[OutsideMove]]) -> Iterator[OutsideMove]:
     return (move for turn in zip_longest(*moves) for move in turn if move)

@@ -20,7 +20,7 @@ _FLOAT = np.finfo(np.float32)
 _LEVELS = 1000  # the fewest values that an input must be able to take between its limits: a converter of 10 bits
 
 
-class Signals(NamedTuple):
+class HeaderChannels(NamedTuple):
     """Channels, the values that they run at, and the size of what matters in each: 0 or infinity if unknown."""
 
     names: Sequence[str]
@@ -28,7 +28,7 @@ class Signals(NamedTuple):
     sizes: Any
 
 
-def check_resolution(outputs: Signals, inputs: Signals) -> None:
+def check_resolution(outputs: HeaderChannels, inputs: HeaderChannels) -> None:
     """Refuse readings that `float` rounds by more than their noise, and inputs that it cannot set finely."""
     for signals, parts, what in (outputs, 1, "noise"), (inputs, _LEVELS, "range"):
         for name, level, size in zip(*signals, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.basics.document import PathLike
-from statefit.control.embedded.header import Signals, check_resolution, write_header
+from statefit.control.embedded.header import HeaderChannels, check_resolution, write_header
 from statefit.control.multivariable.law import Law
 from statefit.control.multivariable.nearest import PIVOTS
 from statefit.control.multivariable.observer import Observer
@@ -35,7 +35,8 @@ def write_lqg(
     moved, watched = ([system.inputs[j] for j in role] for role in observer.roles)
     levels, noise = np.maximum(abs(setpoint), abs(system.y0)), np.sqrt(system.innovation_covariance.diagonal())
     check_resolution(
-        Signals(system.outputs, levels, noise), Signals(moved, system.u0[manipulated], limits[1] - limits[0])
+        HeaderChannels(system.outputs, levels, noise),
+        HeaderChannels(moved, system.u0[manipulated], limits[1] - limits[0]),
     )
     on_readings, on_inputs, constant = observer.settled()
     constants = {

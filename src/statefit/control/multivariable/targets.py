@@ -18,7 +18,7 @@ _TIE = 1e-4  # the weight of what only breaks a tie, beside the least weight of 
 _INPUT_SLACK, _OUTPUT_SLACK = 1e-4, 1e-2
 
 
-class Steady(NamedTuple):
+class SteadyMaps(NamedTuple):
     """Steady states, as matrices on some vector. `bias` is v in the law u = v - feedback."""
 
     bias: Array
@@ -73,12 +73,12 @@ class Targets:
         sizes = np.linalg.norm(root, axis=1)
         inverse = basis @ np.linalg.inv(root / sizes[:, None]) / sizes
         bias = -inverse @ offsets
-        self.ideal = Steady(*(rest + change @ bias for rest, change in zip(unbiased, per_bias, strict=True)))
+        self.ideal = SteadyMaps(*(rest + change @ bias for rest, change in zip(unbiased, per_bias, strict=True)))
         self._signals = np.vstack([self.ideal.inputs, self.ideal.outputs])
 
         strengths = sla.svdvals(error_root) if useful.size else np.ones(1)
         step = inverse / np.where(np.arange(p) < useful.shape[1], 1, _TIE * strengths[-1])
-        self.per_step = Steady(*(change @ step for change in per_bias))
+        self.per_step = SteadyMaps(*(change @ step for change in per_bias))
         slack = scales * np.repeat([_INPUT_SLACK, _OUTPUT_SLACK], [p, m]) / strengths[0]
         self.nearest = Nearest(signals @ step, slack, *limits)
 
@@ -86,18 +86,18 @@ class Targets:
         """The limits that bind, and by how much the ideal target passes each; None if none does."""
         return self.nearest.search(self._signals @ givens)
 
-    def at(self, givens: Array) -> tuple[Steady, Array | None]:
+    def at(self, givens: Array) -> tuple[SteadyMaps, Array | None]:
         """The target, and the multipliers of the limits if any binds."""
-        target = Steady(*(M @ givens for M in self.ideal))
+        target = SteadyMaps(*(M @ givens for M in self.ideal))
         if not (bound := self.bound(givens)):
             return target, None
         binding, excess = bound
         step = binding.step @ excess
-        moved = Steady(*(ideal + M @ step for ideal, M in zip(target, self.per_step, strict=True)))
+        moved = SteadyMaps(*(ideal + M @ step for ideal, M in zip(target, self.per_step, strict=True)))
         return moved, binding.multipliers @ excess
 
 
-def _steady_states(observer: Observer, on_state: Array, on_inputs: Array) -> tuple[Steady, Steady]:
+def _steady_states(observer: Observer, on_state: Array, on_inputs: Array) -> tuple[SteadyMaps, SteadyMaps]:
     """The steady state of the law, as matrices on its bias and on the givens."""
     n, (manipulated, measured) = observer.order, observer.roles
     m, p = len(observer.C), len(manipulated)
@@ -109,9 +109,9 @@ def _steady_states(observer: Observer, on_state: Array, on_inputs: Array) -> tup
         [[np.eye(n) - observer.A[:n, :n], -B[:, manipulated]], [on_state, np.eye(p) + on_inputs[:, manipulated]]]
     )
 
-    def solved(bias: Array, right: Array, added: Array | float) -> Steady:
+    def solved(bias: Array, right: Array, added: Array | float) -> SteadyMaps:
         state, inputs = np.split(np.linalg.solve(loop, right), [n])
-        return Steady(bias, inputs, observer.C[:, :n] @ state + D[:, manipulated] @ inputs + added, state)
+        return SteadyMaps(bias, inputs, observer.C[:, :n] @ state + D[:, manipulated] @ inputs + added, state)
 
     return solved(np.eye(p), np.eye(n + p, p, -n), 0.0), solved(0 * fed, np.vstack([forcing, fed]), offset)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.control.planning.information import Convolution, Information, distinct, error_weights
+from statefit.control.planning.information import Convolution, PlanInformation, distinct, error_weights
 from statefit.control.planning.search import Room
-from statefit.control.planning.unknowns import Unknowns
+from statefit.control.planning.unknowns import ErrorDirections
 from statefit.model.hidden import channel_scales
 from statefit.model.model import Model
 from statefit.model.responses.steady import steady
@@ -21,7 +21,14 @@ class Experiment:
     """
 
     def __init__(
-        self, model: Model, unknowns: Unknowns, moved: Array, half_ranges: Array, gain: Array, rows: int, length: int
+        self,
+        model: Model,
+        unknowns: ErrorDirections,
+        moved: Array,
+        half_ranges: Array,
+        gain: Array,
+        rows: int,
+        length: int,
     ) -> None:
         """`gain` is the size of each pair's response. `length` runs on after the `rows`, until all has settled."""
         self._model, self._known, self._moved, self._half_ranges = model, unknowns.known, moved, half_ranges[:, None]
@@ -48,7 +55,7 @@ class Experiment:
         )
         return error_weights(response, np.tensordot(basis, pulses, 1), memory)
 
-    def information(self, basis: Array, prior: Array, noise: Array, coloured: bool, stride: int) -> Information:
+    def information(self, basis: Array, prior: Array, noise: Array, coloured: bool, stride: int) -> PlanInformation:
         """`noise` is the innovations' covariance. Unless it is `coloured` as the model says, the noise is white."""
         model, m, rows = self._model, len(noise), -(-self._rows // stride) * stride
         pulses = self._pulses[:, :, self._moved, :rows] * self._half_ranges
@@ -64,7 +71,7 @@ class Experiment:
         pulses, nuisance = np.split(signals, [-len(nuisance)])
         pulses = _held(pulses.reshape(len(self._pulses), -1, m, rows).swapaxes(1, 2), stride)
         pulses, nuisance = (_in_blocks(x, stride).sum(axis=-1) / np.sqrt(stride) for x in (pulses, nuisance))
-        return Information(pulses, basis, nuisance, prior)
+        return PlanInformation(pulses, basis, nuisance, prior)
 
     def room(self, below: Array, above: Array, stride: int) -> Room | None:
         """For the room on each side of the outputs' course, as (time, outputs); None if it is all infinite."""
@@ -78,16 +85,16 @@ class Experiment:
             chosen = pulses[..., limited, :, :][..., self._moved, :] * self._half_ranges / ranges[:, None]
             return _in_blocks(_held(chosen, stride), stride)[..., -1]
 
-        doubts = None
+        deviations = None
         if self._known:  # of the model's numbers, and of its form
             length = self._response.shape[-1]
             rivals = [
                 np.sqrt(w) * (rival.markov(length).transpose(1, 2, 0) - self._response)
                 for w, rival in self._model.rivals
             ]
-            doubts = scaled(np.array([*self._pulses, *rivals]))
+            deviations = scaled(np.array([*self._pulses, *rivals]))
         below, above = _in_blocks(sides / ranges, stride).min(axis=-1)
-        return Room(scaled(self._response), doubts, below, above, -(-self._rows // stride))
+        return Room(scaled(self._response), deviations, below, above, -(-self._rows // stride))
 
 
 def _held(pulses: Array, stride: int) -> Array:

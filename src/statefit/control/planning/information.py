@@ -35,7 +35,7 @@ class Convolution:
         return fft.irfft(np.einsum("sjf,sf->jf", self._spectra, spectra).conj(), self._size)[:, : self._rows]
 
 
-class Information:
+class PlanInformation:
     """Fisher's information on the unknowns: the Gram matrix of their effects on the whitened outputs."""
 
     def __init__(self, pulses: Array, basis: Array, nuisance: Array, prior: Array) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from statefit.basics.arrays import Array
-from statefit.control.planning.information import Convolution, Information
+from statefit.control.planning.information import Convolution, PlanInformation
 
 _SIGMAS = 2.0  # standard errors of the model's prediction that must fit within the outputs' limits too
 # For each stage of the search: the charge on the inputs' mean square, and the penalty on that of the outputs' excess.
@@ -28,16 +28,16 @@ class Room:
     gain: how far a lasting unit step in each input moves each output, in the same units.
     """
 
-    def __init__(self, response: Array, doubts: Array | None, below: Array, above: Array, rows: int) -> None:
-        """response: (outputs, inputs, time). `doubts` are its changes by one standard error in each direction.
+    def __init__(self, response: Array, deviations: Array | None, below: Array, above: Array, rows: int) -> None:
+        """response: (outputs, inputs, time). `deviations` are its changes by one standard error in each direction.
         below, above: the room on each side, as (outputs, time). Neither is negative.
         """
         self._response, self._below, self._above = Convolution(response, rows), below, above
         self.gain = response.sum(axis=-1)
-        self._doubts = None if doubts is None else Convolution(_SIGMAS * doubts, rows)
+        self._deviations = None if deviations is None else Convolution(_SIGMAS * deviations, rows)
 
     def _reach(self, u: Array) -> tuple[Array, Array | None, Array]:
-        y, changes = self._response(u), self._doubts(u) if self._doubts else None
+        y, changes = self._response(u), self._deviations(u) if self._deviations else None
         return y, changes, np.zeros_like(y) if changes is None else np.sqrt(np.einsum("dit,dit->it", changes, changes))
 
     def share(self, u: Array) -> float:
@@ -50,8 +50,8 @@ class Room:
         y, changes, margin = self._reach(u)
         over, under = np.maximum(margin + y - self._above, 0), np.maximum(margin - y - self._below, 0)
         slope = self._response.adjoint(over - under)
-        if self._doubts and changes is not None:
-            slope += self._doubts.adjoint(changes * ((over + under) / (margin + 1e-300)))
+        if self._deviations and changes is not None:
+            slope += self._deviations.adjoint(changes * ((over + under) / (margin + 1e-300)))
         return (np.vdot(over, over) + np.vdot(under, under)) / y.shape[1], 2 * slope / y.shape[1]
 
 
@@ -61,7 +61,7 @@ def allowed(u: Array, room: Room | None) -> float:
 
 
 def best_test(
-    information: Information,
+    information: PlanInformation,
     weights: Array,
     room: Room | None,
     limits: Sequence[Array],
@@ -83,14 +83,14 @@ def best_test(
         u = held(values)
         return float(np.vdot(weights, information.covariance(u * allowed(u, room))[0]))
 
-    def penalised(values: Array, charge: float, penalty: float) -> tuple[float, Array]:
+    def penalised(values: Array, ridge: float, penalty: float) -> tuple[float, Array]:
         value, slope = information.cost(held(values), weights)
         if room:
             excess, push = room.excess(held(values))
             value, slope = value + penalty * excess, slope + penalty * push
         # In these units the first step of the search is of about the size of the limits.
         slope = np.add.reduceat(slope, firsts, axis=1).ravel()
-        return value * low.size + charge * float(values @ values), slope * low.size + 2 * charge * values
+        return value * low.size + ridge * float(values @ values), slope * low.size + 2 * ridge * values
 
     start = min(_starts(low, high, room.gain if room else None, seed), key=cost)
     tests, bounds = [start.ravel() * allowed(held(start), room)], Bounds(low.ravel(), high.ravel())

@@ -16,7 +16,7 @@ from statefit.model.responses.uncertainty import transfer_changes, uncertainty_o
 _ALIASED = 1e-10  # how much of a response may wrap round in its inverse transform
 
 
-class Unknowns:
+class ErrorDirections:
     """Directions in which the model may be wrong.
 
     For a fitted model they are those of its error bars, and each is now known to a standard deviation of 1. For one

@@ -17,7 +17,7 @@ from statefit.control.multivariable.running import Running
 from statefit.control.multivariable.targets import Targets
 from statefit.control.predictive.defaults import LONGEST_HORIZON, WEAK_DIRECTIONS, Defaults, defaults
 from statefit.control.predictive.prediction import knots
-from statefit.control.predictive.program import Limits, Program
+from statefit.control.predictive.program import Limits, QuadraticProgram
 from statefit.model.system import System
 from statefit.numerics.threads import one_thread
 
@@ -80,7 +80,9 @@ class MPC(Running):
             (np.append(bounds.low, bounds.output_low), np.append(bounds.high, bounds.output_high)),
         )
         super().__init__(system, observer, targets, (low, high), setpoint)
-        self._program = Program(observer, knots(moves, settings.horizon), settings, terminal, bounds, targets.ideal)
+        self._program = QuadraticProgram(
+            observer, knots(moves, settings.horizon), settings, terminal, bounds, targets.ideal
+        )
         self._direct = observer.taps.onto_present(observer.B)[:, roles.manipulated]
         self._rate, self._start_is_known = rates, start is not None
         first = per_channel("start", start, names, u0)

@@ -15,7 +15,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.control.multivariable.observer import Observer
-from statefit.control.multivariable.targets import Steady
+from statefit.control.multivariable.targets import SteadyMaps
 from statefit.control.predictive.defaults import Defaults
 from statefit.control.predictive.prediction import Prediction
 from statefit.numerics.kalman import root_of
@@ -35,7 +35,7 @@ class Limits(NamedTuple):
     output_high: Array
 
 
-class Program:
+class QuadraticProgram:
     """Least |cost_plan plan + cost_known known|^2, with limits on the plan and on rows of the same form.
 
     The plan is the manipulated inputs at each knot but the last, in scaled units. What is `known` in a sample is
@@ -43,7 +43,7 @@ class Program:
     """
 
     def __init__(
-        self, observer: Observer, knots: Array, settings: Defaults, terminal: Array, limits: Limits, ideal: Steady
+        self, observer: Observer, knots: Array, settings: Defaults, terminal: Array, limits: Limits, ideal: SteadyMaps
     ) -> None:
         """`terminal` is P in the cost x'Px of the state at the end, and `ideal` the target that ignores the limits."""
         self._observer, self._limits, self._ideal, self.knots = observer, limits, ideal, knots
@@ -140,7 +140,7 @@ class Program:
             self._coming = np.vstack([slope, outputs])
         return self._coming[:, : count * len(measured)]
 
-    def posed(self, memory: Array, last: Array, target: Steady, pull: Array | None, coming: Array) -> Array:
+    def posed(self, memory: Array, last: Array, target: SteadyMaps, pull: Array | None, coming: Array) -> Array:
         """Set this sample's `lower` and `upper`, and return the cost's slope.
 
         memory: [estimate, line].

@@ -12,7 +12,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.engine.screening import screen
 from statefit.engine.term import Curve, Move, Unknown
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.model.curves.drive import store_of
 from statefit.model.curves.shape import Shape
 
@@ -64,16 +64,16 @@ def powers(signal: Array, over: Shape) -> Array:
     return np.array([z * z, z * z * z])
 
 
-def store_states(fit: Fit, path: Path) -> Array:
+def store_states(fit: Fit, path: PathTerm) -> Array:
     """The state of a path's store, and if that rings its speed too, with all the curves that the fit has."""
     if (key := (store_states, path)) not in fit.notebook:
         store = store_of(path.lags)
-        alone = Path.of(path.input, 0.0, [store, store.conjugate()] if store.imag else [store], 1)
+        alone = PathTerm.of(path.input, 0.0, [store, store.conjugate()] if store.imag else [store], 1)
         fit.notebook[key] = alone.respond(fit.record, path.driven(fit.record, fit.hypothesis.curves_on(path.input)))
     return fit.notebook[key]
 
 
-def promised(fit: Fit, path: Path, groups: Sequence[Array]) -> list[float]:
+def promised(fit: Fit, path: PathTerm, groups: Sequence[Array]) -> list[float]:
     """The chi-squared that each group of signals would gain as further inputs of this path."""
     weights = path.weights(fit)
     return screen(fit, [np.array([weights @ path.respond(fit.record, row) for row in group]) for group in groups])

@@ -10,7 +10,7 @@ import numpy as np
 
 from statefit.engine.curves.curve import promised, store_states
 from statefit.engine.term import Curve, Move, Unknown
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.model.curves.drive import Drive
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Friction(Curve):
     def acting(self, drive: Drive) -> Drive:
         return replace(drive, friction=self.size, standstill=self.standstill)
 
-    def suits(self, path: Path) -> bool:
+    def suits(self, path: PathTerm) -> bool:
         return bool(path.times)
 
     def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:

@@ -11,7 +11,7 @@ import numpy as np
 from statefit.engine.curves.curve import Shaped, powers, promised, store_states, straight_over
 from statefit.engine.term import Move, Unknown
 from statefit.engine.terms.initial_state import InitialState
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.model.curves.drive import Drive
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Loss(Shaped):
         mix = (*self.mix[: self.input], 0.0, *self.mix[self.input :]) if self.mix else ()
         return replace(drive, loss=self.curve, mix=mix)
 
-    def suits(self, path: Path) -> bool:
+    def suits(self, path: PathTerm) -> bool:
         return bool(path.times)
 
     def unknowns(self, hypothesis: Hypothesis, span: float) -> list[Unknown]:
@@ -75,7 +75,7 @@ class Loss(Shaped):
         path = max(paths, key=lambda path: abs(gains[path.input]) * u[path.input].std())
         mix = gains / (gains[path.input] or np.inf)
         others = np.delete(mix, path.input) @ np.delete(u, path.input, axis=0)
-        x = store_states(fit, path)[0] + Path(0, 0.0, (sum(path.times),)).respond(fit.record, others)[0]
+        x = store_states(fit, path)[0] + PathTerm(0, 0.0, (sum(path.times),)).respond(fit.record, others)[0]
         moving = None if path.integrates else hypothesis.first(InitialState)
         if moving and gains[path.input]:
             fading = np.exp(-fit.record.times / sum(path.times))

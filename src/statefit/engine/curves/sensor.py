@@ -12,7 +12,7 @@ from statefit.basics.arrays import Array
 from statefit.engine.curves.curve import Shaped, powers, straight_over
 from statefit.engine.screening import screen
 from statefit.engine.term import Block, Move, Unknown
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
@@ -31,7 +31,7 @@ class Sensor(Shaped):
 
     weights: tuple[tuple[int, tuple[float, ...]], ...]
 
-    def weights_within(self, path: Path) -> Array:
+    def weights_within(self, path: PathTerm) -> Array:
         return np.array(dict(self.weights)[path.input])
 
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from statefit.engine.curves.curve import promised, store_states
 from statefit.engine.term import Curve, Move, Unknown
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.model.curves.drive import Drive
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class VaryingLag(Curve):
     def acting(self, drive: Drive) -> Drive:
         return replace(drive, lag_input=self.by, lag_range=self.range, lag_change=self.change)
 
-    def suits(self, path: Path) -> bool:
+    def suits(self, path: PathTerm) -> bool:
         return bool(path.times)
 
     def tidy(self, hypothesis: Hypothesis) -> Hypothesis:

@@ -23,7 +23,7 @@ from statefit.engine.terms.jump import Jump
 from statefit.engine.terms.kinds import CURVES, DISTURBANCES, OF_THE_PLANT
 from statefit.engine.terms.level import Level
 from statefit.engine.terms.load import Load
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.engine.terms.shared_lag import SharedLag
 from statefit.engine.terms.tone import MOST_TONES, Tone, rings
 
@@ -112,7 +112,7 @@ class Search:
         # Inputs that move alike can stand in for each other at a wrong dead time, so all are also started at once.
         starts = []
         for lag in np.geomspace(1, self.record.span / 8, 4).tolist():
-            paths = (self.constraints.conformed(Path(j, 0.3, (lag,))) for j in inputs)
+            paths = (self.constraints.conformed(PathTerm(j, 0.3, (lag,))) for j in inputs)
             starts.append(scorer.refined(with_freest_start(blank.adding(*paths), scorer.fit(empty)), 0))
         together = best_of(*starts)
         best = best_of(best, scorer.refined(together.hypothesis, 8))

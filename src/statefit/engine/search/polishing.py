@@ -10,7 +10,7 @@ from statefit.engine.search.stepwise import neighbours, stepwise
 from statefit.engine.starts.fresh import coloured
 from statefit.engine.terms.harmonics import Harmonics
 from statefit.engine.terms.kinds import DISTURBANCES
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.engine.terms.tone import Tone
 
 WALKED = 50_000  # rows: on more, only a few of the neighbouring forms are tried
@@ -45,7 +45,7 @@ def _reshaped(search: Search, best: Scored) -> Scored:
     head = Scorer.plain(Projection(search.record.head(WALKED), search.constraints))
     events = best.hypothesis.events
     start = head.refined(best.hypothesis, 3)
-    chosen = stepwise(head, start, neighbours(head, (), noisy=bool(best.hypothesis.noise.order), only=Path))
+    chosen = stepwise(head, start, neighbours(head, (), noisy=bool(best.hypothesis.noise.order), only=PathTerm))
     if chosen.hypothesis.form == best.hypothesis.form:
         return best
     found = scorer.refined(chosen.hypothesis.with_parts({term.part for term in events}, best.hypothesis), 4)

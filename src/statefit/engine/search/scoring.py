@@ -115,17 +115,17 @@ class Scorer:
 
     def _score(self, fit: Fit) -> float:
         floored = fit.count * math.log1p(self.floor / fit.variance)
-        return _deviance(fit) + floored + charged_parameters(fit) * self.penalty
+        return _deviance(fit) + floored + penalised_parameters(fit) * self.penalty
 
     def bic(self, found: Scored) -> float:
         """The score on which all structures are compared."""
         if found.score == np.inf or (self.penalty == penalty(self.record.readings) and not self.floor):
             return found.score
         fit = self.fit(found)
-        return bic(_deviance(fit), charged_parameters(fit), self.record.readings)
+        return bic(_deviance(fit), penalised_parameters(fit), self.record.readings)
 
 
-def charged_parameters(fit: Fit) -> float:
+def penalised_parameters(fit: Fit) -> float:
     """The number of parameters, with each term's surcharge."""
     hypothesis = fit.hypothesis
     count = fit.parameters + sum(term.surcharge(fit) for term in hypothesis.terms)

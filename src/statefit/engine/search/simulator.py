@@ -16,7 +16,7 @@ from statefit.engine.spread import held_out_variances
 from statefit.engine.starts.fresh import coloured
 from statefit.engine.term import Curve
 from statefit.engine.terms.kinds import CURVES, OF_THE_PLANT
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.likelihood.criteria import CLOSE_ENOUGH
 
 _WORTH = (
@@ -79,7 +79,7 @@ def curved_simulator(search: Search, straight: list[Scored]) -> Scored | None:
     seen = [one for one in search.scorer.seen.values() if one.hypothesis.curves and one.usable]
     plain = best_of(*(scorer.refined(one.hypothesis, 0) for one in straight))
     start = best_of(plain, scorer.refined(best_of(*seen).hypothesis.undisturbed(), 4)) if seen else plain
-    near, far = neighbours(scorer, CURVES, False, only=Curve), neighbours(scorer, OF_THE_PLANT, False, only=Path)
+    near, far = neighbours(scorer, CURVES, False, only=Curve), neighbours(scorer, OF_THE_PLANT, False, only=PathTerm)
     least = _WORTH[-2] * search.record.readings
     best = stepwise(scorer, start, near, lambda fit: far(fit) if fit.hypothesis.curves else (), lambda _: least)
     if not best.hypothesis.curves:

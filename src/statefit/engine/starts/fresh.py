@@ -18,7 +18,7 @@ from statefit.engine.starts.scan import SHAPES
 from statefit.engine.term import Move
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.load import Load
-from statefit.engine.terms.path import MOST_LAGS, Path
+from statefit.engine.terms.path import MOST_LAGS, PathTerm
 from statefit.engine.terms.shared_lag import SharedLag
 
 _SMOOTH = 0.1  # the variance of the changes of a smooth signal, over its own
@@ -52,7 +52,7 @@ def _left_for(fit: Fit, input: int) -> Array:
     return fit.record.where_read(fit.residual + fit.effect([path]) if path else fit.residual)
 
 
-def _with_new_path(fit: Fit, path: Path) -> Hypothesis:
+def _with_new_path(fit: Fit, path: PathTerm) -> Hypothesis:
     hypothesis = fit.hypothesis.without(SharedLag).with_path(fit.constraints.conformed(path))
     return with_freest_start(hypothesis.with_noise(WHITE), fit)
 

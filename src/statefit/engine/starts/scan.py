@@ -11,7 +11,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 from statefit.basics.arrays import Array
 from statefit.basics.caches import remembering
 from statefit.engine.starts.rational import rational
-from statefit.engine.terms.path import LONGEST_DEAD, Path
+from statefit.engine.terms.path import LONGEST_DEAD, PathTerm
 
 SHAPES = ("lag", "zero", "integrator", "pair", "ring")
 _BLOCKS, _MOST_BLOCKS = 512, 2048  # that are wanted, and that a quick input may raise that to
@@ -20,21 +20,21 @@ _LIGHT = 0.07  # the damping of the shapes that find a sharp resonance
 _LEAK = 0.8  # of the filter that takes the drift out of block means
 
 
-def _bank(kind: str, blocks: int) -> list[Path]:
+def _bank(kind: str, blocks: int) -> list[PathTerm]:
     """Each grid is as fine as its shapes are sharp."""
 
     def grid(least: float, most: float, ratio: float) -> list[float]:
         return (least * ratio ** np.arange(max(int(np.log(most / least) / np.log(ratio)), 0) + 1)).tolist()
 
     if kind == "lag":
-        return [Path(0, 0, (T,)) for T in grid(0.4, blocks / 2, 1.8)]
+        return [PathTerm(0, 0, (T,)) for T in grid(0.4, blocks / 2, 1.8)]
     if kind == "zero":
-        return [Path(0, 0, (T, T / 5), 1) for T in grid(1.5, blocks / 2, 2.0)]
+        return [PathTerm(0, 0, (T, T / 5), 1) for T in grid(1.5, blocks / 2, 2.0)]
     if kind == "integrator":
-        return [Path(0, 0, (T,), 0, True) for T in grid(0.5, blocks / 8, 3.0)]
+        return [PathTerm(0, 0, (T,), 0, True) for T in grid(0.5, blocks / 8, 3.0)]
     damping, ratio = (0.3, 1.5) if kind == "pair" else (_LIGHT, 1.15)
     scales = grid(0.45, blocks / (12 if kind == "pair" else 25), ratio)
-    return [Path(0, 0, (2 * damping * T, T / (2 * damping)), int(kind == "ring")) for T in scales]
+    return [PathTerm(0, 0, (2 * damping * T, T / (2 * damping)), int(kind == "ring")) for T in scales]
 
 
 class Scan:
@@ -48,10 +48,10 @@ class Scan:
         self.cuts = np.unique(np.append(np.minimum(edges // self.size, self.count), self.count)).astype(np.int64)
         self.longest = max(int(LONGEST_DEAD * np.diff(self.cuts).max()), 1)
         # Of dead times that tie, as under a periodic input, the shortest is meant.
-        self._charge = 0.05 * np.sqrt(np.arange(self.longest) / self.longest)
+        self._log_prior = 0.05 * np.sqrt(np.arange(self.longest) / self.longest)
         self._shapes, self._tables = remembering(self._responses), remembering(self._table)
 
-    def _responses(self, kind: str) -> tuple[list[Path], Array]:
+    def _responses(self, kind: str) -> tuple[list[PathTerm], Array]:
         """The shapes of one kind, and their one or two regressors."""
         from statefit.numerics.kernels.lags import respond
 
@@ -81,14 +81,14 @@ class Scan:
         y = y - y.mean()
         return rfft(y, self.length), float(y @ y) + 1e-300
 
-    def rational(self, y: Array, order: int) -> Path:
+    def rational(self, y: Array, order: int) -> PathTerm:
         """The path with so many lags, and one zero fewer, that follows `y` best."""
         path = rational(self.u, self._means(y), self.cuts, order, self.longest)
         return replace(
             path, input=self.input, dead=path.dead * self.size, times=tuple(t * self.size for t in path.times)
         )
 
-    def of_speed(self, y: Array) -> Path:
+    def of_speed(self, y: Array) -> PathTerm:
         """An integrator behind the lag whose changes follow those of the output's speed best."""
         speed = np.diff(y, append=np.nan)
         _, lag = self.best(speed, ("lag",), drifting=True)[0]
@@ -106,7 +106,7 @@ class Scan:
 
     def best(
         self, y: Array, kinds: tuple[str, ...], drifting: bool, dead: float | None = None
-    ) -> list[tuple[float, Path]]:
+    ) -> list[tuple[float, PathTerm]]:
         """For each kind of shape, the path that follows `y` best, with a score: lower is better. `y` may have gaps."""
         (spectrum, total), found = self._target(y, drifting), []
         for kind in kinds:
@@ -115,7 +115,7 @@ class Scan:
             gain = np.square(cross[:, 0]) * inverse[:, 0]
             if cross.shape[1] > 1:
                 gain += np.square(cross[:, 1] - inverse[:, 2] * cross[:, 0]) * inverse[:, 1]
-            costs = np.log(np.maximum(1 - gain.max(axis=0) / total, 1e-9)) + self._charge
+            costs = np.log(np.maximum(1 - gain.max(axis=0) / total, 1e-9)) + self._log_prior
             lag = int(costs.argmin()) if dead is None else min(round(dead / self.size), self.longest - 1)
             shape = self._shapes(kind)[0][int(gain[:, lag].argmax())]
             times = tuple(self.size * time for time in shape.times)

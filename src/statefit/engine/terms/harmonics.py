@@ -12,7 +12,7 @@ import numpy as np
 from statefit.engine.term import Move, Unknown
 from statefit.engine.terms.tone import MOST_TONES, Tone, fewest_repeats
 from statefit.engine.tones.cycles import find_cycles
-from statefit.engine.tones.regression import Rows, frequencies, steady_part
+from statefit.engine.tones.regression import ToneRows, frequencies, steady_part
 from statefit.numerics.correlation import period_of
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def with_cycles(fit: Fit) -> Hypothesis | None:
         return None
     replaced = [term for term in hypothesis.terms if term.family or isinstance(term, Harmonics)]
     left = record.where_read(fit.residual + fit.effect(replaced))
-    found = find_cycles([Rows.of(left)], list(known.cycles), known.other_cycles)[0]
+    found = find_cycles([ToneRows.of(left)], list(known.cycles), known.other_cycles)[0]
     cycles = [cycle for cycle in found if cycle.named or cycle.frequency > fewest_repeats(fit) / len(left)]
     for period in periods:
         cycles = [cycle for cycle in cycles if abs(math.remainder(cycle.frequency, 1 / period)) > 1 / len(left)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from statefit.basics.arrays import Array
 from statefit.engine.term import Block, Carrier, Move, Term
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.likelihood.criteria import penalty
 
 if TYPE_CHECKING:
@@ -74,5 +74,5 @@ def _variants(fit: Fit) -> dict[InitialState, None]:
 
 
 def _free(record: OutputRecord, times: tuple[float, ...], integrates: bool, start: float) -> Array:
-    path = Path(0, 0.0, times, 0, integrates)
+    path = PathTerm(0, 0.0, times, 0, integrates)
     return path.fall(record, start, path.order, in_each_experiment=True)

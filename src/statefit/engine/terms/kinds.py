@@ -12,11 +12,11 @@ from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.jump import Jump
 from statefit.engine.terms.level import Level
 from statefit.engine.terms.load import Load
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.engine.terms.shared_lag import SharedLag
 from statefit.engine.terms.tone import Tone
 from statefit.engine.terms.trend import Trend
 
-OF_THE_PLANT: tuple[type[Term], ...] = (Path, InitialState, SharedLag)
+OF_THE_PLANT: tuple[type[Term], ...] = (PathTerm, InitialState, SharedLag)
 CURVES: tuple[type[Term], ...] = (Valve, Loss, VaryingLag, Friction, Sensor)
 DISTURBANCES: tuple[type[Term], ...] = (Level, Trend, Tone, Jump, Load)

@@ -44,7 +44,7 @@ class Level(Term):
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
         return (Block(_ones, (), self.own or hypothesis.integrates),)
 
-    def calm(self) -> Term:
+    def undisturbed(self) -> Term:
         return Level()
 
     def neighbours(self, fit: Fit) -> Iterator[Move]:

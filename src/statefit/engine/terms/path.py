@@ -29,7 +29,7 @@ _SLOWEST = 100  # records: a lag this long is an integrator for any purpose
 
 
 @dataclass(frozen=True)
-class Path(Carrier):
+class PathTerm(Carrier):
     """N(s) exp(-dead s) / (s^integrates D(s)) times an input, where N has `zeros` roots. Times are in samples.
 
     The coefficients of N are the weights of its columns, which are s^k / D(s) times the input.
@@ -49,7 +49,7 @@ class Path(Carrier):
     dead_known: bool = False
 
     @classmethod
-    def of(cls, input: int, dead: float, lags: Array | list, zeros: int = 0, integrates: bool = False) -> Path:
+    def of(cls, input: int, dead: float, lags: Array | list, zeros: int = 0, integrates: bool = False) -> PathTerm:
         """From time constants, which may hold a complex pair. Zeros that the lags do not allow are dropped."""
         p, q, r = (*map(complex, lags), 0.0, 0.0, 0.0)[:3]
         a = 1.0, (p + q + r).real, (p * q + (p + q) * r).real, (p * q * r).real
@@ -176,19 +176,19 @@ class Path(Carrier):
                 if max(gains) > enough / 2:  # the other paths have bent to make up for it
                     yield Move(hypothesis.adding(paths[int(np.argmax(gains))]), None)
 
-    def reshaped(self, fit: Fit) -> Iterator[Path]:
+    def reshaped(self, fit: Fit) -> Iterator[PathTerm]:
         """The paths with one part more or less, each started near this one."""
         yield from (replace(self, zeros=zeros) for zeros in (self.zeros - 1, self.zeros + 1) if 0 <= zeros < self.order)
         yield from self._with_one_lag_more()
         yield from self._with_one_lag_less()
         j, lags, span = self.input, self.lags, fit.record.span
         if self.integrates and len(lags) < MOST_LAGS:
-            yield Path.of(j, self.dead, [*lags, span / 3], self.zeros)
+            yield PathTerm.of(j, self.dead, [*lags, span / 3], self.zeros)
         if not self.integrates and lags[0].imag == 0 and (lags[0].real > span / 20 or fit.constraints.integrators):
-            yield Path.of(j, self.dead, lags[1:], self.zeros, True)
+            yield PathTerm.of(j, self.dead, lags[1:], self.zeros, True)
         if fit.constraints.lags in (None, MOST_LAGS) and not lags.imag.any():
             for pair in self._resonances(fit):
-                yield Path.of(j, self.dead, [*lags[:1], *pair], MOST_LAGS - 1, self.integrates)
+                yield PathTerm.of(j, self.dead, [*lags[:1], *pair], MOST_LAGS - 1, self.integrates)
 
     def _resonances(self, fit: Fit) -> Iterator[Array]:
         """The lags of a lightly damped pair that may explain what a fit leaves."""
@@ -202,37 +202,37 @@ class Path(Carrier):
             for frequency in peaks(periodogram(fit.errors[rows], rows, len(record)), len(record), 20, np.zeros(0), 1):
                 yield (0.05 + np.array([1j, -1j])) / (2 * np.pi * frequency)
 
-    def _with_one_lag_more(self) -> Iterator[Path]:
+    def _with_one_lag_more(self) -> Iterator[PathTerm]:
         j, dead, lags = self.input, self.dead, self.lags
         if len(lags) == MOST_LAGS:
             return
         shortest = abs(lags[-1]) if len(lags) else 2.0
         # A lag that was missing has been standing in the dead time, or in another lag.
         small = min(max(dead / 2, shortest / 8), shortest / 2)
-        yield Path.of(j, max(dead - small, 0.3 * dead), [*lags, small], self.zeros, self.integrates)
+        yield PathTerm.of(j, max(dead - small, 0.3 * dead), [*lags, small], self.zeros, self.integrates)
         if len(lags):
-            yield Path.of(j, dead, [*lags, shortest / 2], self.zeros + 1, self.integrates)
+            yield PathTerm.of(j, dead, [*lags, shortest / 2], self.zeros + 1, self.integrates)
 
-    def _with_one_lag_less(self) -> Iterator[Path]:
+    def _with_one_lag_less(self) -> Iterator[PathTerm]:
         j, dead, zeros, integrates, lags = self.input, self.dead, self.zeros, self.integrates, self.lags
         if self.order < 2 or not len(lags):
             return
         real = lags.imag == 0
         if not real.all():  # a pair becomes one lag, or goes
             size = abs(lags[~real][0])
-            yield Path.of(j, dead + size / 2, [*lags[real], size], max(zeros - 1, 0), integrates)
+            yield PathTerm.of(j, dead + size / 2, [*lags[real], size], max(zeros - 1, 0), integrates)
             if real.any() or integrates:
-                yield Path.of(j, dead, lags[real], 0, integrates)
+                yield PathTerm.of(j, dead, lags[real], 0, integrates)
         if zeros:  # a lag may be cancelling one
-            yield from (Path.of(j, dead, np.delete(lags, k), zeros - 1, integrates) for k in np.flatnonzero(real))
+            yield from (PathTerm.of(j, dead, np.delete(lags, k), zeros - 1, integrates) for k in np.flatnonzero(real))
         if real[-1]:
-            yield Path.of(j, dead + lags[-1].real, lags[:-1], zeros, integrates)
+            yield PathTerm.of(j, dead + lags[-1].real, lags[:-1], zeros, integrates)
 
     def retimed(self, factor: float, time_of: Callable[[float], float]) -> Self:
         return replace(self, dead=self.dead * factor, times=tuple(time * factor for time in self.times))
 
 
-def _response(record: OutputRecord, path: Path, curves: tuple[Curve, ...]) -> Array:
+def _response(record: OutputRecord, path: PathTerm, curves: tuple[Curve, ...]) -> Array:
     return path.respond(record, path.driven(record, curves))
 
 
@@ -241,12 +241,12 @@ def _driven(record: OutputRecord, drive: Drive, times: tuple[float, ...], start:
 
 
 def _load(record: OutputRecord, times: tuple[float, ...], zeros: int, integrates: bool, time: float) -> Array:
-    return Path(0, 0.0, times, zeros, integrates).fall(record, time, zeros + 1, in_each_experiment=False)
+    return PathTerm(0, 0.0, times, zeros, integrates).fall(record, time, zeros + 1, in_each_experiment=False)
 
 
 @lru_cache(256)
 def _lags(times: tuple[float, ...]) -> Array:
-    a, count = Path(0, 0.0, times).denominator, len(times)
+    a, count = PathTerm(0, 0.0, times).denominator, len(times)
     if count < 2:
         return frozen(a[1:])
     companion = np.eye(count, k=-1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from statefit.engine.noise import Arma
 from statefit.engine.term import Move, Term
 from statefit.engine.terms.initial_state import InitialState
-from statefit.engine.terms.path import MOST_LAGS, Path
+from statefit.engine.terms.path import MOST_LAGS, PathTerm
 
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
@@ -37,7 +37,7 @@ class SharedLag(Term):
         if len(sharers := _sharers(hypothesis)) < 2:
             return hypothesis.without(self)
         for path in sharers:
-            times = Path.of(path.input, path.dead, [sharers[0].lags[0].real, *path.lags[1:]]).times
+            times = PathTerm.of(path.input, path.dead, [sharers[0].lags[0].real, *path.lags[1:]]).times
             hypothesis = hypothesis.with_path(replace(path, times=times))
         return hypothesis
 
@@ -60,13 +60,13 @@ class SharedLag(Term):
             hypothesis = hypothesis.with_noise(hypothesis.noise.with_lag(slow))
         for path in hypothesis.paths:
             if path.integrates and len(path.times) < MOST_LAGS:
-                leaky = Path.of(path.input, path.dead, [slow, *path.lags], path.zeros)
+                leaky = PathTerm.of(path.input, path.dead, [slow, *path.lags], path.zeros)
                 hypothesis = hypothesis.with_path(fit.constraints.with_known_dead_time(leaky))
         if len(_sharers(hypothesis)) > 1:
             yield Move(hypothesis.adding(cls()).tidy(), None)
 
 
-def _sharers(hypothesis: Hypothesis) -> list[Path]:
+def _sharers(hypothesis: Hypothesis) -> list[PathTerm]:
     return [path for path in hypothesis.paths if path.times and not path.integrates and path.lags[0].imag == 0]
 
 

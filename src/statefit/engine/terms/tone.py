@@ -12,7 +12,7 @@ import scipy.linalg as sla
 from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
 from statefit.engine.noise import WHITE
-from statefit.engine.term import Block, Carrier, Event, Move, Naming, States, Unknown
+from statefit.engine.term import Block, Carrier, DisturbanceStates, Event, Move, Naming, Unknown
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.tones.periodogram import peaks, periodogram, place_of, turning
 
@@ -69,14 +69,14 @@ class Tone(Event):
         for frequency, pair in zip(self.frequencies, fit.weights_of(self).reshape(-1, 2), strict=True):
             yield DisturbanceRow("tone", naming.output, float(np.hypot(*pair) * naming.scale), period=1 / frequency)
 
-    def with_states(self, states: States, fit: Fit) -> States:
+    def with_states(self, states: DisturbanceStates, fit: Fit) -> DisturbanceStates:
         """A real tone is never quite steady: the gain lets a filter follow it over about the record's length."""
         A, C, K = states
         for frequency in self.frequencies:
             turn = turning(np.array([min(frequency, 0.5)]))[0]
             A, C = sla.block_diag(A, turn), np.append(C, np.eye(len(turn))[0])
             K = np.append(K, turn[:, 0] * 2 / len(fit.record))
-        return States(A, C, K)
+        return DisturbanceStates(A, C, K)
 
 
 def fewest_repeats(fit: Fit) -> float:

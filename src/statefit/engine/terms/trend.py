@@ -13,10 +13,10 @@ from statefit.basics.arrays import Array
 from statefit.data.info import DisturbanceRow
 from statefit.engine.noise import WHITE
 from statefit.engine.screening import screen
-from statefit.engine.term import Block, Event, Move, Naming, States
+from statefit.engine.term import Block, DisturbanceStates, Event, Move, Naming
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.level import Level
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 
 if TYPE_CHECKING:
     from statefit.engine.fit import Fit
@@ -48,14 +48,14 @@ class Trend(Event):
             slow = path.integrates or (path.lags[0].imag == 0 and 4 * abs(path.lags[0]) > record.span)
             if slow and path.order > 1:
                 lags = path.lags if path.integrates else path.lags[1:]
-                quick = Path.of(path.input, path.dead, lags, max(path.zeros - 1, 0))
+                quick = PathTerm.of(path.input, path.dead, lags, max(path.zeros - 1, 0))
                 other = trending.with_path(fit.constraints.with_known_dead_time(quick))
                 yield from map(Move, dict.fromkeys([other, other.without(InitialState)]))
 
     def describe(self, fit: Fit, naming: Naming) -> Iterator[DisturbanceRow]:
         yield DisturbanceRow(self.kind, naming.output, fit.weights_of(self).item() * naming.scale)
 
-    def with_states(self, states: States, fit: Fit) -> States:
+    def with_states(self, states: DisturbanceStates, fit: Fit) -> DisturbanceStates:
         """One more state raises the level. A filter follows its changes over about the record's length."""
         (A, C, K), rows = states, len(fit.record)
         if not sla.null_space(A - np.eye(len(A)), 1e-9).size:
@@ -64,7 +64,7 @@ class Trend(Event):
         rising = sla.block_diag(A, 1)
         rising[:-1, -1] = level / (C @ level)
         level_gain = np.linalg.lstsq(np.column_stack([A - np.eye(len(A)), rising[:-1, -1]]), K)[0][-1]
-        return States(rising, np.append(C, 0), np.append(K, level_gain / rows))
+        return DisturbanceStates(rising, np.append(C, 0), np.append(K, level_gain / rows))
 
 
 def _ramp(record: OutputRecord) -> Array:

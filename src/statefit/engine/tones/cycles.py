@@ -8,7 +8,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.engine.tones.periodogram import peaks
-from statefit.engine.tones.regression import Cycle, Rows, ToneFit, least_squares
+from statefit.engine.tones.regression import Cycle, ToneFit, ToneRows, least_squares
 from statefit.likelihood.criteria import penalty
 from statefit.numerics.linalg import solve_upper
 
@@ -26,7 +26,7 @@ _STEPS = 10
 _EXACT_WORK = 2e6  # multiply-adds
 
 
-def find_cycles(outputs: list[Rows], named: list[Cycle], search: bool = True) -> list[list[Cycle]]:
+def find_cycles(outputs: list[ToneRows], named: list[Cycle], search: bool = True) -> list[list[Cycle]]:
     """For each output, its cycles. Those that several outputs have share one frequency."""
     shared, own = list(named), []
     for rows in outputs:
@@ -123,7 +123,7 @@ def _peaks(fit: ToneFit, power: Array, count: int) -> list[float]:
     return peaks(power, fit.rows.span, REPEATS, fit.frequencies, count)
 
 
-def _proposals(fit: ToneFit, price: float) -> Iterator[list[Cycle]]:
+def _proposals(fit: ToneFit, needed: float) -> Iterator[list[Cycle]]:
     """Its cycles and one more tone, which may be worth its price."""
     plain = ToneFit(fit.rows.plain, fit.cycles)
     # The lags cancel a strong tone, but the noise beside it too.
@@ -131,7 +131,7 @@ def _proposals(fit: ToneFit, price: float) -> Iterator[list[Cycle]]:
     if not len(tones := np.array([tone for power in powers for tone in _peaks(fit, power, _PROPOSED)])):
         return
     gains = fit.gains(tones, _COHERENT) / fit.surplus(tones)
-    if gains.max() > 0.8 * price:  # the peak's top may lie between two points
+    if gains.max() > 0.8 * needed:  # the peak's top may lie between two points
         yield [*fit.cycles, Cycle(float(tones[gains.argmax()]))]
     # Where the noise is slight, they cancel a tone better than one that is a little off does.
     for tone in _peaks(fit, plain.power, 1):
@@ -142,23 +142,23 @@ def _proposals(fit: ToneFit, price: float) -> Iterator[list[Cycle]]:
 def _with_another(fit: ToneFit, outputs: int) -> ToneFit | None:
     """With the strongest tone that it lacks, if that is worth its amplitudes and the search for its frequency."""
     rows = fit.rows
-    price = 2 * penalty(len(rows.y)) + 2 * np.log(rows.span * outputs)
+    needed = 2 * penalty(len(rows.y)) + 2 * np.log(rows.span * outputs)
     if len(fit.frequencies) >= min(MOST_TONES, len(rows.y) // 4):
         return None
-    tried = [_tuned([ToneFit(rows, cycles)])[0] for cycles in _proposals(fit, price)]
+    tried = [_tuned([ToneFit(rows, cycles)])[0] for cycles in _proposals(fit, needed)]
     for wider in sorted(tried, key=lambda wider: wider.variance):
         tone, gain = wider.frequencies[-1:], wider.freedom * np.log(fit.variance / wider.variance) + 2
         if (
             tone[0] * rows.span < REPEATS
             or not _clear(tone, fit)
-            or (gain := gain / wider.surplus(tone)[0]) < price / 3
+            or (gain := gain / wider.surplus(tone)[0]) < needed / 3
         ):
             continue
-        if gain < price:  # while its harmonics are left in the noise, the lags follow those, and it with them
+        if gain < needed:  # while its harmonics are left in the noise, the lags follow those, and it with them
             grown = _grown(wider)
             gain += grown.freedom * np.log(wider.variance / grown.variance)
-            gain -= (len(grown.frequencies) - len(wider.frequencies)) * price / 3
-        if gain > price:
+            gain -= (len(grown.frequencies) - len(wider.frequencies)) * needed / 3
+        if gain > needed:
             joined = _joined(wider.cycles[:-1], wider.cycles[-1], rows.span)
             return ToneFit(rows, joined) if joined else wider
     return None
@@ -173,13 +173,13 @@ def _joined(cycles: list[Cycle], new: Cycle, span: int) -> list[Cycle] | None:
     for number, cycle in enumerate(cycles):
         k = np.arange(1, int(cycle.frequency * span / REPEATS) + 1 if cycle.harmonics else 0)
         order = np.maximum(np.round(new.frequency / cycle.frequency * k), 1)
-        doubt = np.hypot(np.hypot(new.std, cycle.std * order / k), _BLUR / span)
+        std = np.hypot(np.hypot(new.std, cycle.std * order / k), _BLUR / span)
         # Twice the log of the odds against. Of real cycles' ratios, a share 1 / k (k + 1) is taken to have this k.
-        prices = np.square((new.frequency - cycle.frequency * order / k) / doubt)
-        prices += 2 * np.log(np.sqrt(2 * np.pi) * doubt * k / cycle.frequency * k * (k + 1) / _RELATED)
-        if prices.min(initial=np.inf) < best:
-            times = int(k[i := prices.argmin()])
+        penalties = np.square((new.frequency - cycle.frequency * order / k) / std)
+        penalties += 2 * np.log(np.sqrt(2 * np.pi) * std * k / cycle.frequency * k * (k + 1) / _RELATED)
+        if penalties.min(initial=np.inf) < best:
+            times = int(k[i := penalties.argmin()])
             harmonics = tuple(sorted({int(order[i]), *(times * h for h in cycle.harmonics)}))
-            best, found = prices[i], list(cycles)
+            best, found = penalties[i], list(cycles)
             found[number] = Cycle(cycle.frequency / times, harmonics, cycle.named, cycle.std / times)
     return found

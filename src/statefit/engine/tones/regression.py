@@ -57,7 +57,7 @@ def least_squares(X: Array, y: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Rows:
+class ToneRows:
     """The readings `y` at `times`, and what is `known` of each beforehand: a line, any inputs, and its past."""
 
     y: Array
@@ -67,7 +67,7 @@ class Rows:
     lags: int
 
     @classmethod
-    def of(cls, y: Array, u: Array | None = None) -> Rows:
+    def of(cls, y: Array, u: Array | None = None) -> ToneRows:
         """From one experiment, with as many lags as its gaps allow."""
         u = np.empty((len(y), 0)) if u is None else u
         read = whole = ~np.isnan(y + u.sum(axis=1))
@@ -86,7 +86,7 @@ class Rows:
         return cls(y[times], times, known, len(y), lags)
 
     @property
-    def plain(self) -> Rows:
+    def plain(self) -> ToneRows:
         """Without the output's past."""
         return replace(self, known=self.known[:, : self.known.shape[1] - self.lags], lags=0)
 
@@ -102,7 +102,7 @@ def has_peak(y: Array) -> bool:
 
 
 class ToneFit:
-    def __init__(self, rows: Rows, cycles: list[Cycle]) -> None:
+    def __init__(self, rows: ToneRows, cycles: list[Cycle]) -> None:
         self.rows, self.cycles, self.frequencies = rows, cycles, frequencies(cycles, rows.span)
         self.X = np.hstack([rows.known, waves(rows.times, self.frequencies)])
         self.coefficients, self.R = least_squares(self.X, rows.y)

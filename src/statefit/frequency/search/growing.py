@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
 from statefit.frequency.noise import neighbours
-from statefit.frequency.objective import Fit
+from statefit.frequency.objective import FormFit
 from statefit.frequency.search.starts import added_poles, scanned, strongest_peak
 from statefit.frequency.search.trials import Trials
 
@@ -19,7 +19,7 @@ _NEARLY = 0.6  # a matched filter sees about this share of a gain; noise alone s
 _PATIENCE = 2  # rises that may fail in a row
 
 
-def grown(trials: Trials, best: Fit) -> Fit:
+def grown(trials: Trials, best: FormFit) -> FormFit:
     """The best fit found by raising the order from that of `best`."""
     fit, failures, target = best, 0, best.plant.order
     while failures < _PATIENCE and target < trials.most:
@@ -35,14 +35,14 @@ def grown(trials: Trials, best: Fit) -> Fit:
     return best
 
 
-def _more_to_find(trials: Trials, fit: Fit) -> bool:
+def _more_to_find(trials: Trials, fit: FormFit) -> bool:
     """Whether the errors have a peak that comes near to paying for a pair of poles."""
     gain, pole = strongest_peak(trials.lines.s, fit.residual * fit.weights)
     larger = fit.plant.with_poles(np.append(fit.plant.poles, pole.imag * (1j - 1)))
     return bool(gain > _NEARLY * (trials.penalty(larger) - trials.penalty(fit.plant)))
 
 
-def risen(trials: Trials, fit: Fit, order: int) -> Fit:
+def risen(trials: Trials, fit: FormFit, order: int) -> FormFit:
     """A fit with poles added, up to this order."""
     lines, form = trials.lines, fit.plant
     sizes = np.log1p(fit.noise.sizes(fit.squares) / 8).sum(axis=0)
@@ -54,7 +54,7 @@ def risen(trials: Trials, fit: Fit, order: int) -> Fit:
     return trials.fitted(trials.relocated(form, fit, 3), fit, 5)
 
 
-def with_order(trials: Trials, fit: Fit, order: int) -> Fit:
+def with_order(trials: Trials, fit: FormFit, order: int) -> FormFit:
     """A fit of just this order, by dropping the weakest poles of this one or adding to them."""
     fit = trials.fitted(replace(fit.plant.with_poles(fit.plant.poles), real_modes=None, roll_off=0), fit, 1)
     while (form := fit.plant).order > order:
@@ -69,7 +69,7 @@ def with_order(trials: Trials, fit: Fit, order: int) -> Fit:
 class Losses:
     """What the cost would rise by without each pole, with the other poles held: Wald's test of its residues."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: FormFit) -> None:
         inverses = np.array([lapack.dtrtri(R)[0] for R in fit.roots])
         self._form, self._own, self._covariance = fit.plant, fit.own.copy(), inverses @ inverses.swapaxes(1, 2)
 
@@ -91,7 +91,7 @@ class Losses:
             self._covariance -= lean[:, :, None] * self._covariance[:, None, k]
 
 
-def pruned(trials: Trials, fit: Fit) -> Fit:
+def pruned(trials: Trials, fit: FormFit) -> FormFit:
     """The fit without the poles that do not pay for their parameters, if that scores better."""
     losses, form, gone = Losses(fit), fit.plant, list[int]()
     lean: Form = form

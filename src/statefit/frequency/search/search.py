@@ -8,9 +8,9 @@ import numpy as np
 
 from statefit.frequency.building import correlation_length
 from statefit.frequency.form import Form
-from statefit.frequency.freedom import Freedom
-from statefit.frequency.noise import Noise, level
-from statefit.frequency.objective import Fit, Lines, ResponseErrors
+from statefit.frequency.freedom import PoleLimits
+from statefit.frequency.noise import LineNoise, level
+from statefit.frequency.objective import FormFit, Lines, ResponseErrors
 from statefit.frequency.search.growing import grown, with_order
 from statefit.frequency.search.simplifying import MOVES, blunted, rank_one, simplified
 from statefit.frequency.search.starts import longest_delay
@@ -29,7 +29,7 @@ class Outcome:
     at_limit: whether the order would have risen further.
     """
 
-    fit: Fit
+    fit: FormFit
     lines: Lines
     scores: dict[int, float]
     chose_unstable: bool
@@ -42,10 +42,10 @@ def most_poles(lines: Lines) -> int:
     return min(MOST_POLES, max(len(lines.s) * channels // (channels + 1), 3))
 
 
-def search(lines: Lines, noise: Noise, blank: Form, order: int | None, stable: bool | None) -> Outcome:
+def search(lines: Lines, noise: LineNoise, blank: Form, order: int | None, stable: bool | None) -> Outcome:
     """`blank` has no poles, and says which dead times are to be found."""
     weights = np.sqrt(noise.used / noise.variance)
-    trials = Trials(lines, Freedom(lines.s, stable is not False), most_poles(lines), longest_delay(lines, weights))
+    trials = Trials(lines, PoleLimits(lines.s, stable is not False), most_poles(lines), longest_delay(lines, weights))
     empty = _no_model(lines, noise, blank)
     fit = grown(trials, empty)
     if stable is None and (found := _unstable(trials, fit, empty)):
@@ -59,27 +59,27 @@ def search(lines: Lines, noise: Noise, blank: Form, order: int | None, stable: b
     return Outcome(fit, lines, trials.scores, stable is None and fit.plant.unstable, at_limit and order is None)
 
 
-def _with_peaks(fit: Fit) -> Fit:
+def _with_peaks(fit: FormFit) -> FormFit:
     """The fit with the model's own peaks in the noise's |H|^2, which as a median of three lines had cut them off."""
     shapes = fit.noise.shapes.copy()
     shapes[:, 0] = np.maximum(shapes[:, 0], np.square(abs(fit.coefficients @ fit.terms)))
     return replace(fit, noise=replace(fit.noise, shapes=shapes))
 
 
-def _no_model(lines: Lines, noise: Noise, blank: Form) -> Fit:
+def _no_model(lines: Lines, noise: LineNoise, blank: Form) -> FormFit:
     """Where the search starts: all of the response is still to be explained, so errors count relative to it."""
     amounts = noise.amounts + 0.01 * np.eye(1, noise.amounts.shape[1])
     fit = ResponseErrors(lines, noise, np.sqrt(noise.used / noise.variance)).errors(blank)
     return replace(fit, residual=np.sqrt(level(lines.values)) + 0j, noise=replace(noise, amounts=amounts, tails=8.0))
 
 
-def _unstable(trials: Trials, stable: Fit, empty: Fit) -> tuple[Trials, Fit] | None:
+def _unstable(trials: Trials, stable: FormFit, empty: FormFit) -> tuple[Trials, FormFit] | None:
     """The best fit with its poles let free, if that is plainly better than the `stable` one."""
     if correlation_length(stable) < _WHITE and not trials.cheap(stable):
         return None
-    free = replace(trials, freedom=Freedom(trials.lines.s, False), scores={})
+    free = replace(trials, freedom=PoleLimits(trials.lines.s, False), scores={})
 
-    def gain(fit: Fit) -> float:
+    def gain(fit: FormFit) -> float:
         """Over what its unstable poles must gain."""
         count = max(int((fit.plant.poles.real > 0).sum()), 1)
         toll = count * 2 * _PLAINLY * trials.lines.values.size + 10 * trials.per_parameter
@@ -95,7 +95,7 @@ def _unstable(trials: Trials, stable: Fit, empty: Fit) -> tuple[Trials, Fit] | N
     return (free, fit) if seen and gain(fit) > 1 else None
 
 
-def _of_order(trials: Trials, fit: Fit) -> Fit:
+def _of_order(trials: Trials, fit: FormFit) -> FormFit:
     """The best fit with just as many states as the user asked for."""
     assert trials.order
     if fit.plant.order != trials.order:

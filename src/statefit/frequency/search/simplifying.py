@@ -10,12 +10,12 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
 from statefit.frequency.freedom import normalised
-from statefit.frequency.objective import Fit
+from statefit.frequency.objective import FormFit
 from statefit.frequency.search.growing import Losses
 from statefit.frequency.search.starts import scanned
 from statefit.frequency.search.trials import Trials
 
-Move = Callable[[Trials, Fit], Iterator[Form]]
+Move = Callable[[Trials, FormFit], Iterator[Form]]
 _STEPS = 8
 _WIDE = 0.1  # the lowest line over the highest, below which the band can show an integrator
 _LARGE = 20  # the order past which moves are not worth trying twice
@@ -25,7 +25,7 @@ _HOPELESS = 2  # times its penalty: a loss that the other poles of a large model
 _SMALL = 12  # the order up to which one pole more or less changes the others, so that they are placed anew
 
 
-def simplified(trials: Trials, fit: Fit, moves: tuple[Move, ...]) -> Fit:
+def simplified(trials: Trials, fit: FormFit, moves: tuple[Move, ...]) -> FormFit:
     """Make each move for as long as it lowers the score, until none does.
 
     In a large model one move hardly changes the case for another, so each has one turn.
@@ -46,7 +46,7 @@ def simplified(trials: Trials, fit: Fit, moves: tuple[Move, ...]) -> Fit:
     return fit
 
 
-def blunted(trials: Trials, fit: Fit) -> Fit:
+def blunted(trials: Trials, fit: FormFit) -> FormFit:
     """The fit with each needle as wide as the lines allow. Its height is not measured, and could be any."""
     for place in trials.needles(fit.plant):
         pole, gap = fit.plant.poles[place], trials.gaps(fit.plant)[place]
@@ -61,7 +61,7 @@ def blunted(trials: Trials, fit: Fit) -> Fit:
     return fit
 
 
-def fewer_poles(trials: Trials, fit: Fit) -> Iterator[Form]:
+def fewer_poles(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """Without the weakest pole, or with one real pole in place of the weakest pair."""
     form = fit.plant
     if not len(form.poles):
@@ -79,13 +79,13 @@ def fewer_poles(trials: Trials, fit: Fit) -> Iterator[Form]:
         yield trials.relocated(form.with_poles(np.append(lean.poles, -abs(form.poles[weakest[0]]))), fit, 2)
 
 
-def fewer_needles(trials: Trials, fit: Fit) -> Iterator[Form]:
+def fewer_needles(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """Without one of the weakest poles that may show at one line only. That line may be spoilt instead."""
     if len(needles := trials.needles(fit.plant)) and fit.plant.order > 2:
         yield from map(fit.plant.without, needles[np.argsort(Losses(fit).of_each()[needles])[:2]])
 
 
-def steeper(trials: Trials, fit: Fit) -> Iterator[Form]:
+def steeper(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """With fewer zeros. One alone may have been traded for dead time, so a small model tries up to three."""
     form = fit.plant
     if not form.roll_off and form.order:
@@ -96,7 +96,7 @@ def steeper(trials: Trials, fit: Fit) -> Iterator[Form]:
             yield replace(form, roll_off=roll_off, real_modes=None)
 
 
-def integrating(trials: Trials, fit: Fit) -> Iterator[Form]:
+def integrating(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """With the slowest pole at exactly 0, if it lies below the lowest line and the gain rises towards it.
 
     Else it only stands for whatever lies below the band, and the model is better left stable.
@@ -119,13 +119,13 @@ def integrating(trials: Trials, fit: Fit) -> Iterator[Form]:
                 yield replace(lean, integrators=total, roll_off=min(form.roll_off, lean.size + total))
 
 
-def fewer_integrators(trials: Trials, fit: Fit) -> Iterator[Form]:
+def fewer_integrators(trials: Trials, fit: FormFit) -> Iterator[Form]:
     form = fit.plant
     if form.integrators and form.order > 1:
         yield replace(form, integrators=form.integrators - 1, roll_off=min(form.roll_off, form.order - 1))
 
 
-def prompt(trials: Trials, fit: Fit) -> Iterator[Form]:
+def prompt(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """Without any dead time; or without one input's, or with a lag in its place."""
     form = fit.plant
     if len(lanes := np.flatnonzero(form.delayed & (form.delays > 0))) > 1:
@@ -139,7 +139,7 @@ def prompt(trials: Trials, fit: Fit) -> Iterator[Form]:
             yield replace(lagging, roll_off=form.roll_off + 1)
 
 
-def later(trials: Trials, fit: Fit) -> Iterator[Form]:
+def later(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """With dead time in place of the fastest pole, or of that and a zero which mirrors it."""
     form = fit.plant
     if len(form.poles) + form.integrators > 1 and form.size and form.delayed.any() and form.order <= _SMALL:
@@ -151,7 +151,7 @@ def later(trials: Trials, fit: Fit) -> Iterator[Form]:
             yield replace(lean, delays=form.delays + lag, roll_off=form.roll_off - count)
 
 
-def rank_one(trials: Trials, fit: Fit) -> Iterator[Form]:
+def rank_one(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """With each residue as a shape times a participation. One of a higher rank becomes several poles."""
     form, outputs, inputs = fit.plant, trials.lines.outputs, trials.lines.inputs
     if form.participation is not None or min(outputs, inputs) < 2 or not len(form.poles):
@@ -180,7 +180,7 @@ def _participating(form: Form, poles: Array, rows: Array) -> Form:
     return replace(form, poles=poles, participation=rows, roll_off=min(form.roll_off, 1))
 
 
-def real_modes(trials: Trials, fit: Fit) -> Iterator[Form]:
+def real_modes(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """With the real mode shapes of a lightly damped structure, for the kind of sensor that the residues suggest."""
     form = fit.plant
     if form.real_modes is not None or not len(form.paired):
@@ -214,7 +214,7 @@ def _beyond(poles: Array) -> complex:
     return (1j - 0.01) * 1.4 * poles.imag[poles.imag < 2].max(initial=1)
 
 
-def more_poles(trials: Trials, fit: Fit) -> Iterator[Form]:
+def more_poles(trials: Trials, fit: FormFit) -> Iterator[Form]:
     """With one more real pole, wherever vector fitting takes it; or with one more real mode, outside the band."""
     form = fit.plant
     if form.order < _SMALL and form.participation is None:

@@ -9,7 +9,7 @@ from scipy.fft import fft, ifft, next_fast_len
 
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
-from statefit.frequency.freedom import Freedom
+from statefit.frequency.freedom import PoleLimits
 from statefit.frequency.noise import neighbours
 from statefit.frequency.objective import Lines, compressed, constrained
 from statefit.numerics.linalg import solve_upper, triangle
@@ -48,7 +48,7 @@ def strongest_peak(s: Array, errors: Array) -> tuple[float, complex]:
     return best, pole
 
 
-def relocated(lines: Lines, weights: Array, form: Form, freedom: Freedom, precise: bool) -> Form:
+def relocated(lines: Lines, weights: Array, form: Form, freedom: PoleLimits, precise: bool) -> Form:
     """The form after one step of relaxed vector fitting (Gustavsen, 2006), with a QR for each channel (Deschrijver
     and others, 2008).
 

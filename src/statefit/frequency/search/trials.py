@@ -8,8 +8,8 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.frequency.form import Form
-from statefit.frequency.freedom import Freedom
-from statefit.frequency.objective import Fit, Lines, ResponseErrors
+from statefit.frequency.freedom import PoleLimits
+from statefit.frequency.objective import FormFit, Lines, ResponseErrors
 from statefit.frequency.search.starts import relocated
 from statefit.likelihood.criteria import penalty
 from statefit.likelihood.refine import refine
@@ -29,7 +29,7 @@ class Trials:
     """
 
     lines: Lines
-    freedom: Freedom
+    freedom: PoleLimits
     most: int
     longest_delay: float
     order: int | None = None
@@ -60,21 +60,23 @@ class Trials:
         among = (poles.imag > 0.8 * lines[0]) & (poles.imag < lines[-1] + gaps)
         return np.flatnonzero(among & (4 * abs(poles.real) < gaps))
 
-    def cheap(self, fit: Fit) -> bool:
+    def cheap(self, fit: FormFit) -> bool:
         """Whether trials of about this size cost so little that none need be spared."""
         return len(fit.terms) * self.lines.values.size < _CHEAP
 
-    def score(self, fit: Fit) -> float:
+    def score(self, fit: FormFit) -> float:
         return fit.cost + self.penalty(fit.plant)
 
-    def fitted(self, form: Form, like: Fit, steps: int, rival: float = np.inf, tolerance: float = _ROUGH) -> Fit:
+    def fitted(
+        self, form: Form, like: FormFit, steps: int, rival: float = np.inf, tolerance: float = _ROUGH
+    ) -> FormFit:
         """The form refined, from the noise of `like`. It gives up where it would not reach a `rival` score."""
         objective = ResponseErrors(self.lines, like.noise, like.weights)
         fit = refine(objective, form, self.freedom, steps, tolerance, rival=rival - self.penalty(form)).errors
         self.scores[form.order] = min(self.scores.get(form.order, np.inf), self.score(fit))
         return fit
 
-    def relocated(self, form: Form, like: Fit, steps: int) -> Form:
+    def relocated(self, form: Form, like: FormFit, steps: int) -> Form:
         weights = np.sqrt(like.weights * np.sqrt(like.noise.used / like.noise.variance))
         for _ in range(steps):
             form = relocated(self.lines, weights, form, self.freedom, like.precise)

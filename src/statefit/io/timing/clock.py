@@ -164,14 +164,14 @@ class Clock:
         self.calendar = guess.date
         if self.table.dt and not guess.date and len(values) > 1:
             return self._unit_beside(self.table.dt, float(np.median(abs(np.diff(values)))))
-        doubt = not guess.sure or (bool(column.unit) and not guess.date)
-        if self.dt is None and (doubt or guess.reading):
+        unsure = not guess.sure or (bool(column.unit) and not guess.date)
+        if self.dt is None and (unsure or guess.reading):
             unit = "has no unit" if column.unit in ("", UNSTATED) else f"is in {column.unit!r}, an unknown unit,"
             self.table.note(
                 "time-unit",
                 f"{self.name} in {self.table.source} {unit} and was read as {guess.reading or 'seconds'}"
-                f"{', though the file cannot tell' * doubt}. If that is wrong, give dt (--dt).",
-                misleading=doubt,
+                f"{', though the file cannot tell' * unsure}. If that is wrong, give dt (--dt).",
+                misleading=unsure,
             )
         return guess.seconds
 

@@ -15,7 +15,7 @@ from statefit.basics.errors import whole_number
 from statefit.basics.tables import as_html, as_text, measured, number
 from statefit.data.data import sample_time
 from statefit.model.continuous import responses
-from statefit.model.continuous.equations import Equations
+from statefit.model.continuous.equations import ContinuousParts
 from statefit.model.continuous.sampling import sampled, unheld
 from statefit.model.continuous.saved import save_continuous
 from statefit.model.conversions.exports import Export
@@ -34,7 +34,7 @@ class NotSampled(AttributeError, TypeError):
     """A model in continuous time was asked for something that only a sampled one has."""
 
 
-class Continuous(Equations):
+class Continuous(ContinuousParts):
     """dx/dt = A x + B (u(t - delay) - u0) + drift + K e, y = y0 + C x + D (u(t - delay) - u0) + e.
 
     Dead time is not in the matrices. `delay` is each input's, in seconds. Where an input's pairs differ in it, that

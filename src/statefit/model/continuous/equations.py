@@ -15,7 +15,7 @@ from statefit.model.disturbance import Disturbance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Equations:
+class ContinuousParts:
     """The state behind `Continuous`.
 
     spread: a sparse matrix. The error of `stacked(A, B, C, D, each tap's dead time)`, flattened, is the sum of its

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.model.continuous.equations import Equations
+from statefit.model.continuous.equations import ContinuousParts
 from statefit.model.responses.modes import Mode, Modes, natural, natural_errors
 from statefit.model.responses.uncertainty import Bode
 
 _CELLS = 2**21  # numbers held at once by a block of frequencies
 
 
-def _points(plant: Equations, hertz: Any) -> Iterator[Array]:
+def _points(plant: ContinuousParts, hertz: Any) -> Iterator[Array]:
     """s for these frequencies, in blocks."""
     s = 2j * np.pi * np.ravel(np.asarray(hertz, float))
     cells = sum(states.size * states.shape[1] for states in plant._blocks) + plant.order * sum(plant.D.shape)
     yield from np.array_split(s, 1 + len(s) * cells // _CELLS)
 
 
-def _resolved(plant: Equations, s: Array, A: Array, B: Array) -> Array:
+def _resolved(plant: ContinuousParts, s: Array, A: Array, B: Array) -> Array:
     """(sI - A)^-1 B as (frequency, states, columns), block by block. NaN exactly at a pole."""
     result = np.empty((len(s), *B.shape), complex)
     for states in plant._blocks:
@@ -32,7 +32,7 @@ def _resolved(plant: Equations, s: Array, A: Array, B: Array) -> Array:
     return result
 
 
-def frequency_response(plant: Equations, hertz: Any) -> Array:
+def frequency_response(plant: ContinuousParts, hertz: Any) -> Array:
     blocks = [
         (plant.C @ _resolved(plant, s, plant.A, plant.B) + plant.D)
         * np.exp(-s[:, None, None] * plant._lateness)
@@ -43,7 +43,7 @@ def frequency_response(plant: Equations, hertz: Any) -> Array:
     return np.where(np.isnan(gains), np.inf, gains)
 
 
-def frequency_std(plant: Equations, hertz: Any, pairs: Any = None) -> Array:
+def frequency_std(plant: ContinuousParts, hertz: Any, pairs: Any = None) -> Array:
     """Standard errors along the response and across it, as (2, frequency, outputs, inputs).
 
     A change S of [[A, B], [C, D]] changes the response by [C R, I] S [R B; I], with R = (sI - A)^-1.
@@ -72,7 +72,7 @@ def frequency_std(plant: Equations, hertz: Any, pairs: Any = None) -> Array:
     return np.concatenate(blocks, axis=1)
 
 
-def bode(plant: Equations, hertz: Any, pairs: Any = None) -> Bode:
+def bode(plant: ContinuousParts, hertz: Any, pairs: Any = None) -> Bode:
     """Gain and phase. The dead time's phase is added after unwrapping, so a coarse grid loses no turn."""
     gains = frequency_response(plant, hertz)
     shortest = np.where(plant._routes > 0, plant._lateness[:, None], np.inf).min(axis=0, initial=np.inf)
@@ -83,7 +83,7 @@ def bode(plant: Equations, hertz: Any, pairs: Any = None) -> Bode:
         return Bode(abs(gains), np.degrees(phase), along, np.degrees(across / abs(gains)))
 
 
-def eigenvectors(plant: Equations) -> tuple[Array, Array, Array]:
+def eigenvectors(plant: ContinuousParts) -> tuple[Array, Array, Array]:
     """The poles from right to left, and left (rows) and right (columns) eigenvectors with a product of 1."""
     n = plant.order
     poles, left, right = np.zeros(n, complex), np.zeros((n, n), complex), np.zeros((n, n), complex)
@@ -95,14 +95,14 @@ def eigenvectors(plant: Equations) -> tuple[Array, Array, Array]:
     return poles[ranks], left[ranks], right[:, ranks]
 
 
-def pole_changes(plant: Equations) -> Array:
+def pole_changes(plant: ContinuousParts) -> Array:
     """The change of each pole along each direction of the uncertainty, as (direction, order)."""
     (rows, columns, spread), (_, left, right) = plant._errors, eigenvectors(plant)
     inside = (rows < plant.order) & (columns < plant.order)
     return spread[:, inside] @ (left.T[rows[inside]] * right[columns[inside]])
 
 
-def modes(plant: Equations) -> Modes:
+def modes(plant: ContinuousParts) -> Modes:
     """Each complex pair once, though a residue of higher rank repeats it among the states.
 
     A fit to a frequency response has pairs that only stand for what lies outside its band. So there a pair is no mode
@@ -132,7 +132,7 @@ def modes(plant: Equations) -> Modes:
     return Modes(found, plant.outputs, 1.0)
 
 
-def _shape_changes(plant: Equations, vector: Array, through: Array, own: Array, mix: Array | None) -> Array:
+def _shape_changes(plant: ContinuousParts, vector: Array, through: Array, own: Array, mix: Array | None) -> Array:
     """(direction, outputs): dC v + through dA v + own dB mix."""
     (rows, columns, spread), n, m = plant._errors, plant.order, len(plant.C)
     slopes = np.vstack([through.T, np.eye(m + 1, m)])[rows] * np.pad(vector, (0, len(plant.taps)))[columns, None]

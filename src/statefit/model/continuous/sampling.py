@@ -12,7 +12,7 @@ import scipy.linalg as sla
 from statefit.basics.arrays import Array
 from statefit.data.info import Info, Lazy, Note
 from statefit.model.chart import Chart, Uncertainty
-from statefit.model.continuous.equations import Equations, stacked
+from statefit.model.continuous.equations import ContinuousParts, stacked
 from statefit.model.continuous.responses import frequency_response
 from statefit.model.disturbance import Disturbance
 from statefit.model.process.realisation import IMAGINARY, lag_of
@@ -21,7 +21,7 @@ _MOST_STEPS = 50_000_000  # numbers in a sampled model's uncertainty: 400 MB
 _FASTEST = 300.0  # time constants in one sample, past which a growing pole overflows
 
 
-def sampled(plant: Equations, dt: float, input_std: Any, sensor_std: Any) -> dict[str, Any]:
+def sampled(plant: ContinuousParts, dt: float, input_std: Any, sensor_std: Any) -> dict[str, Any]:
     """The arguments of the Model."""
     n, (m, count) = plant.order, plant.D.shape
     if np.linalg.eigvals(plant.A).real.max(initial=0) * dt > _FASTEST:
@@ -85,7 +85,7 @@ def _flow(rows: Array, time: complex) -> Array:
     return sla.expm(np.pad(rows * time / sizes, [(0, width - n), (0, 0)]))[:n] * sizes
 
 
-def _own_noise(plant: Equations, dt: float, hold: Array) -> dict[str, Any]:
+def _own_noise(plant: ContinuousParts, dt: float, hold: Array) -> dict[str, Any]:
     """The noise of a model that was sampled before, with the same power at low frequencies."""
     disturbance = plant.disturbance
     if disturbance and dt != plant.noise_dt:
@@ -96,7 +96,7 @@ def _own_noise(plant: Equations, dt: float, hold: Array) -> dict[str, Any]:
     return {"K": hold @ plant.K, "innovation_covariance": covariance, "disturbance": disturbance}
 
 
-def _assumed_noise(plant: Equations, dt: float, hold: Array, input_std: Any, sensor_std: Any) -> dict[str, Any]:
+def _assumed_noise(plant: ContinuousParts, dt: float, hold: Array, input_std: Any, sensor_std: Any) -> dict[str, Any]:
     """White noise on each input and each sensor. Unless both are given, they show alike in a typical output."""
     gains = abs(frequency_response(plant, np.geomspace(5e-4, 0.5, 31) / dt))
     typical = np.median(gains, axis=0) + 1e-300

@@ -13,15 +13,15 @@ from statefit.basics.document import PathLike, packed, read_document, to_array, 
 from statefit.data.data import channel_names
 from statefit.data.info import Info, Lazy, Note, OrderRow, Score
 from statefit.model.checks import checked_matrix
-from statefit.model.continuous.equations import Equations
+from statefit.model.continuous.equations import ContinuousParts
 from statefit.model.disturbance import Disturbance
 
-P = TypeVar("P", bound=Equations)
+P = TypeVar("P", bound=ContinuousParts)
 KIND, VERSION = "continuous-model", 1
 _MATRICES = ("A", "B", "C", "D", "K", "drift", "innovation_covariance", "u0", "y0")
 
 
-def save_continuous(plant: Equations, path: PathLike) -> None:
+def save_continuous(plant: ContinuousParts, path: PathLike) -> None:
     """Write `plant`, first working out its uncertainty if that is still pending."""
     info = plant.info
     content = {name: getattr(plant, name) for name in ("outputs", "inputs", "taps", *_MATRICES, "noise_dt", "band")}

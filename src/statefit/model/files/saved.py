@@ -152,6 +152,10 @@ def _info(saved: dict[str, Any], outputs: int, inputs: int) -> Info:
         for field in fields(Info)
         if saved.get(field.name) is not None
     }
+    if "unwrapped" not in saved:  # formats 1 and 2 say these only in their notes
+        codes = {note.code for note in values.get("notes", ())}
+        values |= {"unwrapped": "wrapped" in codes, "slow_sensor": "held-samples" in codes}
+        values["unlisted_outliers"] = int("outliers" in codes and not values.get("outliers"))  # at least one
     score = saved.get("score")
     values["scoring"] = score and Lazy.of(_score(score, outputs, inputs))
     return Info(**values)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.numerics.kalman import Plant, Signals
+from statefit.numerics.kalman import FilterPlant, Signals
 from statefit.numerics.linalg import solve_upper, triangle
 from statefit.numerics.response import SHORT, short_states
 
@@ -19,13 +19,13 @@ _TRACE = 1e-100  # keeps a decaying response out of the slow subnormal numbers
 _GROWTH = 1.0  # the logarithm of the factor by which a state may grow over the record, and cost no digits
 
 
-def closest(plant: Plant, signals: Signals, growth: float) -> Array | None:
+def closest(plant: FilterPlant, signals: Signals, growth: float) -> Array | None:
     """The outputs, for the best first state and inputs in doubt. None for a record that is better smoothed.
 
     The plant has noise on its sensors only, and `growth` is the logarithm of its spectral radius.
     """
-    (y, u, doubt, steps), n = signals, plant.order
-    (count, m), (rows, taps) = y.shape, np.nonzero(doubt)
+    (y, u, input_std, steps), n = signals, plant.order
+    (count, m), (rows, taps) = y.shape, np.nonzero(input_std)
     head, unknowns = int(rows.max(initial=-1)) + 1, n + len(rows)
     work = (count * (m + 2) + head * unknowns) * n * (n + _CALL) + ((head + n) * m + unknowns) * unknowns**2
     if steps is not None or not (n and head < count <= SHORT) or work > _WORK or growth * count > _GROWTH:
@@ -38,7 +38,7 @@ def closest(plant: Plant, signals: Signals, growth: float) -> Array | None:
         return plant.outputs(short_states(A, u[:-1] @ B.T + plant.W[-1, m:], start), u)
 
     # Each unknown is counted in units of its prior. After the `head` rows they act through the state alone.
-    priors, own = np.concatenate([plant.diffuse.root.diagonal(), doubt[rows, taps]]), np.arange(n, unknowns)
+    priors, own = np.concatenate([plant.diffuse.root.diagonal(), input_std[rows, taps]]), np.arange(n, unknowns)
     pushes = np.zeros((unknowns, head, n))
     pushes[own, rows] = B.T[taps]
     states = short_states(A, pushes, np.eye(unknowns, n))

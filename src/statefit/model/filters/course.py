@@ -11,7 +11,7 @@ from statefit.model.physical.measured import without_lone_spikes
 from statefit.model.system import System
 from statefit.model.uneven.flow import Flow
 from statefit.model.uneven.timeline import timeline
-from statefit.numerics.kalman import Filter, Plant, Signals, guessed
+from statefit.numerics.kalman import Filter, FilterPlant, Signals, inputs_imputed
 
 
 class Course:
@@ -36,17 +36,19 @@ class Course:
             self.spans, self.steps, self.stamps = line.spans, line.steps, line.stamps
 
     @classmethod
-    def gated(cls, system: System, data: Data, field: Field, flow: Flow | None, plant: Plant, gate: float) -> Course:
+    def gated(
+        cls, system: System, data: Data, field: Field, flow: Flow | None, plant: FilterPlant, gate: float
+    ) -> Course:
         """The same for a filter that sets spikes aside: they are also kept out of the terms that take readings."""
         course = cls(system, data, field, flow)
         if gate == np.inf or not ((physics := system.parts.physics) and physics.equations.fed_back):
             return course
         # A spike in a term throws the filter off, so the first suspects are found without it.
         readings, trusted = course.y, without_lone_spikes(data, gate * error_size(system))
-        signals = cls(system, physics.anew(data, trusted, system.delay), field, flow).guessed()
+        signals = cls(system, physics.anew(data, trusted, system.delay), field, flow).inputs_imputed()
         signals.y[:] = readings
         for span in course.spans:
-            Filter(plant, plant.diffuse, signals.doubt.shape[1], gate).skip(signals.rows(span))
+            Filter(plant, plant.diffuse, signals.input_std.shape[1], gate).skip(signals.rows(span))
         course = cls(system, physics.anew(data, signals.y[course.stamps], system.delay), field, flow)
         course.y = readings
         return course
@@ -55,11 +57,11 @@ class Course:
         """For each tap, how many of an experiment's first moments get an input from before it."""
         return self._lags if self.steps is None else (self._line.acting[span] < 0).sum(axis=0)
 
-    def guessed(self) -> Signals:
+    def inputs_imputed(self) -> Signals:
         """With a guess and a doubt for each missing input."""
-        return Signals(self.y, *guessed(self.u), self.steps)
+        return Signals(self.y, *inputs_imputed(self.u), self.steps)
 
-    def unknown(self, u: Array, doubt: Array) -> Signals:
+    def unknown(self, u: Array, input_std: Array) -> Signals:
         """With these inputs, of which those that are missing have that doubt."""
         missing = np.isnan(self.u)
-        return Signals(self.y, u, missing * doubt if missing.any() else np.empty((len(u), 0)), self.steps)
+        return Signals(self.y, u, missing * input_std if missing.any() else np.empty((len(u), 0)), self.steps)

@@ -15,7 +15,7 @@ from statefit.model.filters.setup import Field
 from statefit.model.physical.measured import program, without_terms
 from statefit.model.system import System
 from statefit.model.uneven.embedding import flow_for
-from statefit.numerics.kalman import Belief, Filter, Plant, Signals
+from statefit.numerics.kalman import Belief, Filter, FilterPlant, Signals
 
 
 def feeds_back(system: System) -> bool:
@@ -47,24 +47,24 @@ def with_coming_terms(system: System, setting: Setting, whole: Data) -> Data:
         return whole
     last = np.flatnonzero(~np.isnan(whole.y).all(axis=1)).max(initial=0)
     course, plant = Course.gated(system, whole, setting.field, setting.flow, setting.plant, setting.gate), setting.plant
-    signals, stamps = course.guessed(), np.arange(len(course.y))[course.stamps][last:]
+    signals, stamps = course.inputs_imputed(), np.arange(len(course.y))[course.stamps][last:]
     past = signals.rows(slice(stamps[0] + 1))
-    state = filtered_states(Filter(plant, setting.start, past.doubt.shape[1], setting.gate), past)[-1]
+    state = filtered_states(Filter(plant, setting.start, past.input_std.shape[1], setting.gate), past)[-1]
     coming = run(system, plant, signals.rows(slice(stamps[0], None)), state)[1]
     u = whole.u.copy()
     u[last:, columns] = coming[stamps - stamps[0]][:, columns]
     return whole.replace(u=u)
 
 
-def run(system: System, plant: Plant, signals: Signals, start: Array) -> tuple[Array, Array]:
+def run(system: System, plant: FilterPlant, signals: Signals, start: Array) -> tuple[Array, Array]:
     """The noise-free outputs at each moment, from a known state; and the inputs, with the terms that those give."""
     return _runs(system, plant, signals, start[None], np.zeros(1, int), np.array([len(signals.u) - 1]))
 
 
-def ahead(system: System, plant: Plant, signals: Signals, start: Belief, stamps: Array, horizon: int) -> Array:
+def ahead(system: System, plant: FilterPlant, signals: Signals, start: Belief, stamps: Array, horizon: int) -> Array:
     """The outputs at each moment in `stamps`, from the readings up to `horizon` stamps before it."""
     origins = np.concatenate([np.zeros(min(horizon, len(stamps)), int), stamps[:-horizon]])
-    starts = filtered_states(Filter(plant, start, signals.doubt.shape[1]), signals)[origins]
+    starts = filtered_states(Filter(plant, start, signals.input_std.shape[1]), signals)[origins]
     starts[:horizon] = start.mean
     return _runs(system, plant, signals, starts, origins, stamps)[0][stamps]
 
@@ -75,7 +75,7 @@ def filtered_states(kalman: Filter, signals: Signals) -> Array:
 
 
 def _runs(
-    system: System, plant: Plant, signals: Signals, starts: Array, origins: Array, targets: Array
+    system: System, plant: FilterPlant, signals: Signals, starts: Array, origins: Array, targets: Array
 ) -> tuple[Array, Array]:
     from statefit.numerics.kernels.terms import run_fed_back
 

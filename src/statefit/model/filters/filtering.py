@@ -17,7 +17,7 @@ from statefit.model.filters.setup import Field, error_size, gate, separate_noise
 from statefit.model.system import System
 from statefit.model.uneven.embedding import flow_for, intensity
 from statefit.model.uneven.flow import Flow
-from statefit.numerics.kalman import Belief, Block, Filter, Signals, last_known, root_of
+from statefit.numerics.kalman import Belief, EstimatedRows, Filter, Signals, last_known, root_of
 from statefit.numerics.linalg import triangular
 from statefit.numerics.response import delayed
 from statefit.numerics.threads import one_thread
@@ -71,14 +71,14 @@ class Setting:
             self.start = Belief(field.signal(x0), triangular(np.vstack([field.root(root_of(P0)), unknown])))
 
     def spreads(self, roots: Array) -> tuple[Array, Array]:
-        """The state's covariance and the outputs' standard deviations, from a stack of `Block.roots`."""
+        """The state's covariance and the outputs' standard deviations, from a stack of `EstimatedRows.roots`."""
         n, W = self.plant.order, self.plant.W
         state = self.field.restored(roots[:, :, n : 2 * n])
         output = self.field.restored(roots[:, :, n:] @ W[: roots.shape[2] - n, : W.shape[1] - n])
         covariance = state.mT @ state.conj()
         return (covariance + covariance.conj().mT) / 2, np.linalg.norm(output, axis=1)
 
-    def spreads_of(self, block: Block) -> tuple[Array, Array]:
+    def spreads_of(self, block: EstimatedRows) -> tuple[Array, Array]:
         """The same for a block, which may hold the covariances themselves."""
         if (covariances := block.covariances) is None:
             return self.spreads(block.roots)
@@ -91,10 +91,10 @@ class Setting:
         """The whole system's covariance. `unknown` marks the delay states whose input was not recorded."""
         system = self.system
         whole = system._padded(covariance, covariance.ndim - 2, covariance.ndim - 1)
-        at, doubt = np.arange(len(system._joined.A), system.size), np.zeros(len(system.inputs))
+        at, input_std = np.arange(len(system._joined.A), system.size), np.zeros(len(system.inputs))
         sources = (self.flow or system.taps).sources
-        np.maximum.at(doubt, sources, self.plant.unknown[:: 1 + self.field.complex][: len(sources)])
-        whole[..., at, at] = unknown * doubt.repeat(system.delay) ** 2
+        np.maximum.at(input_std, sources, self.plant.unknown[:: 1 + self.field.complex][: len(sources)])
+        whole[..., at, at] = unknown * input_std.repeat(system.delay) ** 2
         return whole
 
 
@@ -121,13 +121,13 @@ class Estimates:
         origin = np.pad(field.signal(origin), (0, len(plant.unknown) - len(origin) * (1 + field.complex)))
         u = np.concatenate([held(course.u[span] - origin) for span in course.spans])
         signals = course.unknown(u + origin, plant.unknown)
-        doubt, stamps = signals.doubt, np.arange(len(u))[course.stamps][first:]
+        input_std, stamps = signals.input_std, np.arange(len(u))[course.stamps][first:]
         skipped = int(stamps[0]) if first else 0
-        means = np.empty((len(u) - skipped, plant.order + doubt.shape[1]))
+        means = np.empty((len(u) - skipped, plant.order + input_std.shape[1]))
         self._entry, self.log_likelihood = np.empty(len(means), int), 0.0
         tables = [table.copy() for table in setting.spreads(np.empty((0, 0, plant.order + means.shape[1])))]
         for span in course.spans:
-            run = Filter(plant, setting.start, doubt.shape[1], setting.gate)
+            run = Filter(plant, setting.start, input_std.shape[1], setting.gate)
             for block in self._blocks(run, signals.rows(span), skipped):
                 count = len(tables[0])
                 means[span][block.rows], self._entry[span][block.rows] = block.mean, block.entry + count
@@ -147,7 +147,7 @@ class Estimates:
         self.rejected = self._gated[first:]
         self.times = None if data.times is None else data.times[first:]
 
-    def _blocks(self, run: Filter, signals: Signals, skipped: int) -> Iterable[Block]:
+    def _blocks(self, run: Filter, signals: Signals, skipped: int) -> Iterable[EstimatedRows]:
         """The estimates of one experiment. Only a forecast has rows that are `skipped`."""
         estimates = run.smoothed if self._kind == "smoothed" else run.filtered
         return estimates(signals, roots=self._setting.field.complex)

@@ -21,7 +21,7 @@ from statefit.model.records import planned
 from statefit.model.scores.compare import spike_limit
 from statefit.model.system import System
 from statefit.model.uneven.embedding import flow_for
-from statefit.numerics.kalman import DIFFUSE, Block, Filter, Signals
+from statefit.numerics.kalman import DIFFUSE, EstimatedRows, Filter, Signals
 from statefit.numerics.response import spectral_radius
 from statefit.numerics.threads import one_thread
 
@@ -48,7 +48,7 @@ class Forecast(Estimates):
         y, dt = np.where(self._gated[:first], np.nan, past.y), past.dt or model.dt
         self.past = past.replace(y=y, dt=dt, outputs=model.outputs, inputs=model.inputs, units=model.units)
 
-    def _blocks(self, run: Filter, signals: Signals, skipped: int) -> Iterable[Block]:
+    def _blocks(self, run: Filter, signals: Signals, skipped: int) -> Iterable[EstimatedRows]:
         strides.skip(run, signals.rows(slice(skipped)))
         future = signals.rows(slice(skipped, None))
         return run.filtered(future) if self._setting.field.complex else strides.unread(run, future)

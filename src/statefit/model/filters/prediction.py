@@ -27,7 +27,7 @@ from statefit.model.system import System
 from statefit.model.uneven.ahead import ahead, free_response
 from statefit.model.uneven.embedding import flow_for, intensity
 from statefit.model.uneven.flow import Flow
-from statefit.numerics.kalman import DIFFUSE, Belief, Filter, Plant, Signals, guessed, root_of
+from statefit.numerics.kalman import DIFFUSE, Belief, Filter, FilterPlant, Signals, inputs_imputed, root_of
 from statefit.numerics.response import simulate, spectral_radius
 from statefit.numerics.threads import one_thread
 
@@ -43,7 +43,7 @@ def predict(system: System, data: Data | Sequence[Data], horizon: int = 1) -> Ar
         raise DataError("The data has no rows to predict. Give a record that has some.")
     field, flow = Field(system, data), flow_for(system, data)
     plant, course = _predictor(system, data, field, flow), Course(system, data, field, flow)
-    whole, output = course.guessed(), np.empty_like(course.y)
+    whole, output = course.inputs_imputed(), np.empty_like(course.y)
     with np.errstate(over="ignore", invalid="ignore"):
         for span, lead in _past_the_dead_time(_pieces(system, data, course), course, plant.order):
             signals = whole.rows(span)
@@ -91,8 +91,8 @@ def free_run(system: System, data: Data) -> Array:
     else:
         plant = field.plant(system, np.eye(len(size), len(size) + system.order) * size[:, None], size)
     course = Course(system, data, field, flow)
-    whole = course.unknown(guessed(course.u)[0], plant.unknown)
-    output, n, doubt = np.empty_like(whole.y), plant.order, whole.doubt
+    whole = course.unknown(inputs_imputed(course.u)[0], plant.unknown)
+    output, n, doubt = np.empty_like(whole.y), plant.order, whole.input_std
     growth = np.log(max(spectral_radius(system.parts.A), 1.0))
     for span in _pieces(system, data, course):
         signals = whole.rows(span)
@@ -113,14 +113,14 @@ def _fed_back_run(system: System, data: Data) -> Array:
     system = system.without_disturbance()
     field, flow = Field(system, data), flow_for(system, data)
     plant, course = _predictor(system, data, field, flow), Course(system, data, field, flow)
-    whole, output = course.guessed(), np.empty_like(course.y)
+    whole, output = course.inputs_imputed(), np.empty_like(course.y)
     for span, lead in _past_the_dead_time(course.spans, course, plant.order):
         signals = whole.rows(span)
         output[span] = fed_back.run(system, plant, signals, _settle_start(plant, signals, lead, 1).mean)[0]
     return output[course.stamps]
 
 
-def _run_away(plant: Plant, signals: Signals, start: Array) -> Array:
+def _run_away(plant: FilterPlant, signals: Signals, start: Array) -> Array:
     """A plain simulation, held at a huge value where it overflows."""
     n, m = plant.order, len(plant.noise) - plant.order
     sensing, dynamics = plant.W.T[:m], plant.W.T[m:]
@@ -140,9 +140,9 @@ def spikes(system: System, data: Data, reject: float) -> Array:
     field, flow = Field(system, data), flow_for(system, data)
     plant = _predictor(system, data, field, flow)
     course = Course.gated(system, data, field, flow, plant, gate(reject))
-    whole = course.guessed()
+    whole = course.inputs_imputed()
     for span in _pieces(system, data, course):
-        Filter(plant, plant.diffuse, whole.doubt.shape[1], gate(reject)).skip(whole.rows(span))
+        Filter(plant, plant.diffuse, whole.input_std.shape[1], gate(reject)).skip(whole.rows(span))
     return np.isnan(field.restored(whole.y[course.stamps])) & ~np.isnan(data.y)
 
 
@@ -151,7 +151,7 @@ def _own_size(data: Data) -> Array:
     return np.where(size > 0, size, 1.0)
 
 
-def _predictor(system: System, data: Data, field: Field, flow: Flow | None) -> Plant:
+def _predictor(system: System, data: Data, field: Field, flow: Flow | None) -> FilterPlant:
     """The system with the noise it was given. With none, it has a little on the sensors only."""
     parts, size, S = system._joined, error_size(system), system.innovation_covariance
     if not size.any():
@@ -198,23 +198,23 @@ def _head(order: int) -> int:
     return 4 * order + 10
 
 
-def _settle_start(plant: Plant, signals: Signals, lead: Array, horizon: int) -> Belief:
+def _settle_start(plant: FilterPlant, signals: Signals, lead: Array, horizon: int) -> Belief:
     """The first state, smoothed over the first readings. A blind start's errors would spoil a score.
 
     Estimates of the `lead` inputs from before the experiment are written into `signals`.
     """
     n, early = plant.order, lead.max(initial=0)
     head = signals.rows(slice(_head_length(plant, signals, early + _head(n), horizon)))
-    blocks = Filter(plant, plant.diffuse, head.doubt.shape[1]).smoothed(head)
+    blocks = Filter(plant, plant.diffuse, head.input_std.shape[1]).smoothed(head)
     first = [block for block in blocks if block.rows.start <= early][::-1]
     means = np.concatenate([block.mean for block in first])
     for channel in np.flatnonzero(lead):
         before = slice(lead[channel])
-        head.u[before, channel], head.doubt[before, channel] = means[before, n + channel], 0.0
+        head.u[before, channel], head.input_std[before, channel] = means[before, n + channel], 0.0
     return first[0].first(n)
 
 
-def _head_length(plant: Plant, signals: Signals, readings: int, horizon: int) -> int:
+def _head_length(plant: FilterPlant, signals: Signals, readings: int, horizon: int) -> int:
     """The rows that hold so many readings, doubled until twice as many would hardly sharpen a prediction.
 
     A few readings tell a state that fades or is stirred by noise. The phase of a slow cycle takes many.
@@ -223,7 +223,7 @@ def _head_length(plant: Plant, signals: Signals, readings: int, horizon: int) ->
     if readings >= len(signals.y):
         return len(signals.y)
     seen = np.linalg.matrix_power(plant.W[:n, m:], min(horizon, len(signals.y)) - 1) @ plant.W[:n, :m]
-    run, noise = Filter(plant, plant.diffuse, signals.doubt.shape[1]), np.square(plant.noise[:, :m]).sum(axis=0)
+    run, noise = Filter(plant, plant.diffuse, signals.input_std.shape[1]), np.square(plant.noise[:, :m]).sum(axis=0)
     done, doubt = 0, None
     while done < (end := _rows_with(signals.y, readings)):
         run.skip(signals.rows(slice(done, end)))
@@ -241,11 +241,11 @@ def _rows_with(y: Array, readings: int) -> int:
     return int(np.flatnonzero(read)[:readings].max(initial=0)) + 1
 
 
-def _ahead(plant: Plant, signals: Signals, start: Belief, extra: int) -> Array:
+def _ahead(plant: FilterPlant, signals: Signals, start: Belief, extra: int) -> Array:
     """One-step predictions, less what the last `extra` readings before each had added to the state."""
     n, output = plant.order, np.empty_like(signals.y)
     dynamics = plant.W[:, output.shape[1] :]
-    run = Filter(plant, start, signals.doubt.shape[1])
+    run = Filter(plant, start, signals.input_std.shape[1])
     added, waiting, done = [np.zeros((extra, n))], [], 0
     for rows, states in run.predicted(signals):
         waiting.append(states)

@@ -7,7 +7,7 @@ import numpy as np
 from statefit.basics.arrays import Array
 from statefit.data.data import Data
 from statefit.model.system import System
-from statefit.numerics.kalman import Plant, root_of
+from statefit.numerics.kalman import FilterPlant, root_of
 
 
 def as_real(M: Array) -> Array:
@@ -39,12 +39,12 @@ class Field:
         """The inverse of `signal`."""
         return np.ascontiguousarray(values).view(complex) if self.complex else values
 
-    def plant(self, system: System, noise: Array, size: Array) -> Plant:
+    def plant(self, system: System, noise: Array, size: Array) -> FilterPlant:
         """Its inputs are the taps. `noise` is a root for (z, w), and `size` each output's one-step error."""
         parts, u0 = system._joined, system.u0[system.taps.sources]
         constants = np.concatenate([parts.y0 - parts.D @ u0, parts.drift - parts.B @ u0])
         A, B, C, D = (self.matrix(M) for M in (parts.A, parts.B, parts.C, parts.D))
-        return Plant.of(A, B, C, D, self.signal(constants), self.root(noise), size.repeat(1 + self.complex))
+        return FilterPlant.of(A, B, C, D, self.signal(constants), self.root(noise), size.repeat(1 + self.complex))
 
 
 def error_size(system: System) -> Array:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.numerics.kalman import Belief, Block, Filter, Plant, Signals
+from statefit.numerics.kalman import Belief, EstimatedRows, Filter, FilterPlant, Signals
 from statefit.numerics.linalg import solve_upper, triangular
 
 _LARGE = 24  # states, from which strides are quicker than rows
@@ -55,7 +55,7 @@ def skip(run: Filter, signals: Signals) -> None:
     run.skip(signals.rows(slice(done, None)))
 
 
-def _strides(plant: Plant, outputs: int) -> dict[int, Stride]:
+def _strides(plant: FilterPlant, outputs: int) -> dict[int, Stride]:
     """By their rows: 1, 2, 4 and so on."""
     n, rows = plant.order, 1
     found = {rows: Stride(plant.W, plant.noise)}
@@ -70,7 +70,7 @@ def _cross(run: Filter, signals: Signals, strides: dict[int, Stride]) -> None:
     rows = len(signals.y)
     if rows < _SHORTEST:
         run.skip(signals)
-    elif rows not in strides or signals.doubt.any() or not _update(run, signals, strides[rows]):
+    elif rows not in strides or signals.input_std.any() or not _update(run, signals, strides[rows]):
         half = max(length for length in strides if length < rows)
         _cross(run, signals.rows(slice(half)), strides)
         _cross(run, signals.rows(slice(half, None)), strides)
@@ -92,11 +92,11 @@ def _update(run: Filter, signals: Signals, stride: Stride) -> bool:
     return True
 
 
-def unread(run: Filter, signals: Signals) -> Iterator[Block]:
+def unread(run: Filter, signals: Signals) -> Iterator[EstimatedRows]:
     """As `run.filtered`, for rows with no readings. A large model's covariances are carried on by matrix products."""
     plant, n, (mean, root) = run.plant, run.plant.order, run.belief
     vague = (abs(root) > _GROWTH * plant.scale[:n]).any()  # That needs the roots.
-    if n < _LARGE or vague or signals.steps is not None or signals.doubt.any():
+    if n < _LARGE or vague or signals.steps is not None or signals.input_std.any():
         yield from run.filtered(signals, roots=False)
         return
     rows, transition, noise = len(signals.y), plant.W[:n, -n:].copy(), plant.noise[:, -n:].T @ plant.noise[:, -n:]
@@ -104,5 +104,5 @@ def unread(run: Filter, signals: Signals) -> Iterator[Block]:
     for row, push in enumerate(signals.u @ plant.W[n:-1, -n:] + plant.W[-1, -n:]):
         means[row], covariances[row] = mean, (covariance + covariance.T) / 2
         mean, covariance = mean @ transition + push, transition.T @ covariance @ transition + noise
-    means = np.hstack([means, signals.u[:, : signals.doubt.shape[1]]])
-    yield Block(slice(0, rows), means, np.arange(rows), np.empty((0, 0, 2 * n)), covariances)
+    means = np.hstack([means, signals.u[:, : signals.input_std.shape[1]]])
+    yield EstimatedRows(slice(0, rows), means, np.arange(rows), np.empty((0, 0, 2 * n)), covariances)

@@ -54,7 +54,7 @@ class Tracker:
             self._unsure -= 1
             self._unknown[:, 1:], self._unknown[:, 0] = self._unknown[:, :-1], np.isnan(u)
             unknown = self._unknown.take(self._acting).repeat(self._parts)
-            self._signals.doubt[0] = unknown * self._setting.plant.unknown
+            self._signals.input_std[0] = unknown * self._setting.plant.unknown
             u = np.where(np.isnan(u), self._line[:, 0], u)
         self._line[:, 0], self._reading, self._started = u, y, True
         self._signals.u[0] = self._line.take(self._acting).view(float)

@@ -45,7 +45,7 @@ class MeasuredTerm:
         return cls(name, line, formulas, formula, taken[0], taken[1], constants, (*inputs, *outputs))
 
 
-class Program(NamedTuple):
+class TermCode(NamedTuple):
     """Terms as the kernels take them.
 
     values: one for each channel, then one for each other formula that the terms need.
@@ -58,7 +58,7 @@ class Program(NamedTuple):
     results: Array
 
 
-def program(terms: Sequence[MeasuredTerm], constants: Array) -> Program:
+def program(terms: Sequence[MeasuredTerm], constants: Array) -> TermCode:
     """For one or more terms of the same equations, at these values of their constants."""
     from statefit.numerics.kernels.terms import OPERATIONS
 
@@ -73,10 +73,10 @@ def program(terms: Sequence[MeasuredTerm], constants: Array) -> Program:
         values.append(known[formula])
         if isinstance(entry, tuple):
             steps.append([OPERATIONS.index(entry[0]), places[formula], places[entry[1]], places[entry[2]]])
-    return Program(np.array(values), np.array(steps), np.array([places[term.formula] for term in terms]))
+    return TermCode(np.array(values), np.array(steps), np.array([places[term.formula] for term in terms]))
 
 
-def evaluated(code: Program, channels: Array, noise: Array | None = None) -> tuple[Array, Array]:
+def evaluated(code: TermCode, channels: Array, noise: Array | None = None) -> tuple[Array, Array]:
     """The terms for each row of [u, y], and a mask of the rows in which a function was outside its domain.
 
     A root of a negative number is 0, and any other value that does not exist is NaN. With the outputs' `noise`, as

@@ -18,7 +18,7 @@ from statefit.model.records import matched, planned
 from statefit.model.system import System
 
 
-class Naming(System):
+class EquationNames(System):
     """The constants, the states and the terms of a grey-box model."""
 
     def _physics(self, name: str) -> Physics:

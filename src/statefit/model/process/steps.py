@@ -44,11 +44,11 @@ def transfer_std(transfer: Transfer, count: int, cumulative: bool) -> Array:
         terms = response.markov(M[:-1, :-1], M[:-1, -1:], M[-1:, :-1], M[-1:, -1:], max(count - lag, 0))
         slopes.append(terms.imag.ravel() / IMAGINARY)
     std[lag:] = np.linalg.norm(transfer.spread @ (np.cumsum(slopes, axis=1) if cumulative else slopes), axis=0)
-    if doubt := np.linalg.norm(transfer.spread[:, -1]):
-        move = Z95 * transfer.spread[:, -1] @ transfer.spread / doubt
+    if dead_std := np.linalg.norm(transfer.spread[:, -1]):
+        move = Z95 * transfer.spread[:, -1] @ transfer.spread / dead_std
         if not (early := transfer.moved(transfer.parameters - move)).stable:
             early = transfer.moved(np.append(transfer.parameters[:-1], transfer.dead_time - move[-1]))
-        rows = np.arange(min(count, int(transfer.dead_time + Z95 * doubt) + 1))
+        rows = np.arange(min(count, int(transfer.dead_time + Z95 * dead_std) + 1))
         apart = step_at(early, rows) - step_at(transfer, rows)
         std[rows] = np.maximum(std[rows], abs(apart if cumulative else np.diff(apart, prepend=0)) / Z95)
     return std

@@ -113,13 +113,13 @@ def _of_matrices(system: System) -> tuple[Array, Array]:
     parts, (points, weights), summed = system.parts, _expansion(system), system.taps.summed
     R, late = _resolvents(system, points), _lateness(system, points, len(weights))[:, None]
     terms = np.tensordot(weights, summed((parts.C @ R @ parts.B + parts.D) * late), 1)
-    doubt = _ROUNDING * np.tensordot(abs(weights), summed(abs(parts.C) @ abs(R) @ abs(parts.B) * abs(late)), 1)
+    margin = _ROUNDING * np.tensordot(abs(weights), summed(abs(parts.C) @ abs(R) @ abs(parts.B) * abs(late)), 1)
     if len(terms) > 1 and parts.uncertainty:
-        doubt += _EVIDENT * _coefficient_std(system, points, weights)
+        margin += _EVIDENT * _coefficient_std(system, points, weights)
     if not system.is_complex:
         terms = terms.real
     # Of the terms that are there beyond doubt, the one that grows most over the record decides.
-    growth = np.where(abs(terms) > doubt, abs(terms), 0).T * (system.info.samples or 1e9) ** np.arange(0.0, len(terms))
+    growth = np.where(abs(terms) > margin, abs(terms), 0).T * (system.info.samples or 1e9) ** np.arange(0.0, len(terms))
     growth[..., 0] = 0
     integrations = growth.argmax(axis=-1).T
     return integrations, np.take_along_axis(terms, integrations[None], 0)[0]

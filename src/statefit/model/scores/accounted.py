@@ -21,7 +21,7 @@ from statefit.model.scores.compare import Comparison, early_readings
 from statefit.model.system import System
 from statefit.numerics.response import observability, spectral_radius
 
-_DOUBT = 0.1  # how far a step's size may be from the one that the fit gave, as a share of it
+_PRIOR_STD = 0.1  # how far a step's size may be from the one that the fit gave, as a share of it
 
 
 class _Term(NamedTuple):
@@ -30,7 +30,7 @@ class _Term(NamedTuple):
     output: int
     shape: Array
     size: float
-    doubt: float
+    prior_std: float
 
 
 def steps_in(system: System, data: Data) -> Array:
@@ -57,10 +57,10 @@ def steps_in(system: System, data: Data) -> Array:
     if terms:
         left = errors()
         known, scale = np.isfinite(left), np.maximum(spread(left), 1e-300)
-        slopes = np.array([((errors((t.output, t.doubt * t.shape)) - left) / scale)[known] for t in terms])
+        slopes = np.array([((errors((t.output, t.prior_std * t.shape)) - left) / scale)[known] for t in terms])
         moves = np.linalg.solve(slopes @ slopes.T + np.eye(len(terms)), slopes @ (left / scale)[known])
         for term, move in zip(terms, moves, strict=True):
-            added[:, term.output] += move * term.doubt * term.shape
+            added[:, term.output] += move * term.prior_std * term.shape
     return added
 
 
@@ -85,7 +85,7 @@ def _terms(system: System, data: Data, found: DisturbanceRow) -> Iterator[_Term]
         ]
     rises = [np.pad(rise / rise[-1], (row, 0)) for rise in rises if 0 < abs(rise[-1]) < np.inf]
     for rise in rises:
-        yield _Term(i, rise, found.size / len(rises), abs(found.size) * (_DOUBT if len(rises) == 1 else 1))
+        yield _Term(i, rise, found.size / len(rises), abs(found.size) * (_PRIOR_STD if len(rises) == 1 else 1))
         if found.kind == "load":  # It begins between two rows: these move it up to a sample either way.
             for shift in np.diff(rise, prepend=0), np.diff(rise, append=rise[-1]):
                 yield _Term(i, shift, 0.0, abs(found.size))

@@ -102,15 +102,15 @@ def compare(
         curved = compare(model.curves, data) if model.curves and not curves else None
         return Comparison(frozen(fit), frozen(baseline), None, frozen(output), data, rejected, caution, curved)
     horizon = whole_number("horizon", horizon)
-    output, blind = predict(model, data, horizon), blind_rows(model, data, horizon)
-    y = np.where(blind[:, None], np.nan, y) if blind.any() else y
+    output, unscored = predict(model, data, horizon), rows_after_gaps(model, data, horizon)
+    y = np.where(unscored[:, None], np.nan, y) if unscored.any() else y
     repeated = np.concatenate([_repeated(data.y[span], horizon) for span in data.spans])
     return Comparison(frozen(_fit(y, output)), frozen(_fit(y, repeated)), horizon, frozen(output), data, rejected)
 
 
 def spike_limit(system: System) -> float | None:
-    """The `reject` for a system whose fit had to set spikes aside. A stream's fit has only a note to show it."""
-    return SPIKE if system.info.outliers or any(note.code == "outliers" for note in system.info.notes) else None
+    """The `reject` for a system whose fit had to set spikes aside."""
+    return SPIKE if system.info.outliers or system.info.unlisted_outliers else None
 
 
 def fair_horizon(system: System, samples: int) -> int | None:
@@ -136,14 +136,14 @@ def early_readings(system: System, data: Data) -> Array:
     return np.concatenate([np.arange(span.stop - span.start) for span in data.spans])[:, None] < dead
 
 
-def blind_rows(system: System, data: Data, horizon: int) -> Array:
+def rows_after_gaps(system: System, data: Data, horizon: int) -> Array:
     """The rows whose prediction rests on a missing input; none, if that would leave almost nothing."""
     missing = np.isnan(acting_inputs(system, data, 0.0))
     if missing.any():
         gap = last_known(missing.sum(axis=1, keepdims=True) == 0)[:, 0]
-        blind = (gap >= 0) & (np.arange(len(data)) - gap <= horizon)
-        if blind.mean() < 0.9:
-            return blind
+        unscored = (gap >= 0) & (np.arange(len(data)) - gap <= horizon)
+        if unscored.mean() < 0.9:
+            return unscored
     return np.zeros(len(data), bool)
 
 

@@ -10,7 +10,7 @@ from statefit.model.system import System
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FreeForm:
+class FreeFormScore:
     """model: the free form, fitted to the same record.
 
     shares: for each output, its root mean square error over that of the equations, `horizon` steps ahead or simulated.

@@ -17,14 +17,14 @@ from statefit.model.filters.prediction import predict
 from statefit.model.filters.setup import spread
 from statefit.model.scores.compare import (
     Comparison,
-    blind_rows,
     compare,
     early_readings,
     fair_horizon,
     prediction_horizon,
+    rows_after_gaps,
     spike_limit,
 )
-from statefit.model.scores.free_form import FreeForm
+from statefit.model.scores.free_form import FreeFormScore
 from statefit.model.system import System
 from statefit.numerics.threads import one_thread
 
@@ -58,7 +58,7 @@ class Validation:
     input_p: Array
     prediction: Comparison
     simulation: Comparison | None
-    free_form: FreeForm | None = None
+    free_form: FreeFormScore | None = None
 
     @property
     def white_outputs(self) -> Array:
@@ -144,7 +144,7 @@ def validate(model: System, data: Data | Sequence[Data], horizon: int | None = N
     prediction = compare(model, data, horizon, reject=spike_limit(model))
     data = prediction.data
     residuals = data.y - (prediction.output if prediction.horizon == 1 else predict(model, data))
-    residuals[blind_rows(model, data, 1)[:, None] | early_readings(model, data)] = np.nan
+    residuals[rows_after_gaps(model, data, 1)[:, None] | early_readings(model, data)] = np.nan
     # What is left of an exact fit is rounding, and its pattern means nothing.
     exact = spread(residuals) <= 1e-8 * spread(np.diff(data.y, axis=0))
     found = correlations(np.where(exact, 0.0, residuals), data.u, data.breaks, lags, reach)

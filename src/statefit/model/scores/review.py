@@ -56,16 +56,16 @@ def review(model: Model, data: Data | Sequence[Data], held_out: bool | Compariso
     names, spikes = (*model.outputs, *model.inputs), model.info.outliers if fitted else ()
     data = given.replace(outputs=model.outputs, inputs=model.inputs).without(spikes)
     added = steps_in(model, data) if fitted else np.zeros(data.y.shape)
-    calm = without_stretches(data.replace(y=data.y - added), model.info.left_out if fitted else ())
-    calm = _without_repeats(model, calm, data)
+    undisturbed = without_stretches(data.replace(y=data.y - added), model.info.left_out if fitted else ())
+    undisturbed = _without_repeats(model, undisturbed, data)
     alone = bool(unseen and not trial and unseen.start)
-    scored = calm[unseen] if unseen and alone else calm
+    scored = undisturbed[unseen] if unseen and alone else undisturbed
     tests = validate(model, scored, _horizon(model, scored))
     if added.any() and not (alone or tests.white):
         tests = _whiter(tests, validate(model, data, 1))
     whole = tests.simulation or tests.prediction
     if alone:
-        whole = compare(model, calm, fair_horizon(model, len(calm)) and tests.prediction.horizon)
+        whole = compare(model, undisturbed, fair_horizon(model, len(undisturbed)) and tests.prediction.horizon)
     aside = np.zeros((len(data), len(names)), bool)
     aside[len(data) - len(scored) :, : len(model.outputs)] = np.isnan(tests.prediction.data.y) & ~np.isnan(scored.y)
     for row, name in spikes:
@@ -81,28 +81,28 @@ def review(model: Model, data: Data | Sequence[Data], held_out: bool | Compariso
     return Review(model, data, fitted, unseen, bool(trial), missing, aside, added + tones, whole, tests, unknown)
 
 
-def _without_repeats(model: Model, calm: Data, data: Data) -> Data:
+def _without_repeats(model: Model, undisturbed: Data, data: Data) -> Data:
     """Where the fit found a sensor that is slower than the log, its repeated readings are no test of the model."""
-    if all(note.code != "held-samples" for note in model.info.notes):
-        return calm
+    if not model.info.slow_sensor:
+        return undisturbed
     repeats = np.diff(data.y, axis=0, prepend=np.nan) == 0
-    return calm.replace(y=np.where(repeats & (repeats.mean(axis=0) > _HELD), np.nan, calm.y))
+    return undisturbed.replace(y=np.where(repeats & (repeats.mean(axis=0) > _HELD), np.nan, undisturbed.y))
 
 
-def _whiter(calm: Validation, raw: Validation) -> Validation:
+def _whiter(undisturbed: Validation, raw: Validation) -> Validation:
     """A predictor that was tuned to follow jumps overreacts on a record without them, which is no fault."""
     own = ("autocorrelation", "autocorrelation_band", "whiteness_p")
-    return replace(calm, **{name: getattr(raw, name) for name in own}) if raw.white else calm
+    return replace(undisturbed, **{name: getattr(raw, name) for name in own}) if raw.white else undisturbed
 
 
 def _of_trial(tests: Validation, trial: Comparison, steps: Array | float) -> Validation:
     if trial.horizon:
         return replace(tests, prediction=trial, simulation=None)
 
-    def calm(run: Comparison) -> Comparison:
+    def undisturbed(run: Comparison) -> Comparison:
         return replace(run, data=run.data.replace(y=run.data.y - steps)) if len(run.data) == len(trial.data) else run
 
-    return replace(tests, simulation=replace(calm(trial), curved=trial.curved and calm(trial.curved)))
+    return replace(tests, simulation=replace(undisturbed(trial), curved=trial.curved and undisturbed(trial.curved)))
 
 
 def _horizon(model: Model, data: Data) -> int:

@@ -23,7 +23,7 @@ from statefit.model.system import System
 
 NO, CARE, YES = range(3)
 ANSWERS = "no", "with care", "yes"
-SHARP, VAGUE = 0.2, 0.5  # half the width of a 95% interval, as a share of the value
+PRECISE, VAGUE = 0.2, 0.5  # half the width of a 95% interval, as a share of the value
 SIMULATION, FORECASTS, CONTROL = "Simulation", "Short forecasts", "Controller design"
 _CLOSE, _ROUGH = 80, 50  # percent fit
 _UNDAMPED = 1e-9
@@ -82,7 +82,7 @@ def own_checks(model: System) -> Checks:
     return Checks.without_record(score, len(model.outputs), len(model.inputs), fits)
 
 
-def weighed(model: System, checks: Checks, uses: list[Use], doubt: float, objection: str = "") -> Verdict:
+def weighed(model: System, checks: Checks, uses: list[Use], band: float, objection: str = "") -> Verdict:
     """The verdict from the uses and the fit's own notes. `objection` is a further finding, which counts as one."""
     warnings = {note.code for note in model.info.notes if note.misleading}
     if undecided := warnings & _UNDECIDED:
@@ -109,23 +109,23 @@ def weighed(model: System, checks: Checks, uses: list[Use], doubt: float, object
         level, headline = CARE, f"This model can be trusted for {_joined(good)} only."
     advice = [note.message for note in model.info.notes if note.misleading]
     advice += [use.remedy for use in uses if use.remedy and use.level < YES]
-    advice += _about_length(model, checks, doubt)
+    advice += _about_length(model, checks, band)
     advice += [objection] if objection else _about_errors(model, checks) if level < YES else []
     return Verdict(level, headline, uses, list(dict.fromkeys(advice)))
 
 
-def uses_of(model: System, checks: Checks, doubt: float, names: tuple[str, ...]) -> list[Use]:
+def uses_of(model: System, checks: Checks, band: float, names: tuple[str, ...]) -> list[Use]:
     """All that there are scores for, but control. `names` are those of the outputs that `checks` has."""
     ahead = None if np.isnan(checks.prediction).all() else _forecasting(model, checks)
     if model.inputs:
-        run = _simulating(model, checks, doubt, names) if checks.simulated else ahead and _drifting(model, ahead)
+        run = _simulating(model, checks, band, names) if checks.simulated else ahead and _drifting(model, ahead)
         return [use for use in (run, ahead) if use]
     # A steady cycle, such as a day's, has no damping to find.
     found = [mode for mode in modes(model) if abs(mode.damping) > _UNDAMPED] if model.parts.uncertainty else []
     return [use for use in (ahead, _vibrating(found, all(checks.white)) if found else None) if use]
 
 
-def step_doubt(model: System, moves: Array, settles: bool) -> float:
+def step_band(model: System, moves: Array, settles: bool) -> float:
     """The 95% interval of the step responses over their size, in the worst output; NaN if unknown."""
     if not (model.inputs and model.parts.uncertainty):
         return np.nan
@@ -179,7 +179,7 @@ def _drifting(model: System, forecasting: Use) -> Use:
     return Use(SIMULATION, CARE, f"It {kind}, so small errors pile up. Simulate short stretches only.")
 
 
-def _simulating(model: System, checks: Checks, doubt: float, names: tuple[str, ...]) -> Use:
+def _simulating(model: System, checks: Checks, band: float, names: tuple[str, ...]) -> Use:
     fit = checks.best_run
     scores = [] if np.isnan(checks.curves).all() else [f"{percent(checks.curves)} with its curves (model.curves)"]
     scores += [] if np.isnan(checks.simulation).all() else [percent(checks.simulation) + " without" * len(scores)]
@@ -190,10 +190,10 @@ def _simulating(model: System, checks: Checks, doubt: float, names: tuple[str, .
     independent = all(checks.independent)
     # Wander can outgrow any response, so there a score below that of the mean is no fault of the plant's model.
     noise = checks.rows and independent and all(checks.white) and (np.nanmin(fit) > 0 or "wander" in lasting)
-    if level < YES and noise and doubt < SHARP:
+    if level < YES and noise and band < PRECISE:
         rest = "is the wander that was found" if "wander" in lasting else "looks like noise"
         return Use(SIMULATION, YES, f"{reason} The rest {rest}, which no model could follow from the inputs.")
-    if level == NO and lasting and independent and doubt < VAGUE:
+    if level == NO and lasting and independent and band < VAGUE:
         return Use(SIMULATION, CARE, f"{reason} The disturbances that were found outweigh the response.")
     if level < YES and np.nanmax(fit) >= _CLOSE:
         poor = [name for name, value in zip(names, fit, strict=True) if value < _CLOSE]
@@ -202,22 +202,22 @@ def _simulating(model: System, checks: Checks, doubt: float, names: tuple[str, .
 
 
 def _vibrating(found: list[Mode], white: bool) -> Use:
-    sharp = sum(Z95 * mode.damping_std < VAGUE * mode.damping for mode in found)
-    reason = f"The damping is known to within {VAGUE:.0%} for {sharp} of {counted(len(found), 'mode')}."
+    precise = sum(Z95 * mode.damping_std < VAGUE * mode.damping for mode in found)
+    reason = f"The damping is known to within {VAGUE:.0%} for {precise} of {counted(len(found), 'mode')}."
     if not white:
         reason += " Its errors still hold a pattern, so modes may be missing."
-    return Use("Modal analysis", NO if not sharp else YES if white and sharp == len(found) else CARE, reason)
+    return Use("Modal analysis", NO if not precise else YES if white and precise == len(found) else CARE, reason)
 
 
-def _about_length(model: System, checks: Checks, doubt: float) -> list[str]:
+def _about_length(model: System, checks: Checks, band: float) -> list[str]:
     if model.curves:  # whose error bars hold the range, however long the record is
         return []
     advice = []
-    if doubt > SHARP:
-        longer = f"about {np.ceil(1.5 * (doubt / SHARP) ** 2):.0f} times as long" if doubt < 1 else "far longer"
+    if band > PRECISE:
+        longer = f"about {np.ceil(1.5 * (band / PRECISE) ** 2):.0f} times as long" if band < 1 else "far longer"
         advice.append(f"To narrow the error bars, record {longer}, or move the inputs further and more often.")
     decay = -np.log(abs(model.poles[~integrators(model)]).max(initial=1e-9))
-    if 0 < decay * model.info.samples < 10 and not (doubt < SHARP and checks.simulated):
+    if 0 < decay * model.info.samples < 10 and not (band < PRECISE and checks.simulated):
         advice.append(
             f"The slowest time constant, {duration(1 / decay, model.dt)}, is long beside the record. "
             f"Record for at least {duration(10 / decay, model.dt)}, and let some steps settle."

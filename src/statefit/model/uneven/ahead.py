@@ -5,26 +5,26 @@ from __future__ import annotations
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.numerics.kalman import Belief, Filter, Plant, Signals
+from statefit.numerics.kalman import Belief, Filter, FilterPlant, Signals
 
 _CELLS = 2**21  # numbers in the matrices that are held at once
 
 
-def predicted_states(plant: Plant, signals: Signals, start: Belief) -> Array:
+def predicted_states(plant: FilterPlant, signals: Signals, start: Belief) -> Array:
     """Each moment's state, given the readings before it."""
-    run = Filter(plant, start, signals.doubt.shape[1])
+    run = Filter(plant, start, signals.input_std.shape[1])
     return np.concatenate([np.empty((0, plant.order)), *(states for _, states in run.predicted(signals))])
 
 
-def free_response(plant: Plant, u: Array, steps: Array, start: Array) -> Array:
+def free_response(plant: FilterPlant, u: Array, steps: Array, start: Array) -> Array:
     """The noise-free outputs at each moment, from a known state."""
     n, m = plant.order, len(plant.noise) - plant.order
-    blind = Signals(np.full((len(u), m), np.nan), u, np.empty((len(u), 0)), steps)
+    unread = Signals(np.full((len(u), m), np.nan), u, np.empty((len(u), 0)), steps)
     with np.errstate(over="ignore", invalid="ignore"):
-        return plant.outputs(predicted_states(plant, blind, Belief(start, np.zeros((n, n)))), u)
+        return plant.outputs(predicted_states(plant, unread, Belief(start, np.zeros((n, n)))), u)
 
 
-def ahead(plant: Plant, signals: Signals, start: Belief, stamps: Array, horizon: int) -> Array:
+def ahead(plant: FilterPlant, signals: Signals, start: Belief, stamps: Array, horizon: int) -> Array:
     """The outputs at each moment in `stamps`, from the readings up to `horizon` stamps before it."""
     assert plant.over and signals.steps is not None
     n, known = plant.order, predicted_states(plant, signals, start)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.numerics.kalman import Plant
+from statefit.numerics.kalman import FilterPlant
 from statefit.numerics.linalg import triangular
 from statefit.numerics.sampling import roots, sampled
 
@@ -29,14 +29,15 @@ class Flow:
     linear: bool = False
     lead: Array | None = None
 
-    def plant(self, intensity: Array, sensors: Array, size: Array) -> Plant:
+    def plant(self, intensity: Array, sensors: Array, size: Array) -> FilterPlant:
         """Its inputs are the taps, then under a linear hold their slopes.
 
-        intensity: the covariance of the states' noise per unit of time. sensors: a root for z. size: as for `Plant.of`.
+        intensity: the covariance of the states' noise per unit of time. sensors: a root for z.
+        size: as for `FilterPlant.of`.
         """
         n, m = self.order, len(sensors)
         (W,), (noise,) = self._over(intensity, triangular(sensors), np.array([self.usual]))
-        plant = Plant.of(W[:n, m:].T, W[n:-1, m:].T, W[:n, :m].T, W[n:-1, :m].T, W[-1], noise, size)
+        plant = FilterPlant.of(W[:n, m:].T, W[n:-1, m:].T, W[:n, :m].T, W[n:-1, :m].T, W[-1], noise, size)
         return replace(plant, over=partial(self._over, intensity, plant.noise[:m, :m]))
 
     def _over(self, intensity: Array, sensors: Array, steps: Array) -> tuple[Array, Array]:

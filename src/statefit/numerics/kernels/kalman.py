@@ -76,7 +76,7 @@ def forward(
     gate: float,
     y: Array,
     u: Array,
-    doubt: Array,
+    input_std: Array,
     x: Array,
     U: Array,
     streak: Array,
@@ -98,7 +98,7 @@ def forward(
     in `priors` and `steps`. Readings further than `gate` standard deviations out become NaN in y.
     """
     m, n, p, size = y.shape[1], len(x), u.shape[1], len(joint)
-    q = n + doubt.shape[1]
+    q = n + input_std.shape[1]
     v = np.empty(size)
     count, likelihood, constant = 0, 0.0, 0.0
     t, checked, kind = 0, gate == np.inf, 0
@@ -115,7 +115,7 @@ def forward(
                 v[j] += weight * maps[kind, i, j]
         fresh = False
         for i in range(m + q - n):
-            mark = 1.0 * np.isnan(y[t, i]) if i < m else doubt[t, i - m]
+            mark = 1.0 * np.isnan(y[t, i]) if i < m else input_std[t, i - m]
             fresh |= mark != pattern[i]
             pattern[i] = mark
         if fresh:
@@ -124,7 +124,7 @@ def forward(
                 for j in range(q):
                     priors[at, i, j] = U[i, j] if i < n and j < n else 0.0
                 if i >= n:
-                    priors[at, i, i] = doubt[t, i - n]
+                    priors[at, i, i] = input_std[t, i - n]
             covariance_step(maps[kind], noises[kind], priors[at], y[t], joint, rows)
         if not checked:
             for i in range(m):

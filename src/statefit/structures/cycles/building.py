@@ -92,7 +92,7 @@ def _in_dynamics(changes: list[Array], n: int, m: int) -> Uncertainty:
 
 
 @dataclass(frozen=True)
-class Steady:
+class SteadyTones:
     """A Transform: steady tones were taken out of the outputs, and come back as two states each for all of them.
 
     pairs: (outputs, tone, 2), each output's cosine and sine. rows: the length of the record.

@@ -16,7 +16,7 @@ from statefit.engine.tones.regression import Cycle
 from statefit.sources.source import Source
 from statefit.structures.candidate import Candidate
 from statefit.structures.cycles.fitting import MOST_STATES, Decomposed, cycles_in, states_needed
-from statefit.structures.cycles.readings import Readings
+from statefit.structures.cycles.readings import SeriesReadings
 from statefit.structures.process import readings as process
 from statefit.structures.process.fitting import ProcessField
 from statefit.structures.process.process import Process
@@ -66,7 +66,7 @@ class Cycles:
             raise ValueError("Cycles chooses its own states. Leave out order, integrators, stable and focus.")
         if source.data.inputs:
             return self._beside_process(source, options)
-        if (evidence := source.excerpt()) is None or (readings := Readings.of(evidence)) is None:
+        if (evidence := source.excerpt()) is None or (readings := SeriesReadings.of(evidence)) is None:
             raise DataError("Cycles needs the samples, with readings of every output. Pass the record itself to fit.")
         cycles = cycles_in(readings, self.named(source.data.dt, len(readings.longest(0))), self.others)
         if (states := states_needed(cycles)) > MOST_STATES:

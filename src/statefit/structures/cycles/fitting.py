@@ -11,13 +11,13 @@ from statefit.basics.arrays import Array
 from statefit.basics.tables import counted
 from statefit.data.info import DisturbanceRow, Info, Lazy
 from statefit.engine.tones.cycles import find_cycles
-from statefit.engine.tones.regression import Cycle, Rows, has_peak
+from statefit.engine.tones.regression import Cycle, ToneRows, has_peak
 from statefit.likelihood.criteria import bic
 from statefit.numerics.linalg import cholesky
 from statefit.structures.candidate import Candidate
 from statefit.structures.cycles.building import of_outputs
 from statefit.structures.cycles.output import Output, fit_output
-from statefit.structures.cycles.readings import Readings
+from statefit.structures.cycles.readings import SeriesReadings
 from statefit.summary.arx import significant
 from statefit.transforms.wide import Narrowed
 
@@ -27,20 +27,20 @@ _LAGS = 24  # of the errors, in the check of their whiteness
 _SLIGHT = 0.05  # the share of the errors' variance that their past may foretell without harm
 
 
-def cycles_in(readings: Readings, named: list[Cycle], search: bool = True) -> list[list[Cycle]]:
+def cycles_in(readings: SeriesReadings, named: list[Cycle], search: bool = True) -> list[list[Cycle]]:
     """Each output's."""
     outputs = range(readings.record.outputs)
     long = len(readings.longest(0)) > _LONG
     if long and not named and not any(has_peak(readings.longest(i)) for i in outputs):
         return [[] for _ in outputs]
-    return find_cycles([Rows.of(readings.longest(i)) for i in outputs], named, search)
+    return find_cycles([ToneRows.of(readings.longest(i)) for i in outputs], named, search)
 
 
 def states_needed(cycles: list[list[Cycle]]) -> int:
     return sum(5 + 2 * sum(len(cycle.harmonics) for cycle in own) for own in cycles)
 
 
-def tone_rows(readings: Readings, periods: list[Array], amplitudes: list[Array]) -> tuple[DisturbanceRow, ...]:
+def tone_rows(readings: SeriesReadings, periods: list[Array], amplitudes: list[Array]) -> tuple[DisturbanceRow, ...]:
     """The tones of each of the record's outputs, in the user's names and units."""
     channels, names = readings.evidence.channels, readings.evidence.data.outputs
     if any(isinstance(step, Narrowed) for step in readings.evidence.transforms):
@@ -59,11 +59,11 @@ def described(cycles: list[Cycle]) -> str:
 
 @dataclass(frozen=True)
 class Decomposed:
-    readings: Readings
+    readings: SeriesReadings
     outputs: list[Output]
 
     @classmethod
-    def of(cls, readings: Readings, cycles: list[list[Cycle]], trend: bool | None = None) -> Decomposed:
+    def of(cls, readings: SeriesReadings, cycles: list[list[Cycle]], trend: bool | None = None) -> Decomposed:
         return cls(readings, [fit_output(readings.experiments(i), own, trend) for i, own in enumerate(cycles)])
 
     @cached_property

@@ -25,10 +25,10 @@ class Tones:
     frequency: Array
     cycle: Array
     share: Array
-    doubt: Array
+    prior_variance: Array
 
     def only(self, kept: Array) -> Tones:
-        return Tones(self.frequency[kept], self.cycle[kept], self.share[kept], self.doubt[kept])
+        return Tones(self.frequency[kept], self.cycle[kept], self.share[kept], self.prior_variance[kept])
 
     def wander(self, point: Components) -> Array:
         """The variance that each amplitude gains in a sample."""
@@ -44,16 +44,16 @@ class Innovations:
 
 
 @dataclass(frozen=True)
-class Series:
+class ComponentData:
     """y: the readings, less a steady fit of the tones. times: their rows, from 0 in each experiment.
 
-    doubt: the variances of the first level and slope. slope: the straight line's, at which the trend's starts.
+    prior_variance: of the first level and slope. slope: the straight line's, at which the trend's starts.
     """
 
     y: Array
     times: Array
     tones: Tones
-    doubt: Array
+    prior_variance: Array
     slope: float
 
     @cached_property
@@ -69,7 +69,7 @@ class Series:
             noises.append(noises[-1] + powers[-1] @ noises[-1] @ powers[-1].T)
             powers.append(powers[-1] @ powers[-1])
         wander = tones.wander(plant)
-        prior = np.diag(np.concatenate([self.doubt[:k], np.zeros(s - k), tones.doubt.repeat(2)]))
+        prior = np.diag(np.concatenate([self.prior_variance[:k], np.zeros(s - k), tones.prior_variance.repeat(2)]))
         prior[k:s, k:s] = plant.stationary()
         y = self.y - self.slope * (self.times - self.times.mean()) if k == 2 else self.y
         out = np.empty((len(y), 2))
@@ -114,7 +114,7 @@ class Bounded:
         return step, point.moved(whole)
 
 
-class Parts:
+class ComponentStructure:
     """The Structure."""
 
     def coordinates(self, errors: Innovations) -> Bounded:

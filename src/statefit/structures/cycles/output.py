@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statefit.basics.arrays import Array
-from statefit.engine.tones.regression import Cycle, Rows, ToneFit, frequencies, steady_part
+from statefit.engine.tones.regression import Cycle, ToneFit, ToneRows, frequencies, steady_part
 from statefit.likelihood.criteria import bic
 from statefit.likelihood.refine import refine
 from statefit.numerics.linalg import triangle
 from statefit.structures.cycles.components import AR, CYCLES, LEVEL, PUSH, SENSOR, SLOPE, Components
-from statefit.structures.cycles.objective import Bounded, Innovations, Parts, Series, Tones
+from statefit.structures.cycles.objective import Bounded, ComponentData, ComponentStructure, Innovations, Tones
 
 _MOVING = 12  # the strongest tones, from which the cycles' change is learned; the others stand still meanwhile
 _ROWS = 4000  # that the variances are learned from
@@ -29,7 +29,7 @@ class Output:
     """A fit, in units of `scale`. level: the mean reading. errors: over all of `series`. amplitudes: the tones'."""
 
     cycles: list[Cycle]
-    series: Series
+    series: ComponentData
     errors: Innovations
     scale: float
     level: float
@@ -69,7 +69,7 @@ def _parameters(point: Components) -> int:
 def fit_output(experiments: list[Array], cycles: list[Cycle], trend: bool | None = None) -> Output:
     """`trend` says whether the level may move; None leaves that to the data."""
     span = max(map(len, experiments))
-    rough = ToneFit(Rows.of(max(experiments, key=len)), cycles)
+    rough = ToneFit(ToneRows.of(max(experiments, key=len)), cycles)
     scale, frequency = float(np.sqrt(rough.variance)), frequencies(cycles, span)
     parts = [steady_part(y / scale, frequency) for y in experiments]
     times = np.concatenate([part.times for part in parts])
@@ -78,11 +78,11 @@ def fit_output(experiments: list[Array], cycles: list[Cycle], trend: bool | None
 
     owner = np.repeat(np.arange(len(cycles)), [len(cycle.harmonics) for cycle in cycles])
     share = np.sqrt(sizes / [sizes[owner == i].max() for i in owner])
-    # Each first state is known as well as one reading would tell it, which is the prior of Schwarz's criterion.
+    # Each first state is known as well as one reading would tell it, which is the prior of the BIC.
     noise = np.minimum(rough.colour(frequency), span * y.var())
-    doubt = np.minimum([10 * y.var() + 1, 10 * y.var() / span + 1 / span], _VAGUE)
-    series = Series(
-        y - level, times, Tones(frequency, owner, share, np.minimum(2 * noise, _VAGUE)), doubt, float(slope)
+    prior_variance = np.minimum([10 * y.var() + 1, 10 * y.var() / span + 1 / span], _VAGUE)
+    series = ComponentData(
+        y - level, times, Tones(frequency, owner, share, np.minimum(2 * noise, _VAGUE)), prior_variance, float(slope)
     )
 
     brief = in_bursts(series, np.sqrt(sizes))
@@ -117,7 +117,7 @@ def _weakest(tones: Tones, sizes: Array, point: Components, cycles: list[Cycle],
     return cycles[weakest] if weakest is not None and gains[weakest] < 4 * np.log(rows) else None
 
 
-def in_bursts(series: Series, amplitudes: Array) -> Series:
+def in_bursts(series: ComponentData, amplitudes: Array) -> ComponentData:
     """The strongest tones, and runs of readings from all over the record: those show fast noise and slow change."""
     rows, strongest = len(series.y), np.argsort(-series.tones.share * amplitudes)[:_MOVING]
     kept = np.arange(rows) * _BURSTS / rows % 1 < _ROWS / rows
@@ -157,9 +157,9 @@ def _criterion(errors: Innovations) -> float:
     return bic(errors.cost + _SLOW_PENALTY * slow, _parameters(point) - slow, len(errors.errors))
 
 
-def _chosen(series: Series, start: Components, trend: bool | None) -> Innovations:
+def _chosen(series: ComponentData, start: Components, trend: bool | None) -> Innovations:
     """From a full model down, while a part gains less than it costs."""
-    best = refine(series, start, Parts(), 20, _TOLERANCE).errors
+    best = refine(series, start, ComponentStructure(), 20, _TOLERANCE).errors
     while np.isfinite(best.cost):
         point = best.plant
         J, moved = np.zeros((2 * len(series.y), len(point.free))), False
@@ -174,11 +174,13 @@ def _chosen(series: Series, start: Components, trend: bool | None) -> Innovation
             best, moved = found, True
         if not moved:
             near = (other for other in others if _criterion(other) < _criterion(best) + _WITHIN_REACH / 2)
-            refined = (refine(series, other.plant, Parts(), 2).errors for other in near if other.plant.count)
+            refined = (
+                refine(series, other.plant, ComponentStructure(), 2).errors for other in near if other.plant.count
+            )
             if (better := next((other for other in refined if _criterion(other) < _criterion(best)), None)) is None:
                 break
             best = better
-        best = refine(series, best.plant, Parts(), 10, _TOLERANCE).errors
+        best = refine(series, best.plant, ComponentStructure(), 10, _TOLERANCE).errors
     return best
 
 

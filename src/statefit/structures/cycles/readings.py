@@ -19,14 +19,14 @@ _RECURRING = 4  # spikes in rhythm that chance does not give
 
 
 @dataclass(frozen=True)
-class Readings:
+class SeriesReadings:
     """record: its gaps are left as they are, however long, since a cycle keeps its phase across them."""
 
     evidence: Evidence
     record: Record
 
     @classmethod
-    def of(cls, evidence: Evidence) -> Readings | None:
+    def of(cls, evidence: Evidence) -> SeriesReadings | None:
         """None if no samples are at hand."""
         if evidence.whole is None:
             return None

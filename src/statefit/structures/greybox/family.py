@@ -35,7 +35,7 @@ from statefit.structures.greybox.samples import readings_of
 from statefit.structures.statespace.fitting import dead_time
 from statefit.structures.statespace.starting.delay import LONGEST
 from statefit.structures.traces import may_be_disturbed
-from statefit.transforms.channels import prepare
+from statefit.transforms.channels import Prepared, prepare
 from statefit.transforms.restore import scored
 
 _HOLDS = ("step", "linear")
@@ -98,7 +98,9 @@ class GreyBox:
         equations, constants = Equations.of(self.equations, list(start), data.inputs, data.outputs), Constants.of(start)
         _check(equations, options)
         equations.check(constants.guess, constants.changes(constants.guess))
-        screened, faults, notes = _screened(data)
+        prepared = prepare(data)
+        screened, notes = _screened(data, prepared)
+        faults = prepared.set_aside
         notes += terms.checked(equations, constants, screened)
         trusted = _trusted(source, screened) if equations.fed_back else screened.y
         settings = source.delay, self.hold == "linear", source.before
@@ -125,7 +127,7 @@ class GreyBox:
         notes += verdict.notes(physics, constants, found)
         physics = found.misfit.widened(physics) if found.misfit else physics
         focus = "simulation" if simulate else "prediction"
-        info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers)
+        info = Info("greybox", tuple(notes), len(data), focus, outliers=outliers, slow_sensor=prepared.slow_sensor)
         names = {"dt": data.dt, "outputs": data.outputs, "inputs": equations.inputs, "units": data.units}
         arguments: dict[str, Any] = physics.realised(data.dt) | names | {"delay": equations.delays(delay)}
         model = Model(**arguments, info=scored(info, lambda: Model(**arguments), data))
@@ -182,19 +184,19 @@ def _check(equations: Equations, options: Options) -> None:
         raise DataError(f"There are {m} outputs, and the limit for a GreyBox is {_MOST_OUTPUTS}. Choose fewer.")
 
 
-def _screened(data: Data) -> tuple[Data, Array, list[Note]]:
-    """The record without the logger's faults, their (row, channel), and the notes on it.
+def _screened(data: Data, prepared: Prepared) -> tuple[Data, list[Note]]:
+    """The record without the logger's faults, and the notes on it.
 
     An input that is constant, or a copy, stays: the equations say what it does.
     """
-    prepared, z, p = prepare(data), np.hstack([data.u, data.y]), len(data.inputs)
+    z, p = np.hstack([data.u, data.y]), len(data.inputs)
     channels, names, gaps = prepared.channels, (*data.inputs, *data.outputs), np.isnan(z).sum(axis=0)
     notes = [*data.notes, *(note for note in prepared.notes if note.code == "held-samples")]
     if not (prepared.record.gappy or gaps.any()):
-        return data, prepared.set_aside, notes
+        return data, notes
     z[:, channels.kept] = prepared.record.z * channels.scale[channels.kept] + channels.level[channels.kept]
     notes += [say.missing(int(gaps.sum()), [names[j] for j in np.flatnonzero(gaps)])] if gaps.any() else []
-    return data.replace(u=z[:, :p], y=z[:, p:]), prepared.set_aside, notes
+    return data.replace(u=z[:, :p], y=z[:, p:]), notes
 
 
 def _check_length(problem: GreyBoxProblem) -> None:

@@ -12,7 +12,7 @@ from statefit.likelihood.criteria import penalty
 from statefit.structures.greybox.dead_time import likeliest_delay
 from statefit.structures.greybox.guesses import alike
 from statefit.structures.greybox.information import Information
-from statefit.structures.greybox.misfit import Misfit, misfit
+from statefit.structures.greybox.misfit import ErrorPattern, misfit
 from statefit.structures.greybox.multistart import SAME, MultiStart, equals, first_fit
 from statefit.structures.greybox.problem import GROWTH, GreyBoxProblem, LocalOptimum
 from statefit.structures.greybox.recording import Recording
@@ -43,7 +43,7 @@ class GreyBoxFit:
     information: Information
     optima: list[LocalOptimum]
     unconfirmed: bool
-    misfit: Misfit | None
+    misfit: ErrorPattern | None
 
     @property
     def spikes(self) -> tuple[Array, Array]:

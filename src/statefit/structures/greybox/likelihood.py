@@ -25,7 +25,7 @@ from statefit.numerics.response import observability
 from statefit.numerics.sampling import Sampler, roots
 from statefit.structures.greybox.constants import Constants
 from statefit.structures.greybox.samples import Samples
-from statefit.structures.greybox.unknowns import LogCoordinates, Tangent, Unknowns
+from statefit.structures.greybox.unknowns import JacobianRows, LogCoordinates, Unknowns
 
 _CELLS = 2**18  # numbers in one block's tables, or in its rows of the Jacobian: they then stay in the cache
 _MOST_CELLS = 2**23  # in the tables of a large model, which gains more from long blocks
@@ -228,7 +228,7 @@ class KalmanLikelihood:
                 rows.append(block.linear[block.places[kept]])
         coordinates.weigh(R)
         if rows:
-            coordinates.tangent = Tangent(np.concatenate(readings), np.concatenate(rows), self.samples.readings)
+            coordinates.tangent = JacobianRows(np.concatenate(readings), np.concatenate(rows), self.samples.readings)
         return R
 
     @cached_property

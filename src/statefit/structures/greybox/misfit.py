@@ -27,7 +27,7 @@ _APART = 2.0  # standard errors between the two fits, past which it is more than
 
 
 @dataclass(frozen=True)
-class Misfit:
+class ErrorPattern:
     """The errors in an `output` follow an `input`, or else their own past, with a correlation up to `size`.
 
     simulating: the constants that follow the record best from the inputs alone, where those are plainly others.
@@ -45,7 +45,7 @@ class Misfit:
         return replace(physics, root=np.vstack([physics.root, apart]))
 
 
-def misfit(problem: GreyBoxProblem, fit: LocalOptimum, coloured: bool) -> Misfit | None:
+def misfit(problem: GreyBoxProblem, fit: LocalOptimum, coloured: bool) -> ErrorPattern | None:
     """None if the errors of the fit to `problem` look like noise: white, unless they may be `coloured`."""
     equations, samples = problem.equations, problem.samples
     if fit.cost < (samples.y == samples.y).sum(axis=0) @ np.log(_EXACT * fit.objective.floor):
@@ -59,7 +59,7 @@ def misfit(problem: GreyBoxProblem, fit: LocalOptimum, coloured: bool) -> Misfit
     if (tests.input_p * tests.input_p.size < _LEVEL).any():
         i, j = np.unravel_index(tests.input_p.argmin(), tests.input_p.shape)
         size = float(abs(tests.cross_correlation[tests.cross_lags > 0, i, j]).max())
-        return Misfit(equations.outputs[i], equations.inputs[tested[j]], size, _simulating(problem, fit))
+        return ErrorPattern(equations.outputs[i], equations.inputs[tested[j]], size, _simulating(problem, fit))
     if coloured:
         return None
     successive = np.array([pattern(own[:, None]) for own in e.T])
@@ -67,7 +67,7 @@ def misfit(problem: GreyBoxProblem, fit: LocalOptimum, coloured: bool) -> Misfit
     effects = np.maximum(summed, successive * (successive > _CHANCE * len(e) ** -0.5))
     if effects[i := effects.argmax()] <= _SLIGHT:
         return None
-    return Misfit(equations.outputs[i], None, float(max(successive[i], abs(tests.autocorrelation[:, i]).max())))
+    return ErrorPattern(equations.outputs[i], None, float(max(successive[i], abs(tests.autocorrelation[:, i]).max())))
 
 
 def _simulating(problem: GreyBoxProblem, fit: LocalOptimum) -> Array | None:

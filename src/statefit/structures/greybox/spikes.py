@@ -54,13 +54,13 @@ def _bursts(
 ) -> Array:
     """Where the readings stay away, the filter goes on without them. A plant that has moved comes back slowly, if at
     all; a sensor comes back at once. `lasting` has the rows from each such start on, and the output."""
-    y, bursts, blind = np.where(found, np.nan, problem.samples.y), np.zeros(found.shape, bool), []
+    y, bursts, unseen = np.where(found, np.nan, problem.samples.y), np.zeros(found.shape, bool), []
     for rows, j in lasting:
         if not np.isnan(y[rows[0], j]):
             y[rows, j] = np.nan
-            blind.append((rows, j))
+            unseen.append((rows, j))
     misses = abs(problem.samples.y - _gated(problem, point, y, np.inf))
-    for rows, j in blind:
+    for rows, j in unseen:
         miss = misses[rows, j]
         back = (miss[1:] < miss[:-1] / _ABRUPT) & (
             np.minimum.accumulate(miss[:-1]) > np.maximum(2 * miss[1:], least[j])

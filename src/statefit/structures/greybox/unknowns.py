@@ -25,7 +25,7 @@ class Unknowns(NamedTuple):
     sensor: Array
 
 
-class Tangent(NamedTuple):
+class JacobianRows(NamedTuple):
     """The `rows` of [J r] for some `readings`, by their places among the flattened errors, out of a `total`."""
 
     readings: Array
@@ -63,7 +63,7 @@ class LogCoordinates:
     likelihood is nearly quadratic, so one that has all but vanished can come back in a single step.
     """
 
-    tangent: Tangent | None = None  # set by a linearisation in these coordinates, if it was costly
+    tangent: JacobianRows | None = None  # set by a linearisation in these coordinates, if it was costly
 
     def __init__(self, point: Unknowns, freedom: FreeUnknowns) -> None:
         self.point, self.freedom, self.count = point, freedom, len(freedom.constants.free)

@@ -14,7 +14,7 @@ from statefit.model.physical.physics import Physics
 from statefit.structures.greybox.constants import Constants
 from statefit.structures.greybox.fitting import GreyBoxFit
 from statefit.structures.greybox.guesses import alike
-from statefit.structures.greybox.misfit import Misfit
+from statefit.structures.greybox.misfit import ErrorPattern
 from statefit.structures.greybox.multistart import equals
 
 _KNOWN = 0.25  # the relative error below which a combination is worth naming
@@ -57,7 +57,7 @@ def dead_time(inputs: Sequence[str], delay: Array, dt: float | None) -> Note:
     return Note("dead-time", message)
 
 
-def _lack_of_fit(physics: Physics, misfit: Misfit) -> Note:
+def _lack_of_fit(physics: Physics, misfit: ErrorPattern) -> Note:
     past = f"earlier values of {misfit.input!r}" if misfit.input else "their own past"
     missed = "part of the response" if misfit.input else "a disturbance or part of the response"
     message = f"Errors in {misfit.output!r} follow {past} (correlation up to {misfit.size:.2f}), so the equations miss "

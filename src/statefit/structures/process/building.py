@@ -12,7 +12,7 @@ from statefit.basics.arrays import Array
 from statefit.engine.finishing import error_covariance, lasting_noise, level_of, slope_at_zero_input, with_event_states
 from statefit.engine.fit import Fit
 from statefit.engine.spread import Spread
-from statefit.engine.term import States
+from statefit.engine.term import DisturbanceStates
 from statefit.model.disturbance import Disturbance
 from statefit.model.model import Model, process_model
 from statefit.model.process.realisation import layout
@@ -113,9 +113,9 @@ def _disturbance(
     return disturbance, lift @ error_covariance(lasting) @ lift.T, levels
 
 
-def _without_level(states: States) -> tuple[States, float]:
+def _without_level(states: DisturbanceStates) -> tuple[DisturbanceStates, float]:
     """The states of a noise that wanders, less its random walk; and the gain of that."""
     A, _, K = states
     still = sla.null_space(A - np.eye(len(A)), 1e-9)[:, -1]
     walk, rest = still * K.sum() / still.sum(), sla.null_space(np.ones((1, len(A))))
-    return States(rest.T @ A @ rest, rest[0], rest.T @ (K - walk)), float(walk[0])
+    return DisturbanceStates(rest.T @ A @ rest, rest[0], rest.T @ (K - walk)), float(walk[0])

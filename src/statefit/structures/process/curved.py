@@ -36,11 +36,11 @@ def straightened(fit: Fit, is_true: bool) -> Fit:
     if not hypothesis.curves:
         return fit
     level = level_of(fit, is_true) - fit.weights_of(hypothesis.all(Level)[0]).item()
-    calm = fit.projection.of(
+    undisturbed = fit.projection.of(
         fit.record.y - fit.residual + fit.errors + level - sum(term.course(fit) for term in hypothesis.events)
     )
     start = hypothesis.undisturbed().keeping(lambda term: not isinstance(term, Curve))
-    refined = calm.estimate(coloured(held := calm.errors(start)), 15)
+    refined = undisturbed.estimate(coloured(held := undisturbed.errors(start)), 15)
     # Noise that wanders hides the steady state. A lag that has run far from the curved plant's is then no nearer.
     ratios = [
         sum(new.times) / sum(old.times)

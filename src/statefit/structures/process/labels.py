@@ -7,7 +7,7 @@ from collections import Counter
 from statefit.basics.tables import counted
 from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.terms.level import Level
-from statefit.engine.terms.path import Path
+from statefit.engine.terms.path import PathTerm
 from statefit.engine.terms.tone import Tone
 
 _LISTED = 4  # paths that are told one by one
@@ -33,7 +33,7 @@ def _with(paths: str, others: list[str]) -> str:
     return f"{paths} with {', '.join(others)}" if others else paths
 
 
-def _shape(path: Path) -> str:
+def _shape(path: PathTerm) -> str:
     parts = ["integrator"] if path.integrates else []
     parts += [counted(count, noun) for count, noun in ((len(path.times), "lag"), (path.zeros, "zero")) if count]
     return ", ".join(parts)
@@ -47,6 +47,6 @@ def _others(hypothesis: Hypothesis) -> list[str]:
     for term in hypothesis.terms:
         if isinstance(term, Tone):
             counts["tone"] += len(term.frequencies)
-        elif not isinstance(term, Path) and term != Level():
+        elif not isinstance(term, PathTerm) and term != Level():
             counts[term.kind] += 1
     return words + [_ONCE.get(kind) or counted(count, kind) for kind, count in counts.items()]

@@ -49,7 +49,7 @@ class Readings:
     def stamped(cls, evidence: Evidence) -> Readings | None:
         """The rows at their own stamps, where those are not the even grid's."""
         data = evidence.data
-        if data.stamped().times is None or not data.dt or any(n.code == "held-samples" for n in evidence.account.notes):
+        if data.stamped().times is None or not data.dt or evidence.account.slow_sensor:
             return None
         rows = data.without(evidence.account.outliers).stamped()
         assert rows.times is not None

@@ -69,7 +69,7 @@ class Searches:
         among_others: whether the free form stands by. The search then ends where it cannot win, and of an ample
         record gives nothing as soon as one output shows that no such model is true.
         """
-        if among_others and not self.evidence.study.guessed:
+        if among_others and not self.evidence.study.mostly_imputed:
             self._set_yardsticks()
         gives_up, found = among_others and self.ample, {}
         for search in _worst_first(self.rough) if gives_up else self.rough:

@@ -31,7 +31,7 @@ from statefit.structures.statespace.likeliest import (
     simulator_plants,
 )
 from statefit.structures.statespace.linearity import owes_to_inputs
-from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.optimum import RefinedEstimate
 from statefit.structures.statespace.order import order_table
 from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulating.simulation import Simulation, plainly_stable
@@ -57,7 +57,7 @@ class FreeForm:
         )
 
     @cached_property
-    def _optimum(self) -> Optimum:
+    def _optimum(self) -> RefinedEstimate:
         problem = self._posed[1]
         from_window = partial(most_likely_optimum, problem, tentative=not problem.certain_order)
         return across_scales(problem, from_window) if rings(problem) else from_window()
@@ -70,7 +70,7 @@ class FreeForm:
         evidence = self._posed[0]
         return FreeSimulator(plant, evidence.delay[evidence.channels.live_inputs])
 
-    def _candidate(self, found: Optimum) -> Candidate:
+    def _candidate(self, found: RefinedEstimate) -> Candidate:
         (evidence, problem), plant = self._posed, found.fit.plant
         simulator = self._simulator(plant)
         count = simulator.parameters + plant.K.size
@@ -119,7 +119,7 @@ class FreeForm:
         return bool(abs(step[-1, 0]) < _GATHERS * abs(step[:half]).max())
 
     def score(self, record: Record) -> float:
-        """Schwarz's criterion of the most likely model, on the rows that process models have."""
+        """The BIC of the most likely model, on the rows that process models have."""
         evidence, plant = self._posed[0], self._optimum.fit.plant
         if evidence.transforms:
             return 0.0

@@ -17,14 +17,14 @@ from statefit.sources.source import Evidence, Passes, Source
 from statefit.starts.plant import Estimate, Plant
 from statefit.structures.candidate import Candidate
 from statefit.structures.statespace.astray import runs_astray
-from statefit.structures.statespace.optimum import Optimum, completed
+from statefit.structures.statespace.optimum import RefinedEstimate, completed
 from statefit.structures.statespace.order import may_be_surplus, order_table, rank_orders
 from statefit.structures.statespace.problem import Problem
 from statefit.structures.statespace.simulating.simulation import plainly_stable
 from statefit.structures.statespace.starting.delay import delay_in_summary, find_delay
 from statefit.structures.statespace.starting.large import by_regression
 
-Estimator = Callable[[Problem], Estimate | Optimum]
+Estimator = Callable[[Problem], Estimate | RefinedEstimate]
 
 
 def candidate(
@@ -34,10 +34,10 @@ def candidate(
     evidence, problem = posed(source, options)
     found = by_regression(problem) or estimator(problem)
     needs_samples = False
-    if isinstance(found, Optimum):
+    if isinstance(found, RefinedEstimate):
         needs_samples = evidence.passes is None and _wants_second_pass(found, problem)
         found, problem = _with_second_pass(found, problem, evidence, estimator)
-    score = judge(found.fit.plant if isinstance(found, Optimum) else Plant.of(found)) if judge else 0.0
+    score = judge(found.fit.plant if isinstance(found, RefinedEstimate) else Plant.of(found)) if judge else 0.0
     return replace(candidate_of(evidence, problem, found), score=score, needs_samples=needs_samples)
 
 
@@ -48,11 +48,11 @@ def posed(source: Source, options: Options, delay: Array | None = None) -> tuple
     return evidence, Problem(options, evidence.study, evidence.record, start)
 
 
-def candidate_of(evidence: Evidence, problem: Problem, found: Estimate | Optimum) -> Candidate:
-    options, order = problem.options, len((found.fit.plant if isinstance(found, Optimum) else found).A)
+def candidate_of(evidence: Evidence, problem: Problem, found: Estimate | RefinedEstimate) -> Candidate:
+    options, order = problem.options, len((found.fit.plant if isinstance(found, RefinedEstimate) else found).A)
 
     def model() -> Model:
-        if isinstance(found, Optimum):
+        if isinstance(found, RefinedEstimate):
             estimate, feedthrough, info = found.estimate(problem.study), found.fit.structure.feedthrough, found.info
             if evidence.passes and estimate.uncertainty and found.on_samples:
                 estimate.uncertainty.get()  # now, while the cluster is there
@@ -80,13 +80,13 @@ def dead_time(source: Source, options: Options) -> Array | None:
     return delay
 
 
-def _wants_second_pass(found: Optimum, problem: Problem) -> bool:
+def _wants_second_pass(found: RefinedEstimate, problem: Problem) -> bool:
     return problem.study.record is None and bool(_gain(found, problem) or problem.options.focus == "simulation")
 
 
 def _with_second_pass(
-    found: Optimum, problem: Problem, evidence: Evidence, estimator: Estimator
-) -> tuple[Optimum, Problem]:
+    found: RefinedEstimate, problem: Problem, evidence: Evidence, estimator: Estimator
+) -> tuple[RefinedEstimate, Problem]:
     """A fit to a summary alone, carried on over the samples where they have more to give; or a note that they have."""
     study, options, passes = problem.study, problem.options, evidence.passes
     if not _wants_second_pass(found, problem):
@@ -101,12 +101,12 @@ def _with_second_pass(
     pilot = replace(pilot, order=order, feedback=study.feedback, feedthrough=study.feedthrough, scattered=1.0)
     local = Problem(replace(options, order=order), pilot, pilot.record, problem.given_start)
     second = estimator(local)
-    if not (isinstance(second, Optimum) and second.on_samples):
+    if not (isinstance(second, RefinedEstimate) and second.on_samples):
         return found, problem
     return _polished(second, found, passes), local
 
 
-def _polished(pilot: Optimum, summary: Optimum, passes: Passes) -> Optimum:
+def _polished(pilot: RefinedEstimate, summary: RefinedEstimate, passes: Passes) -> RefinedEstimate:
     """Carry a fit to the pilot on over the whole record, from it or from the summary's fit, whichever is better."""
     fit, rival = pilot.fit, summary.likely.fit.plant
     objective, starts = passes.objective(fit, pilot.info.horizon), [fit.plant]
@@ -117,7 +117,7 @@ def _polished(pilot: Optimum, summary: Optimum, passes: Passes) -> Optimum:
     return replace(pilot, fit=fit, info=replace(pilot.info, orders=pilot.info.orders or summary.info.orders))
 
 
-def _gain(found: Optimum, problem: Problem) -> str:
+def _gain(found: RefinedEstimate, problem: Problem) -> str:
     """What a pass over the samples would gain, in words; empty if nothing."""
     likely, study, reasons = found.likely, problem.study, []
     if likely.window_loss:

@@ -14,8 +14,8 @@ from statefit.data.record import Record
 from statefit.numerics.response import unstable
 from statefit.starts.plant import Plant
 from statefit.structures.judging import Judge
-from statefit.structures.statespace.maximum import Likely, affordable, most_likely, on_samples, on_summary_alone
-from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.maximum import LikelihoodFit, affordable, most_likely, on_samples, on_summary_alone
+from statefit.structures.statespace.optimum import RefinedEstimate
 from statefit.structures.statespace.order import order_table, rank_orders
 from statefit.structures.statespace.poles import PoleRules
 from statefit.structures.statespace.problem import Problem
@@ -26,7 +26,7 @@ _AT_REST = 1e8  # multiply-adds for one step
 _THROUGH = 1.1  # the gain in misfit for which D is freed under feedback, where it could read the noise off the input
 
 
-def optimum(problem: Problem, **limits: Any) -> Optimum:
+def optimum(problem: Problem, **limits: Any) -> RefinedEstimate:
     """The fit for the focus that was asked for; by default the most likely one."""
     found, study = most_likely_optimum(problem, **limits), problem.study
     if problem.options.focus != "simulation" or study.record is None:
@@ -42,12 +42,12 @@ def optimum(problem: Problem, **limits: Any) -> Optimum:
     return as_optimum(problem, found, job, min(plants, key=lambda pair: pair[1])[0], orders)
 
 
-def simulation_for(problem: Problem, likeliest: Optimum) -> Simulation:
+def simulation_for(problem: Problem, likeliest: RefinedEstimate) -> Simulation:
     fit, at_rest = likeliest.fit, problem.options.initial == "rest"
     return Simulation.suited(problem.study, fit.structure, fit.plant, likeliest.likely.lacks_fit, at_rest)
 
 
-def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
+def most_likely_optimum(problem: Problem, **limits: Any) -> RefinedEstimate:
     likely = _likely(problem, **limits)
     if problem.options.initial == "rest" and problem.study.record is not None:
         likely = _from_rest(likely, problem.study.record)
@@ -55,10 +55,10 @@ def most_likely_optimum(problem: Problem, **limits: Any) -> Optimum:
     notes = (say.lack_of_fit(likely.fit.plant.order, False, None),) * likely.lacks_fit
     tails = getattr(likely.fit.errors, "tails", likely.tails)
     info = Info(notes=notes, focus="prediction", lack_of_fit=likely.lack_of_fit, orders=orders, tails=tails)
-    return Optimum(likely.fit, likely, info, likely.spread)
+    return RefinedEstimate(likely.fit, likely, info, likely.spread)
 
 
-def job_for(problem: Problem, likeliest: Optimum, simulation: Simulation) -> Simulation:
+def job_for(problem: Problem, likeliest: RefinedEstimate, simulation: Simulation) -> Simulation:
     """The simulation with D free, where holding it at zero under feedback is what the model lacks."""
     study, order = problem.study, likeliest.fit.plant.order
     if not study.feedback or study.controlled or problem.options.feedthrough is not None:
@@ -69,7 +69,7 @@ def job_for(problem: Problem, likeliest: Optimum, simulation: Simulation) -> Sim
 
 def simulator_plants(
     problem: Problem,
-    likeliest: Optimum,
+    likeliest: RefinedEstimate,
     simulation: Simulation,
     higher: tuple[Plant, bool] | None,
     score: Callable[[Plant], float],
@@ -77,7 +77,7 @@ def simulator_plants(
     """The best simulator of the order that was given or is plain, or else of each order up to where the `score` no
     longer falls; each with that score. `higher` is what `higher_order` gives."""
     plant = likeliest.fit.plant
-    if not problem.given_order and (likeliest.likely.may_lack_fit or not problem.ranking.sharp or problem.contested):
+    if not problem.given_order and (likeliest.likely.may_lack_fit or not problem.ranking.decisive or problem.contested):
         return simulation.ladder(plant, score)
     starts = [plant, *simulation.study.starts(plant.order)]
     if higher and higher[1] and (problem.study.feedback or not simulation.plainly_stable):
@@ -89,8 +89,8 @@ def simulator_plants(
 
 
 def as_optimum(
-    problem: Problem, likeliest: Optimum, simulation: Simulation, plant: Plant, orders: tuple[OrderRow, ...]
-) -> Optimum:
+    problem: Problem, likeliest: RefinedEstimate, simulation: Simulation, plant: Plant, orders: tuple[OrderRow, ...]
+) -> RefinedEstimate:
     """A simulator as the end of a refinement."""
     lacks_fit = likeliest.likely.lacks_fit or problem.options.focus == "auto"
     notes = (say.lack_of_fit(plant.order, True, None),) if lacks_fit else ()
@@ -98,21 +98,21 @@ def as_optimum(
     info = replace(
         likeliest.info, notes=notes, focus="simulation", horizon=simulation.horizon, orders=orders, tails=None
     )
-    return Optimum(simulation.fit(plant), likeliest.likely, info)
+    return RefinedEstimate(simulation.fit(plant), likeliest.likely, info)
 
 
-def higher_order(problem: Problem, likely: Likely) -> tuple[Plant, bool] | None:
+def higher_order(problem: Problem, likely: LikelihoodFit) -> tuple[Plant, bool] | None:
     """Where the given order may lack fit: the best model of a few more states, and whether the data is plainly its."""
     if not (order := problem.given_order) or order >= 20 or not likely.may_lack_fit:
         return None
     ranking = rank_orders(problem.study, problem.freedom, order + 8, tentative=True)
-    if ranking.plant.order <= order or not ranking.sharp:
+    if ranking.plant.order <= order or not ranking.decisive:
         return ranking.plant, False
     higher = on_summary_alone(problem.study, ranking.plant, problem.freedom)
     return higher.fit.plant, not higher.may_lack_fit
 
 
-def _from_rest(likely: Likely, record: Record) -> Likely:
+def _from_rest(likely: LikelihoodFit, record: Record) -> LikelihoodFit:
     """The fit to a record that began at rest, with its slow modes at rest too."""
     fit, spread = likely.fit, record.with_lead_in_spread()
     if len(affordable(spread, fit.plant.order, _AT_REST)) < len(spread):  # so many rows owe little to their start
@@ -121,7 +121,7 @@ def _from_rest(likely: Likely, record: Record) -> Likely:
     return replace(likely, fit=found, spread=None) if np.isfinite(found.cost) else likely
 
 
-def _likely(problem: Problem, **limits: Any) -> Likely:
+def _likely(problem: Problem, **limits: Any) -> LikelihoodFit:
     study, freedom = problem.study, problem.freedom
     if problem.given_start:
         start = Plant.of(problem.given_start)

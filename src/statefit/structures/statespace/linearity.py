@@ -17,7 +17,7 @@ _CHANNELS = 4  # of the inputs, and of the outputs
 def owes_to_inputs(study: Study, plant: Plant) -> bool:
     """Whether the high-order ARX errors depend on the inputs or on this plant's response, in size or by a bend."""
     arx = study.arx
-    if study.filled is None or not study.filled.inputs or arx.exact or study.guessed or study.coarse:
+    if study.filled is None or not study.filled.inputs or arx.exact or study.mostly_imputed or study.coarse:
         return False
     record, (A, B, C, D, *_) = study.filled.excerpt(_ROWS), plant
     if len(record) < 5 * arx.lags or spectral_radius(A) > 1 + 1 / _ROWS:

@@ -30,11 +30,11 @@ _SCORINGS = 6  # steps; if these do not settle, the summary's curvature is not t
 
 
 @dataclass(frozen=True)
-class Likely:
-    """A fit, and how it compares with the long regression.
+class LikelihoodFit:
+    """A fit, and how it compares with the high-order ARX model.
 
     excess, freedom: the likelihood ratio against that regression, and its degrees of freedom.
-    calm_excess: the same without the windows that hold a huge disturbance. The regression can fit each such
+    trimmed_excess: the same without the windows that hold a huge disturbance. The regression can fit each such
         event's own aftermath, which is no evidence against the model.
     window_loss: the share of the errors' variance that is due to the shortness of the summary's window.
     tails, spread: the errors' degrees of freedom and the error bars, where `fit` does not hold them.
@@ -42,7 +42,7 @@ class Likely:
 
     fit: Refined[Any]
     excess: float
-    calm_excess: float
+    trimmed_excess: float
     freedom: float
     window_loss: float
     tails: float | None = None
@@ -50,11 +50,11 @@ class Likely:
 
     @property
     def lack_of_fit(self) -> float:
-        return float(max(self.calm_excess, 0.0) / max(self.freedom, 1))
+        return float(max(self.trimmed_excess, 0.0) / max(self.freedom, 1))
 
     @property
     def lacks_fit(self) -> bool:
-        return too_large(self.calm_excess, self.freedom)
+        return too_large(self.trimmed_excess, self.freedom)
 
     @property
     def may_lack_fit(self) -> bool:
@@ -67,7 +67,7 @@ class Likely:
 
 
 def too_large(excess: float, freedom: float) -> bool:
-    """Whether a likelihood ratio against the long regression shows a lack of fit that is sure, and not slight."""
+    """Whether a likelihood ratio against the high-order ARX model shows a lack of fit that is sure, and not slight."""
     return bool(excess > 1.5 * freedom) and significant(excess, freedom, 1e-5)
 
 
@@ -164,7 +164,7 @@ def _sensor_noise_only(record: Record, fit: Refined[Any], robust: bool, **limits
 
 
 def excess_of(windows: Windows, study: Study, plant: Plant) -> float:
-    """The likelihood ratio of the long regression against a plant whose covariance is that on these windows."""
+    """The likelihood ratio of the high-order ARX model against a plant whose covariance is that on these windows."""
     arx, count = Arx(windows, study.feedthrough), windows.count
     yardstick = arx.deviance(arx.root * np.sqrt(max(count - arx.regressors, 1) / count))
     # Regressors that are not few beside the windows gain more by chance than chi-squared allows (Bartlett).
@@ -172,21 +172,23 @@ def excess_of(windows: Windows, study: Study, plant: Plant) -> float:
     return (arx.deviance(plant.root) - yardstick) * max(1 - spent / (2 * count), 0.1) / study.inflation
 
 
-def on_summary_alone(study: Study, start: Plant, freedom: Freedom, **limits: Any) -> Likely:
+def on_summary_alone(study: Study, start: Plant, freedom: Freedom, **limits: Any) -> LikelihoodFit:
     fit = on_summary(study, start, freedom, **limits)
     plant, lags, p, m = fit.plant, fit.objective.span, study.windows.inputs, study.windows.outputs
-    excess = calm_excess = 0.0 if study.guessed else excess_of(study.windows.shortened(lags), study, plant)
+    excess = trimmed_excess = 0.0 if study.mostly_imputed else excess_of(study.windows.shortened(lags), study, plant)
     spare = lags * m * (m + p) - parameters(start.order, p, m)
-    if study.calm and significant(excess, spare, 1e-2) and (calm := study.calm.get()):
-        calm = calm.shortened(lags)
-        refitted = refine(WindowObjective(calm), plant, freedom, min(limits.get("iterations", 4), 4)).plant
-        calm_excess = min(excess, excess_of(calm, study, refitted))
+    if study.trimmed and significant(excess, spare, 1e-2) and (trimmed := study.trimmed.get()):
+        trimmed = trimmed.shortened(lags)
+        refitted = refine(WindowObjective(trimmed), plant, freedom, min(limits.get("iterations", 4), 4)).plant
+        trimmed_excess = min(excess, excess_of(trimmed, study, refitted))
     long_memory = not study.arx.exact and memory(plant, lags)[-1] > harmless(study)
     loss = np.square(plant.white @ fit.errors.gains[:-1] @ plant.root).sum() if long_memory else 0.0
-    return Likely(fit, excess, calm_excess, spare, float(loss))
+    return LikelihoodFit(fit, excess, trimmed_excess, spare, float(loss))
 
 
-def _rescored(study: Study, likely: Likely, iterations: int = _SCORINGS, tolerance: float = 0.05) -> Likely | None:
+def _rescored(
+    study: Study, likely: LikelihoodFit, iterations: int = _SCORINGS, tolerance: float = 0.05
+) -> LikelihoodFit | None:
     """The fit to a long record's heavy tails or scattered gaps, by scoring. None where that will not do."""
     fit, record, filled, freedom = likely.fit, study.record, study.filled, likely.fit.structure
     assert record is not None and filled is not None
@@ -215,14 +217,14 @@ def _rescored(study: Study, likely: Likely, iterations: int = _SCORINGS, toleran
     return replace(likely, fit=fit, tails=law.tails, spread=spread)
 
 
-def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = False, **limits: Any) -> Likely:
+def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = False, **limits: Any) -> LikelihoodFit:
     """Refine `start`. `limits` are the iterations and tolerance of `refine`.
 
     A `tentative` fit will be given up if it lacks fit.
     """
     steps = int((5e10 if tentative else 3e11) / work_on_summary(study.windows, start.order))
     capped = limits | {"iterations": min(limits.get("iterations", 30), max(steps, 1 if tentative else 4))}
-    if study.guessed:
+    if study.mostly_imputed:
         capped["iterations"] = 0
     likely = on_summary_alone(study, start, freedom, **capped)
     record, filled, count = study.record, study.filled, study.windows.count
@@ -237,8 +239,8 @@ def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = 
         return scored
 
     # Where the model plainly lacks fit, large errors are its own failings and fine points are not worth much time.
-    unexplained = likely.calm_excess - 2 * count * likely.window_loss
-    doubtful, plainly = (replace(likely, calm_excess=unexplained / times).lacks_fit for times in (1, 3))
+    unexplained = likely.trimmed_excess - 2 * count * likely.window_loss
+    doubtful, plainly = (replace(likely, trimmed_excess=unexplained / times).lacks_fit for times in (1, 3))
     wide = record.outputs > MOST_OUTPUTS
     work = 2e9 if plainly or (tentative and likely.lacks_fit) else 6e9 if tentative or wide or doubtful else 1e11
     steps = int(work / (len(record) * work_per_sample(record, start.order)))
@@ -247,7 +249,9 @@ def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = 
     limits["iterations"] = min(steps, limits.get("iterations", 30))
     fit, robust = likely.fit, not (plainly or study.arx.exact or study.coarse)
     bare = likely.window_loss and freedom.noise and not plainly and _sensor_noise_only(record, fit, robust, **limits)
-    found = bare or on_samples(record, fit.plant, freedom, robust, likely.window_loss > 0 or study.guessed, **limits)
+    found = bare or on_samples(
+        record, fit.plant, freedom, robust, likely.window_loss > 0 or study.mostly_imputed, **limits
+    )
     if not np.isfinite(found.cost):
         return likely
     excess = likely.excess
@@ -258,13 +262,13 @@ def most_likely(study: Study, start: Plant, freedom: Freedom, tentative: bool = 
         e = errors.e[lags : lags + len(whole)][whole] @ found.plant.root.T
         judged = found.plant._replace(root=cholesky(e.T @ e / count).T)
         excess = min(excess, excess_of(study.windows.shortened(lags), study, judged))
-    calm_excess = likely.calm_excess * excess / likely.excess if likely.excess > 0 else excess
-    return Likely(found, excess, calm_excess, likely.freedom, 0.0)
+    trimmed_excess = likely.trimmed_excess * excess / likely.excess if likely.excess > 0 else excess
+    return LikelihoodFit(found, excess, trimmed_excess, likely.freedom, 0.0)
 
 
 def uncertainty_on_samples(study: Study, plant: Plant, freedom: Freedom) -> Uncertainty:
     """The error bars of a fit to the summary that lacks fit. Only the samples show how its errors are correlated."""
-    # Gaps make this pass many times dearer, and a few stand-ins change nothing.
+    # Gaps make this pass many times dearer, and a few imputed values change nothing.
     record = study.filled if study.missing < 0.01 else study.record
     assert record is not None
     # Of a very large job, 30 stretches stand for the whole.

@@ -13,14 +13,14 @@ from statefit.likelihood.sample_errors import SampleErrors
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.model.chart import Uncertainty
 from statefit.starts.plant import Estimate, Plant
-from statefit.structures.statespace.maximum import Likely, on_summary, uncertainty_on_samples
+from statefit.structures.statespace.maximum import LikelihoodFit, on_summary, uncertainty_on_samples
 from statefit.structures.statespace.structure import Freedom, uncertainty
 
 _SLIGHT = 0.005  # of the errors' variance: a step that gains less is the last, for the noise around a simulator
 
 
 @dataclass(frozen=True)
-class Optimum:
+class RefinedEstimate:
     """fit: the one that was kept. likely: the most likely one, which is another where `info.focus` is simulation.
 
     spread: the error bars, where they are not those of the fit's linearisation.
@@ -28,7 +28,7 @@ class Optimum:
     """
 
     fit: Refined[Any]
-    likely: Likely
+    likely: LikelihoodFit
     info: Info
     spread: Lazy[Uncertainty] | None = None
     far_sighted: bool = False

@@ -41,14 +41,14 @@ _CLIMB = 9  # the orders above the least that are tried on the samples alone, wh
 class Ranking:
     """The criterion of each order that was tried, and the best plant found for the best of them.
 
-    sharp: its last state gains far more than it costs. A plant that is linear and of that order gives such a
+    decisive: its last state gains far more than it costs. A plant that is linear and of that order gives such a
         cliff. With any other, the gains just fade until the criterion calls a halt.
     misfits: no order fits, so the orders were not refined to tell them apart.
     """
 
     scores: dict[int, float]
     plant: Plant
-    sharp: bool
+    decisive: bool
     misfits: bool = False
 
 
@@ -69,7 +69,7 @@ def rank_orders(
     A `tentative` ranking is of use only if some order fits.
     """
     orders = _Orders(study, freedom, most, sparing)
-    if study.guessed:
+    if study.mostly_imputed:
         return orders.climb()
     rough = orders.scan()
     best = min(rough, key=rough.__getitem__)
@@ -79,14 +79,19 @@ def rank_orders(
         rough = {}
     refined = orders.walk(best)
     best = min(refined, key=refined.__getitem__)
-    sharp = best == orders.least or refined.get(best - 1, -np.inf) - refined[best] > 4 * orders.state_penalty
+    decisive = best == orders.least or refined.get(best - 1, -np.inf) - refined[best] > 4 * orders.state_penalty
     scores = {order: max(value, refined[best] + 1e-6) for order, value in rough.items()} | refined
     # A state may fit no more than the aftermath of a few huge disturbances. Then the cliff is just below it.
-    if not sharp and study.calm and _past_cliff(scores, best, orders.state_penalty) and (calm := study.calm.get()):
-        without = rank_orders(replace(study, windows=calm, calm=None), freedom, best, sparing)
-        if without.sharp and without.plant.order < best:
+    if (
+        not decisive
+        and study.trimmed
+        and _past_cliff(scores, best, orders.state_penalty)
+        and (trimmed := study.trimmed.get())
+    ):
+        without = rank_orders(replace(study, windows=trimmed, trimmed=None), freedom, best, sparing)
+        if without.decisive and without.plant.order < best:
             return without
-    return Ranking(scores, orders.plants[best], sharp and not study.coarse)
+    return Ranking(scores, orders.plants[best], decisive and not study.coarse)
 
 
 def _past_cliff(scores: dict[int, float], best: int, state_penalty: float) -> bool:
@@ -153,7 +158,7 @@ class _Orders:
         if study.filled is None or study.arx.exact or not too_large(self._excess(best), self._spare(best)):
             return None
         # The regression can fit each huge disturbance's own aftermath, which is no evidence against a model.
-        windows = ((study.calm and study.calm.get()) or study.windows).shortened(self.lags)
+        windows = ((study.trimmed and study.trimmed.get()) or study.windows).shortened(self.lags)
         objective: Objective[Any] = WindowObjective(windows)
         rows, spare = windows.count, self._spare(order)
         # A window is unfair to a long memory. That is no excuse where the errors are not Gaussian either.
@@ -170,7 +175,7 @@ class _Orders:
         return excess_of(self.study.windows.shortened(self.lags), self.study, self.plants[order])
 
     def _spare(self, order: int) -> int:
-        """How many more parameters the long regression has."""
+        """How many more parameters the high-order ARX model has."""
         return self.lags * self.study.windows.outputs * self.study.windows.width - order * self.per_state
 
     def move_to_samples(self, best: int) -> bool:
@@ -214,7 +219,7 @@ class _Orders:
             return order == best - 1 or not (self._far_behind(order, best) and self._far_behind(best - 1, best))
         if not isinstance(self.objective, WindowObjective):
             return True
-        # A further state can gain only what the long regression does, less what that gains by chance.
+        # A further state can gain only what the high-order ARX model does, less what that gains by chance.
         spare = self._spare(order)
         return spare <= 0 or not self._excess(best) - spare + 2 * np.sqrt(2 * spare) < self.state_penalty
 

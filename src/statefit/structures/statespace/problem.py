@@ -64,11 +64,15 @@ class Problem:
 
     @property
     def certain_order(self) -> bool:
-        return bool(self.given_order or self.ranking.sharp)
+        return bool(self.given_order or self.ranking.decisive)
 
     def subspace(self) -> Plant:
         study = self.study
-        return best_start(study, self.order, self.freedom).plant if study.guessed else study.states.plant(self.order)
+        return (
+            best_start(study, self.order, self.freedom).plant
+            if study.mostly_imputed
+            else study.states.plant(self.order)
+        )
 
     def start(self) -> Estimate:
         """The subspace fit, with its constants, K and S."""

@@ -33,8 +33,8 @@ class Freedom:
     poles: PoleRules = field(default_factory=PoleRules)
     keep_basis: bool = False
 
-    def coordinates(self, errors: Any) -> Coordinates:
-        return Coordinates(errors.plant, self, errors.reach)
+    def coordinates(self, errors: Any) -> ChartCoordinates:
+        return ChartCoordinates(errors.plant, self, errors.reach)
 
     def tidy(self, plant: Plant, objective: Any) -> Plant:
         return plant if self.keep_basis else plant.normalised(objective.span)
@@ -43,7 +43,7 @@ class Freedom:
         return self.poles.met(plant.A)
 
 
-class Coordinates:
+class ChartCoordinates:
     """A Chart at one plant, in units of its noise, with the free entries of a step numbered.
 
     columns[i, j] is the parameter by which signal j of [V x, u, 1, whitened e] moves entry i of

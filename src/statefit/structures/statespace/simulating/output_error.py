@@ -16,7 +16,7 @@ from statefit.basics.arrays import Array
 from statefit.data.record import Record
 from statefit.numerics.linalg import cholesky, solve_upper
 from statefit.starts.plant import Plant
-from statefit.structures.statespace.simulating.sections import Coordinates, Sections
+from statefit.structures.statespace.simulating.sections import SectionCoordinates, Sections
 from statefit.summary.windows import FLOOR
 
 _SILENT = 1e-60  # the power below which a signal is only the trace that the filters add, and gets no weight
@@ -75,7 +75,7 @@ class OutputError:
     def reweighed(self, errors: Simulated) -> Simulated:
         return errors
 
-    def linearised(self, errors: Simulated, coordinates: Coordinates) -> Array:
+    def linearised(self, errors: Simulated, coordinates: SectionCoordinates) -> Array:
         return errors.linearisation[0]
 
 

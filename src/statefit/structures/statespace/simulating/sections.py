@@ -68,8 +68,8 @@ class Inside:
 
     radius: float
 
-    def coordinates(self, errors: Any) -> Coordinates:
-        return Coordinates(errors.plant, errors.metric, self.radius)
+    def coordinates(self, errors: Any) -> SectionCoordinates:
+        return SectionCoordinates(errors.plant, errors.metric, self.radius)
 
     def tidy(self, plant: Sections, objective: Any) -> Sections:
         return plant
@@ -79,7 +79,7 @@ class Inside:
 
 
 @dataclass(frozen=True)
-class Coordinates:
+class SectionCoordinates:
     """The last column of each block, then C if there are several outputs. Each leaves out the unused state."""
 
     at: Sections

@@ -42,13 +42,13 @@ _MET = 1e-3  # of the misfit: starts that differ by less have found the same min
 _STARTS = 12  # experiments: sections give each its own signals, which is dearer than the whole form for more
 
 
-class Simulator(NamedTuple):
+class SimulationFit(NamedTuple):
     misfit: float
     plant: Plant
 
 
 _Rounds = tuple[tuple[int, int], ...]
-_Descent = Callable[[Plant, int], Simulator]  # from a start, in so many steps at most
+_Descent = Callable[[Plant, int], SimulationFit]  # from a start, in so many steps at most
 
 
 def plainly_stable(slow: float, samples: float) -> bool:
@@ -57,7 +57,7 @@ def plainly_stable(slow: float, samples: float) -> bool:
 
 
 def largest_pole(slow: float, samples: float) -> float:
-    """How large a model's poles may be, given the long regression's slowest.
+    """How large a model's poles may be, given the high-order ARX model's slowest.
 
     There is room beyond that, but a stable plant stays stable: a growing mode would be used to mimic a drift.
     """
@@ -170,26 +170,26 @@ class Simulation:
         at_rest = self.at_rest and starts == 1 and part is self.record
         return partial(self._by_sections, OutputError(part, self.spread, self.freedom.feedthrough, at_rest))
 
-    def _whole_form(self, objective: SampleObjective, plant: Plant, steps: int) -> Simulator:
+    def _whole_form(self, objective: SampleObjective, plant: Plant, steps: int) -> SimulationFit:
         count = (plant.order + 1) * (self.record.inputs + self.record.outputs)
         fit = refine(objective, self.bare(plant), self.freedom, steps, _SLIGHT * objective.record.y.size / count)
-        return Simulator(self.misfit(fit.errors), fit.plant)
+        return SimulationFit(self.misfit(fit.errors), fit.plant)
 
-    def _by_sections(self, objective: OutputError, plant: Plant, steps: int) -> Simulator:
+    def _by_sections(self, objective: OutputError, plant: Plant, steps: int) -> SimulationFit:
         radius, count = self.rules.radius, plant.order * (1 + (m := self.record.outputs) * (m > 1))
         errors = refine(
             objective, Sections.of(plant, radius), Inside(radius), steps, 2 * _SLIGHT * objective.y.size / count
         ).errors
-        return Simulator(errors.misfit, errors.as_plant())
+        return SimulationFit(errors.misfit, errors.as_plant())
 
     def refined(self, plant: Plant, steps: int) -> Plant:
         return self._descent(plant.order, _POLISH)(plant, steps).plant
 
-    def _field(self, starts: list[Plant]) -> tuple[_Descent, list[Simulator]]:
+    def _field(self, starts: list[Plant]) -> tuple[_Descent, list[SimulationFit]]:
         descend = self._descent(starts[0].order, _RACE)
         return descend, [descend(plant, 0) for plant in starts]
 
-    def race(self, starts: list[Plant], rounds: _Rounds = _QUICK) -> Simulator:
+    def race(self, starts: list[Plant], rounds: _Rounds = _QUICK) -> SimulationFit:
         return _raced(*self._field(starts), rounds)
 
     def best(self, starts: list[Plant]) -> Plant:
@@ -228,7 +228,7 @@ class Simulation:
         return found
 
 
-def _raced(descend: _Descent, field: list[Simulator], rounds: _Rounds) -> Simulator:
+def _raced(descend: _Descent, field: list[SimulationFit], rounds: _Rounds) -> SimulationFit:
     """In each round, so many of the best take so many steps. Starts that have met count as one."""
     for count, steps in rounds:
         field = sorted(field, key=lambda one: one.misfit)

@@ -44,8 +44,10 @@ def find_delay(study: Study, freedom: Freedom) -> Array:
     delay = np.zeros(study.windows.inputs, int)
     if study.record is None or study.filled is None:
         return delay
-    doubtful = study.feedback or study.guessed
-    if not (late := list(range(len(delay))) if study.arx.exact or study.guessed else slow_to_act(study, doubtful)):
+    doubtful = study.feedback or study.mostly_imputed
+    if not (
+        late := list(range(len(delay))) if study.arx.exact or study.mostly_imputed else slow_to_act(study, doubtful)
+    ):
         return delay
     filled = study.filled.excerpt(_ROWS)
     longest = min(LONGEST, int(np.median(np.diff(filled.edges))) // 3)
@@ -61,7 +63,7 @@ def find_delay(study: Study, freedom: Freedom) -> Array:
         guesses.append(first_order_delays(study.record.excerpt(_ROWS), longest) * np.isin(range(len(delay)), late))
     if not (guesses := [guess for guess in guesses if guess.any()]):
         return 0 * delay
-    if study.guessed:  # between a slow sensor's readings, D could stand in for any part of the delay
+    if study.mostly_imputed:  # between a slow sensor's readings, D could stand in for any part of the delay
         study, freedom = replace(study, feedthrough=False), replace(freedom, feedthrough=False)
     search = _Search(study, freedom, filled, min(longest, int(1.3 * np.max(guesses)) + 4), guesses[0])
     # A model of many states can hold a sample of dead time too many, so a dear search for it gains next to nothing.
@@ -111,7 +113,7 @@ class _Search:
         self._descents: dict[tuple, tuple[float, Array, Plant]] = {}
         # The summary is many times quicker, and as good where its windows hold what the predictor remembers.
         lags, plant = self._lags(study.order), self.start(guess, study.order)
-        whole = not (study.guessed or study.arx.exact or study.seldom_moves or study.missing > FEW)
+        whole = not (study.mostly_imputed or study.arx.exact or study.seldom_moves or study.missing > FEW)
         self.on_summary = whole and memory(plant.normalised(lags), lags)[-1] < 0.1
         rows = len(self.record) / (10 if self.on_summary else 1)
         self.work = rows * work_per_sample(filled, plant.order) * np.count_nonzero(guess)
@@ -124,7 +126,9 @@ class _Search:
 
     def _started(self, delay: tuple[int, ...], order: int | None) -> Plant:
         windows = self._summary(delay, self._lags(order))
-        study = replace(self.study, windows=windows, order=order, record=None, filled=None, calm=None, guessed=False)
+        study = replace(
+            self.study, windows=windows, order=order, record=None, filled=None, trimmed=None, mostly_imputed=False
+        )
         return study.states.plant(order) if order else rank_orders(study, self.freedom, 12, tentative=True).plant
 
     def start(self, delay: Array, order: int | None) -> Plant:
@@ -132,7 +136,7 @@ class _Search:
         return self._start(tuple(delay), order)
 
     def fit(self, delay: Array, start: Plant, rival: float = np.inf) -> tuple[float, Plant]:
-        """Schwarz's criterion, after steps that end where they cannot come near that of a `rival`."""
+        """The BIC, after steps that end where they cannot come near that of a `rival`."""
         record = self.record.shifted(delay, self.dropped)[0]
         steps = int(np.clip(2e9 / (len(record) * work_per_sample(record, start.order)), 1, 10))
         objective: Objective[Any] = (

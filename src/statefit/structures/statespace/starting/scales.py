@@ -19,8 +19,8 @@ from statefit.likelihood.refine import refine
 from statefit.likelihood.sample_errors import SampleObjective
 from statefit.starts.plant import Plant
 from statefit.starts.scales import Scales, far_back
-from statefit.structures.statespace.maximum import Likely, parameters, work_per_sample
-from statefit.structures.statespace.optimum import Optimum
+from statefit.structures.statespace.maximum import LikelihoodFit, parameters, work_per_sample
+from statefit.structures.statespace.optimum import RefinedEstimate
 from statefit.structures.statespace.problem import Problem
 from statefit.summary.arx import Arx, significant
 from statefit.summary.beyond import foretold_from_afar
@@ -36,7 +36,7 @@ _POLISH = 1e10  # multiply-adds for steps on the samples: a second or two
 
 
 class Ranked:
-    """Schwarz's criterion of each order that was tried on a bank, and the best plant.
+    """The BIC of each order that was tried on a bank, and the best plant.
 
     needed: the best of the `orders` with all their states, of which the plant may have dropped the weakest modes.
     """
@@ -119,11 +119,11 @@ def rings(problem: Problem) -> bool:
     return foretold_from_afar(Arx(study.windows, study.feedthrough), study.filled)
 
 
-def across_scales(problem: Problem, from_window: Callable[[], Optimum]) -> Optimum:
+def across_scales(problem: Problem, from_window: Callable[[], RefinedEstimate]) -> RefinedEstimate:
     """The fit from a bank of filters where it is likelier than that from a window; else the latter."""
     study, order, freedom = problem.study, problem.given_order, problem.freedom
     record, filled = study.record, study.filled
-    if record is None or filled is None or study.guessed or study.arx.exact or not remembers(study):
+    if record is None or filled is None or study.mostly_imputed or study.arx.exact or not remembers(study):
         return from_window()
     first = far_back(filled, problem.feedthrough, max(_LAGS, -(-(order or 0) // filled.outputs)))
     if first is None or len(first.singular_values) < (order or 2):
@@ -143,7 +143,10 @@ def across_scales(problem: Problem, from_window: Callable[[], Optimum]) -> Optim
         return rival
     values, scores = best.scales.singular_values, best.scores
     table = tuple(OrderRow(n, float(values[n - 1]), scores[n] - best.score) for n in sorted(scores) if not order)
-    found = Optimum(
-        fit, Likely(fit, 0, 0, 1, 0), Info(focus="prediction", orders=table, tails=fit.errors.tails), far_sighted=True
+    found = RefinedEstimate(
+        fit,
+        LikelihoodFit(fit, 0, 0, 1, 0),
+        Info(focus="prediction", orders=table, tails=fit.errors.tails),
+        far_sighted=True,
     )
     return found if steps else replace(found, spread=Lazy(lambda: best.scales.uncertainty(best.states)))

@@ -12,6 +12,9 @@ from statefit.basics.arrays import Array
 from statefit.numerics.linalg import inverse_lower, solve_upper, triangle, triangular
 from statefit.summary.windows import TAME, Windows
 
+_LAW = 4  # lags that hold a PID controller's law
+_TRACE = 0.002  # of an input's variance: less feedback does no harm, though enough samples make any trace significant
+_EXACT = 1e-10  # in working units, the variance of an input that is foretold exactly
 _LATEST = 3.0  # how many times as much the latest outputs must foretell of an input as the oldest do
 
 
@@ -114,6 +117,35 @@ class Arx:
 
 
 def has_feedback(windows: Windows) -> bool:
+    """Whether an input answers to the outputs."""
+    return windows.inputs > 0 and (_answers_latest_outputs(windows) or _follows_a_short_law(windows))
+
+
+def _input_variances(windows: Windows, lags: int) -> Array:
+    """Of each input's errors, when it is foretold from so many lags of all channels."""
+    now = slice(first := 1 + lags * windows.width, first + windows.inputs)
+    return np.square(windows.R[now, now]).sum(axis=0) / max(windows.count - first, 1)
+
+
+def _follows_a_short_law(windows: Windows) -> bool:
+    """Whether the outputs help to foretell an input, and a few lags hold nearly all that they give.
+
+    That is the mark of a controller. It shows where a clean sensor makes the latest outputs follow from the rest of
+    the window, as a servo's do.
+    """
+    p, d, lags = windows.inputs, windows.width, min(windows.lags, 24)
+    if lags < 3 * _LAW or (room := windows.count - lags * d) < lags * d:
+        return False
+    inputs = np.append(0, 1 + np.add.outer(d * np.arange(lags + 1), np.arange(p)))
+    own = np.square(triangle(windows.R[: inputs[-1] + 1, inputs])[-p:, -p:]).sum(axis=0)
+    whole = _input_variances(windows, lags) + _EXACT
+    gains = np.log((own / (windows.count - lags * p) + _EXACT) / whole)
+    lost = np.log((_input_variances(windows, _LAW) + _EXACT) / whole)
+    gain, tested = gains[(gains > _TRACE) & (lost < gains / 3)].max(initial=0), lags * windows.outputs
+    return significant(room * gain + tested, tested, 1e-6 / p)
+
+
+def _answers_latest_outputs(windows: Windows) -> bool:
     """Whether an input answers to the latest outputs, beyond what the rest of the window foretells.
 
     A band-limited or periodic input is foretold better by anything that remembers it, the outputs included. But
@@ -121,14 +153,8 @@ def has_feedback(windows: Windows) -> bool:
     window too.
     """
     p, d, N, lags = windows.inputs, windows.width, windows.count, min(windows.lags, 24)
-    if p == 0:
-        return False
-    latest = min(4, (lags + 1) // 2)
+    latest = min(_LAW, (lags + 1) // 2)
     tested = latest * windows.outputs
-
-    def unexplained(lag: int) -> Array:
-        now = slice(1 + lag * d, 1 + lag * d + p)
-        return np.square(windows.R[now, now]).sum(axis=0) / max(N - now.start, 1)
 
     def gain(lag: int, oldest: bool = False) -> Array:
         """The log of the factor by which the latest outputs, or the oldest, cut each input's unexplained variance."""
@@ -142,7 +168,7 @@ def has_feedback(windows: Windows) -> bool:
     if not significant(room * gains.max(), tested, 1e-6 / p):
         return False
     gains = np.minimum(gains, gain(latest))
-    older = np.minimum(np.log(unexplained((lags + 1) // 2) / unexplained(lags)), _LATEST * gain(lags, oldest=True))
-    # A trace of feedback does no harm, and with enough samples any trace is significant.
-    gains = gains[(gains - tested / room > np.maximum(older, 0.002)) & (unexplained(lags) > 1e-10)]
+    half, whole = (_input_variances(windows, count) for count in ((lags + 1) // 2, lags))
+    older = np.minimum(np.log(half / whole), _LATEST * gain(lags, oldest=True))
+    gains = gains[(gains - tested / room > np.maximum(older, _TRACE)) & (whole > _EXACT)]
     return significant(room * gains.max(initial=0), tested, 1e-6 / p)

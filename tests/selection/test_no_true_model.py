@@ -8,8 +8,9 @@ import statefit as sf
 from benchmarks import rigs
 from benchmarks.plant_tests import Path
 from statefit.cleaning.excitation import bandwidths
+from statefit.data.record import Record
 from statefit.structures.candidate import Misfit
-from statefit.structures.judging import blindness
+from statefit.structures.judging import Judge, blindness
 
 pytestmark = pytest.mark.filterwarnings("ignore::statefit.FitWarning")
 
@@ -68,3 +69,21 @@ def test_no_mode_and_no_certainty_come_from_where_the_input_had_no_power(rng, tm
     assert frequencies.max() < 0.07 and abs(frequencies * 16 * np.pi - 1).min() < 0.01
     inside, outside = (model.frequency_response_std(hertz) / abs(model.frequency_response(hertz))).ravel()
     assert inside < 0.1 and outside >= 1
+
+
+def test_a_simulation_that_runs_away_follows_no_octave(rng):
+    class Runaway:
+        parameters, looseness, dead_time, whitened, events = 2, 1.0, 0, False, None
+
+        def simulate(self, u, y):
+            return np.full(u.shape, np.inf)
+
+    judge = Judge(Record(rng.standard_normal((500, 2)), 1, np.array([0, 500])), at_rest=False)
+    assert (judge.misfit(Runaway()).octaves > 0).all()
+
+
+@pytest.mark.parametrize("kind", ["servo-noise", "servo-friction"])
+def test_a_servo_under_injected_noise_is_seen_to_be_in_a_loop_and_its_own_loop_holds(kind):
+    case = rigs.draw(kind, 210)
+    model = sf.fit(*case.logs[0], structure=sf.Process())
+    assert "feedback" in {note.code for note in model.info.notes} and true_peak(case, model) < 2

@@ -22,7 +22,7 @@ from statefit.structures.candidate import Candidate, Misfit, Simulator
 ROWS = 25_000  # that are simulated
 _TIE = 0.2  # of the misfit: candidates within this of the best are near ties
 _OCTAVES = 0.3  # the weight of the misfits octave by octave, beside that of the whole
-_FOLLOWED, _MISSED = 0.3, 0.75  # misfits within an octave: it is well explained, and it is hardly explained at all
+_FOLLOWED, _MISSED = 0.2, 0.5  # misfits within an octave: it is well explained, and it is hardly explained at all
 _BLIND = 10.0  # the weight of missing an octave that another candidate follows, which nothing else makes up for
 _RUNS_AWAY = 1e30  # in working units
 _SLOW = 0.25  # the share of the parameters that slow errors can lead astray
@@ -91,6 +91,8 @@ class Judge:
         powers = [self._octave_powers(own * self.spread) for own in (errors, unstarted)]
         shares = np.minimum(*powers) / self._powers
         octaves = np.log(np.sqrt(shares + CLOSE_ENOUGH**2).mean(axis=1))
+        if whole >= _LOST:  # errors that are held at their limit are smooth, yet follow no octave
+            octaves[:] = np.log(_LOST)
         # Only the slow parameters gain from slow errors, unless those are known to be noise.
         alike = 1.0 if simulator.whitened else max(_SLOW * correlation_time(errors), self._alike)
         independent = np.isfinite(errors).sum() / alike

@@ -21,6 +21,7 @@ from statefit.structures.process.searching import Searches
 from statefit.structures.process.simulator import ProcessSimulator
 
 _PROMISING = 2.0  # times the misfit of another structure: a first fit that misses by more will not catch up
+_FLATTERED = 1.5  # the factor by which a loop may flatter the misfit of a fit for simulation
 _RIVALS = 5  # of each output
 
 
@@ -91,13 +92,19 @@ class ProcessField:
     def simulators(self, judge: Judge) -> list[Candidate]:
         """The linear paths that follow the record best from the inputs alone.
 
-        Of the balanced ones only the best over all octaves is put up. An integrator's free run gathers every
-        disturbance, and would choose between them by chance.
+        Of the two balanced ones only the better over all octaves is put up. An integrator's free run gathers every
+        disturbance, and would choose between them by chance. In a loop a fit of the free run is biased, and follows
+        the record the better for it. So there the one with a noise model stays unless it is plainly worse.
         """
         field = [self._maker(best).candidate() for best in self.searches.simulators]
         balanced = [self._maker(best).candidate() for best in self.searches.balanced()]
-        balanced.sort(key=lambda one: judge.misfit(one.simulator).octaves.mean() if one.simulator else 0.0)
-        return field + balanced[:1]
+        handicap = np.log(_FLATTERED) if self.searches.evidence.study.feedback else 0.0
+
+        def misfit(one: Candidate) -> float:
+            assert one.simulator is not None
+            return judge.misfit(one.simulator).octaves.mean() + handicap * one.simulates
+
+        return field + sorted(balanced, key=misfit)[:1]
 
     def with_curves(self, field: list[Candidate], judge: Judge) -> list[Candidate]:
         """A judged field, whose winner gets curves if a plant with them would simulate other rows plainly better."""

@@ -87,3 +87,9 @@ def test_a_servo_under_injected_noise_is_seen_to_be_in_a_loop_and_its_own_loop_h
     case = rigs.draw(kind, 210)
     model = sf.fit(*case.logs[0], structure=sf.Process())
     assert "feedback" in {note.code for note in model.info.notes} and true_peak(case, model) < 2
+
+
+def test_a_linear_servo_under_a_sweep_gets_no_surplus_modes():
+    case = rigs.draw("servo-chirp", 206)
+    model = sf.fit(*case.logs[0], structure=sf.StateSpace(), disturbances=False)
+    assert model.order <= 9 and true_peak(case, model) < 1.7

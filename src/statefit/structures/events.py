@@ -79,7 +79,7 @@ class _Events:
 def with_events(source: Source, fitter: Fitter, plain: Candidate, known: list[Fit] | None = None) -> Candidate:
     """`plain` is what the `fitter` makes of the source. It is returned unless one with events is better.
 
-    known: the most likely process fits, if they have been made.
+    known: the most likely process fits, if they have been searched; empty if no process model can be true.
     """
     if not (isinstance(source, Memory) and source.options.disturbances and len(source.data.outputs) <= MOST_OUTPUTS):
         return plain
@@ -91,7 +91,7 @@ def with_events(source: Source, fitter: Fitter, plain: Candidate, known: list[Fi
         if known and not turn:
             events = _Events.among(known)
         else:
-            by_paths = not turn and readings.record.z.shape[1] <= _FEW_CHANNELS
+            by_paths = not turn and known is None and readings.record.z.shape[1] <= _FEW_CHANNELS
             events = _found(readings, source, best.model.get(), by_paths)
         if events is None:
             return plain

@@ -47,8 +47,8 @@ class ProcessField:
         return best, Maker(self.searches, self._fits(best), acting, orders)
 
     @property
-    def likeliest_fits(self) -> list[Fit] | None:
-        return self._likeliest and self._likeliest[1].best
+    def likeliest_fits(self) -> list[Fit]:
+        return self._likeliest[1].best if self._likeliest else []
 
     def likeliest(self) -> list[Candidate]:
         """The most likely model, and if that may be true, those near it. Empty if there is none."""

@@ -16,6 +16,7 @@ from statefit.likelihood.sample_errors import SampleObjective
 from statefit.likelihood.window_errors import WindowObjective
 from statefit.numerics.linalg import log_det
 from statefit.starts.plant import Plant
+from statefit.starts.pruning import with_one_mode_less
 from statefit.structures.statespace.maximum import (
     affordable,
     excess_of,
@@ -32,6 +33,8 @@ from statefit.summary.windows import summarise
 from statefit.transforms.wide import MOST_OUTPUTS
 
 _WORTH = 0.05  # of the errors' variance: what a state must gain there
+_DROPS = 3  # modes that are tried, since the cost before refinement tells only roughly which is missed least
+_UNSETTLED = 0.1  # of the errors' variance: what a fit may yet regain after a few steps from a poor start
 _PLAIN = 20  # times its penalty: a state that gains this much is there, whatever a refinement may make of the rest
 _TRIED = 3  # steps that an order has to show that it could fit
 _CLIMB = 9  # the orders above the least that are tried on the samples alone, where each is dear
@@ -127,12 +130,19 @@ class _Orders:
 
     def score(self, order: int, steps: int) -> float:
         """The criterion after so many steps."""
-        study, objective = self.study, self.objective
+        study = self.study
         start = self.plants.get(order) or study.states.plant(order)
-        freedom = self.freedom if steps else Freedom(self.freedom.feedthrough)
         if steps and study.narrow_band:
             field = [start, *(one for plant in study.starts(order) for one in (plant, plant._replace(K=0 * plant.K)))]
-            start = min(field, key=lambda plant: np.nan_to_num(refine(objective, plant, freedom, 0).cost, nan=np.inf))
+            start = min(field, key=self._cost_of)
+        return self._score_from(start, steps)
+
+    def _cost_of(self, start: Plant) -> float:
+        return np.nan_to_num(refine(self.objective, start, self.freedom, 0).cost, nan=np.inf)
+
+    def _score_from(self, start: Plant, steps: int) -> float:
+        study, objective, order = self.study, self.objective, start.order
+        freedom = self.freedom if steps else Freedom(self.freedom.feedthrough)
         fit = refine(objective, start, freedom, steps, 0.1 * self.state_penalty / (order * self.per_state))
         self.plants[order], self.costs[order] = fit.plant, fit.cost
         on_summary = isinstance(objective, WindowObjective)
@@ -203,6 +213,11 @@ class _Orders:
                 # On the summary, surplus states gained by telling the input from before the window.
                 scores = {n: self.score(n, steps) for n in sorted({2, 4, best}) if self.least <= n <= best}
                 best, tries = min(scores, key=scores.__getitem__), tries + 2
+        if self.study.narrow_band and not costly:
+            pruned = self._pruned(best, scores[best] if scores else self.score(best, steps), steps)
+            tries += len(pruned) - 1
+            scores |= pruned
+            best = min(scores, key=scores.__getitem__)
         while len(scores) < tries:
             near = (n for n in (best, best - 1, best - 2, best + 1) if self.least <= n <= self.most and n not in scores)
             if (order := next((n for n in near if n == best or self._open(n, best)), None)) is None:
@@ -212,6 +227,23 @@ class _Orders:
             scores[order] = self._criteria[order] if plain else self.score(order, steps)
             best = min(scores, key=scores.__getitem__)
         return scores
+
+    def _pruned(self, order: int, score: float, steps: int) -> dict[int, float]:
+        """The scores from this order down, each without the mode that is missed least, until one is missed much.
+
+        Under a narrow-band input only a subspace start of high order may find the plant, among modes that are surplus.
+        """
+        scores = {order: score}
+        while True:
+            starts = [one for one in with_one_mode_less(self.plants[order]) if one.order >= self.least]
+            bar = min(scores.values()) + _UNSETTLED * self.count
+            for start in sorted(starts, key=self._cost_of)[:_DROPS]:
+                scores[start.order] = self._score_from(start, steps)
+                if scores[start.order] < bar:
+                    order = start.order
+                    break
+            else:
+                return scores
 
     def _open(self, order: int, best: int) -> bool:
         """Whether an order could yet beat the best one, which is refined."""

@@ -121,10 +121,10 @@ def _weighted(regressors: Array, target: Array) -> tuple[Array, Array, Array]:
     products, sizes = np.einsum("iwt,wt->wi", regressors, target), np.square(target).sum(axis=1) + 1e-300
     left = sizes
     for _ in range(8):
-        weights = 1 / np.maximum(left, np.quantile(left, 0.2))
-        gram = np.tensordot(weights, grams, 1)
+        weights = 1 / np.maximum(left, np.sort(left)[len(left) // 5])
+        gram = grams.T @ weights
         scale = np.sqrt(gram.diagonal()) + 1e-150
-        inverse = np.linalg.pinv(gram / scale / scale[:, None], hermitian=True) / scale / scale[:, None]
+        inverse = np.linalg.inv(gram / scale / scale[:, None] + 1e-14 * np.eye(len(gram))) / scale / scale[:, None]
         law = inverse @ (weights @ products)
         left = np.maximum(sizes - 2 * products @ law + grams @ law @ law, 1e-13 * sizes)
     return law, inverse / target.shape[1], target - np.tensordot(law, regressors, 1)

@@ -86,8 +86,8 @@ def delay_in_summary(study: Study, freedom: Freedom) -> Array:
         return delay
 
     def cost(lags: Array) -> float:
-        moved = windows.delayed(lags)
-        ranking = rank_orders(replace(study, windows=moved), freedom, study.order or 12)
+        moved = replace(study, windows=windows.delayed(lags), record=None, filled=None, trimmed=None)
+        ranking = rank_orders(moved, freedom, study.order or 12)
         return ranking.scores[ranking.plant.order]
 
     # Where the effect sets in gently, its first taps are lost in the noise.

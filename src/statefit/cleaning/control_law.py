@@ -37,6 +37,12 @@ def smooth_inputs(windows: Windows) -> Array:
     return np.einsum("ij,ij->j", unit[:, :p], unit[:, d : d + p]) > _SMOOTH
 
 
+def restless_inputs(record: Record) -> Array:
+    """A mask of the inputs that move about as much in one row as in another, as a controller's output does."""
+    moves = abs(np.diff(record.u[:_ROWS], axis=0))
+    return np.median(moves, axis=0) > moves.mean(axis=0) / 2
+
+
 def control_share(record: Record, windows: Windows) -> float:
     """The largest share of any input's moves that either law explains. `record` has no gaps."""
     if not (smooth := np.flatnonzero(smooth_inputs(windows))).size:

@@ -11,7 +11,7 @@ import numpy as np
 from statefit.basics.arrays import Array, any_in_row, runs
 from statefit.basics.errors import DataError
 from statefit.cleaning import spikes
-from statefit.cleaning.control_law import CERTAIN, LIKELY, control_share, smooth_inputs
+from statefit.cleaning.control_law import CERTAIN, LIKELY, control_share, restless_inputs, smooth_inputs
 from statefit.cleaning.mending import Mending, mended, pilot_of
 from statefit.cleaning.step_tests import moves_seldom
 from statefit.data.info import Lazy
@@ -20,7 +20,7 @@ from statefit.numerics.response import spectral_radius
 from statefit.numerics.tails import heavy_tailed
 from statefit.starts.plant import Plant
 from statefit.starts.subspace import States, classical_states, predictor_states
-from statefit.summary.arx import Arx, best_lags, has_feedback
+from statefit.summary.arx import Arx, best_lags, follows_a_short_law, has_feedback
 from statefit.summary.whitening import Residuals, Whitening, whitening_of
 from statefit.summary.windows import Windows, summarise
 
@@ -65,6 +65,8 @@ class Study:
         """With `feedthrough` None, D is estimated unless there is feedback. `filled` are the samples, if at hand."""
         share = 0.0 if filled is None else control_share(filled, windows)
         feedback = share > LIKELY or has_feedback(windows)
+        # A held input is foretold by when it last moved, which a late output remembers.
+        feedback = feedback or (filled is not None and follows_a_short_law(windows, restless_inputs(filled)))
         return cls(
             windows, order, feedback, not feedback if feedthrough is None else feedthrough, controlled=share > CERTAIN
         )

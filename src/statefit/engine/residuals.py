@@ -81,15 +81,21 @@ def pattern_in(
     short = [lag for lag in lags if lag.times[0] < record.span / 100]
     from_rest = np.where(record.positions > 0, errors, 0.0)
     tried = [rows[:, ::every] * counted[::every] for rows in _remembered(record, from_rest, 1, short)]
+    own = sum(map(len, tried))
     for u in record.u:
         for rows in _remembered(record, u, int(not at_once), lags):
             tried.append((whiten(rows) if whiten else rows)[:, ::every] * counted[::every])
     M = np.vstack([*([] if fitted is None else [fitted[:, ::every]]), *tried, errors[::every]])
-    gram = M @ M.T
-    R, new = cholesky(gram, 1e-9), slice(-sum(map(len, tried)) - 1, -1)
-    freedom = int(np.count_nonzero(R.diagonal()[new] ** 2 > 1e-7 * gram.diagonal()[new]))
+    gram, first = M @ M.T, 0 if fitted is None else len(fitted)
+    # The two are tried apart. Taking many smooth regressors out of white noise leaves it correlated with its own past.
+    explained, freedom = 0.0, 0
+    for group in slice(first, first + own), slice(first + own, len(M) - 1):
+        rows = np.r_[:first, group, -1]
+        R = cholesky(gram[np.ix_(rows, rows)], 1e-9)
+        freedom += int(np.count_nonzero(R.diagonal()[first:-1] ** 2 > 1e-7 * gram.diagonal()[group]))
+        explained += float(np.square(R[first:-1, -1]).sum())
     readings = int(counted[::every].sum())
-    return Pattern(float(np.square(R[new, -1]).sum() * readings / (gram[-1, -1] + 1e-300)), max(freedom, 1), readings)
+    return Pattern(explained * readings / float(gram[-1, -1] + 1e-300), max(freedom, 1), readings)
 
 
 def _remembered(record: OutputRecord, signal: Array, first: int, lags: list[PathTerm]) -> Iterator[Array]:

@@ -116,36 +116,31 @@ class Arx:
         return 1 + (self.lags - lags[lags <= self.lags]) * self.windows.width + channel
 
 
-def has_feedback(windows: Windows) -> bool:
-    """Whether an input answers to the outputs."""
-    return windows.inputs > 0 and (_answers_latest_outputs(windows) or _follows_a_short_law(windows))
-
-
 def _input_variances(windows: Windows, lags: int) -> Array:
     """Of each input's errors, when it is foretold from so many lags of all channels."""
     now = slice(first := 1 + lags * windows.width, first + windows.inputs)
     return np.square(windows.R[now, now]).sum(axis=0) / max(windows.count - first, 1)
 
 
-def _follows_a_short_law(windows: Windows) -> bool:
-    """Whether the outputs help to foretell an input, and a few lags hold nearly all that they give.
+def follows_a_short_law(windows: Windows, among: Array) -> bool:
+    """Whether the outputs help to foretell an input of the mask `among`, and a few lags hold nearly all they give.
 
     That is the mark of a controller. It shows where a clean sensor makes the latest outputs follow from the rest of
     the window, as a servo's do.
     """
     p, d, lags = windows.inputs, windows.width, min(windows.lags, 24)
-    if lags < 3 * _LAW or (room := windows.count - lags * d) < lags * d:
+    if not among.any() or lags < 3 * _LAW or (room := windows.count - lags * d) < lags * d:
         return False
     inputs = np.append(0, 1 + np.add.outer(d * np.arange(lags + 1), np.arange(p)))
     own = np.square(triangle(windows.R[: inputs[-1] + 1, inputs])[-p:, -p:]).sum(axis=0)
     whole = _input_variances(windows, lags) + _EXACT
     gains = np.log((own / (windows.count - lags * p) + _EXACT) / whole)
     lost = np.log((_input_variances(windows, _LAW) + _EXACT) / whole)
-    gain, tested = gains[(gains > _TRACE) & (lost < gains / 3)].max(initial=0), lags * windows.outputs
+    gain, tested = gains[among & (gains > _TRACE) & (lost < gains / 3)].max(initial=0), lags * windows.outputs
     return significant(room * gain + tested, tested, 1e-6 / p)
 
 
-def _answers_latest_outputs(windows: Windows) -> bool:
+def has_feedback(windows: Windows) -> bool:
     """Whether an input answers to the latest outputs, beyond what the rest of the window foretells.
 
     A band-limited or periodic input is foretold better by anything that remembers it, the outputs included. But
@@ -153,6 +148,8 @@ def _answers_latest_outputs(windows: Windows) -> bool:
     window too.
     """
     p, d, N, lags = windows.inputs, windows.width, windows.count, min(windows.lags, 24)
+    if p == 0:
+        return False
     latest = min(_LAW, (lags + 1) // 2)
     tested = latest * windows.outputs
 

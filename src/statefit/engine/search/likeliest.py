@@ -15,7 +15,7 @@ from statefit.engine.noise import WHITE
 from statefit.engine.residuals import is_plants_own, pattern
 from statefit.engine.search.scoring import Scored, Scorer, best_of
 from statefit.engine.search.stepwise import MISFIT_GAIN, neighbours, race, stepwise
-from statefit.engine.starts.fresh import coloured, far_moves, scanned, with_freest_start
+from statefit.engine.starts.fresh import all_scanned, coloured, far_moves, scanned, with_freest_start
 from statefit.engine.term import Carrier, Curve, Move, Step, Term
 from statefit.engine.terms.harmonics import Harmonics, with_cycles
 from statefit.engine.terms.initial_state import InitialState
@@ -104,6 +104,8 @@ class Search:
         scorer, inputs = self.scorer, self.constraints.inputs
         blank = Hypothesis([Level()]).adding(*self.given, *beside, *[InitialState()] * bool(self.constraints.moving))
         best = empty = scorer.refined(blank, 0)
+        if len(inputs) > _FEW_INPUTS:
+            best = scorer.refined(all_scanned(scorer.fit(empty)), 4)
         for j in inputs:
             found = race(scorer, scanned(scorer.fit(best), j, disturbed), 3 if len(inputs) < 2 else 1)
             best = best_of(*found, best) if len(inputs) > 1 else best_of(*found)

@@ -15,6 +15,7 @@ from statefit.engine.hypothesis import Hypothesis
 from statefit.engine.noise import COASTING, FIRST_ORDER, WHITE, Noise
 from statefit.engine.rules import faults
 from statefit.engine.starts.scan import SHAPES
+from statefit.engine.starts.separating import separated
 from statefit.engine.term import Move
 from statefit.engine.terms.initial_state import InitialState
 from statefit.engine.terms.load import Load
@@ -69,6 +70,15 @@ def scanned(fit: Fit, input: int, disturbed: bool) -> Iterator[Move]:
             paths.append(fit.record.inputs.scans[input].of_speed(y))
         for start in dict.fromkeys(_with_new_path(fit, path) for path in paths):
             yield Move(coloured(fit.projection.errors(start)) if drifting and disturbed else start, input)
+
+
+def all_scanned(fit: Fit) -> Hypothesis:
+    """With a path for every input, each the best of a bank of shapes for that input's own part of the output."""
+    known, scans, paths = fit.constraints, fit.record.inputs.scans, []
+    for j, part in zip(known.inputs, separated(fit.record, known.inputs), strict=True):
+        found = scans[j].best(part, SHAPES[:1], False, known.dead.get(j))
+        paths.append(known.conformed(found[0][1]))
+    return with_freest_start(fit.hypothesis.adding(*paths), fit)
 
 
 def _coasts(y: Array) -> bool:

@@ -61,3 +61,12 @@ def test_a_servo_may_not_ring_from_end_to_end_by_itself(decay, integrates, barre
     pair = 1 / (decay + np.array([0.2j, -0.2j]))
     assert rules.rings_by_itself(plant(*pair, integrates=integrates, beside=[InitialState()]), record(BUMP)) == barred
     assert not rules.rings_by_itself(plant(*pair, integrates=integrates), record(BUMP))
+
+
+@pytest.mark.parametrize(("dead", "barred"), [(5, False), (150, False), (205, True)])
+def test_a_path_may_not_wait_for_the_next_inputs_bump(dead, barred):
+    rows = np.arange(600)
+    u = np.array([(rows >= 100) & (rows < 200), (rows >= 300) & (rows < 400)], float)
+    seen = OutputRecord(u[1], Inputs(u, np.array([0, 600])))
+    hypothesis = Hypothesis([Level(), PathTerm.of(0, dead, (20,))])
+    assert rules.paths_that_answer_later_inputs(hypothesis, seen, Constraints((0, 1))) == barred

@@ -40,6 +40,19 @@ def lags_that_mimic_integrators(hypothesis: Hypothesis, record: OutputRecord, kn
     return sum(sum(path.times) > _ENDLESS * record.span for path in hypothesis.paths)
 
 
+def paths_that_answer_later_inputs(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> int:
+    """Paths that begin to respond only when their input has made all its few moves, and the next input has begun.
+
+    Where inputs are stepped alike, one after another, such a path follows a part of the later input's response.
+    """
+    moves = {j: rows for j, rows in record.inputs.few_moves.items() if len(rows)}
+    paths = [path for path in hypothesis.paths if len(moves.get(path.input, ())) > 1 and not path.dead_known]
+    return sum(
+        any(moves[path.input][-1] < rows[0] < moves[path.input][0] + path.dead for rows in moves.values())
+        for path in paths
+    )
+
+
 def rings_by_itself(hypothesis: Hypothesis, record: OutputRecord) -> bool:
     """Beside an integrator, a resonance that is ringing when the record begins and has not died down when it ends.
 
@@ -50,7 +63,12 @@ def rings_by_itself(hypothesis: Hypothesis, record: OutputRecord) -> bool:
     return hypothesis.first(InitialState) is not None and any(decay * record.span < 1 for decay in decays)
 
 
-RULES = (trend_mimics_integrator, lags_that_mimic_integrators, moves_though_seen_at_rest)
+RULES = (
+    trend_mimics_integrator,
+    lags_that_mimic_integrators,
+    moves_though_seen_at_rest,
+    paths_that_answer_later_inputs,
+)
 
 
 def violations(hypothesis: Hypothesis, record: OutputRecord, known: Constraints) -> int:

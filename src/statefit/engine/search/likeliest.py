@@ -60,6 +60,9 @@ class Search:
                 start = self.scorer.refined(coloured(self.scorer.fit(start)), 6)
             if start.rank < best.rank or not self.is_lost(best):
                 best = best_of(best, self.walk(start, rival=best))
+        # With several inputs a curve can stand in for a path, or for a lag.
+        if best.hypothesis.curves and len(self.constraints.inputs) > 1 and not self.is_lost(best):
+            best = best_of(best, self.walk(self.undisturbed, rival=best, curves=False))
         if self.constraints.events:
             best = self._with_tones_first(best)
         flexible = best.hypothesis.noise.order or len(best.hypothesis.all(Step)) > 2
@@ -122,7 +125,7 @@ class Search:
             best = best_of(best, scorer.refined(coloured(scorer.fit(together)), 8))
         return scorer.refined(best.hypothesis, 8)
 
-    def walk(self, start: Scored, rival: Scored | None = None, far: bool = True) -> Scored:
+    def walk(self, start: Scored, rival: Scored | None = None, far: bool = True, curves: bool = True) -> Scored:
         """The stepwise search from a start. It gives up where it cannot catch up with a `rival` or the yardstick."""
         known = self.constraints
 
@@ -139,7 +142,7 @@ class Search:
             if not (_is_white(fit) or is_plants_own(fit)):
                 yield from far_moves(fit, True)
 
-        kinds = OF_THE_PLANT + (CURVES if known.curves else ()) + (DISTURBANCES if known.events else ())
+        kinds = OF_THE_PLANT + (CURVES if known.curves and curves else ()) + (DISTURBANCES if known.events else ())
         return stepwise(self.scorer, start, neighbours(self.scorer, kinds, True), further if far else None, least_gain)
 
     def behind(self, found: Scored) -> float:

@@ -159,6 +159,20 @@ class PathTerm(Carrier):
         for path in self.reshaped(fit):
             yield Move(fit.hypothesis.with_path(fit.constraints.with_known_dead_time(path)), self.input)
         yield Move(fit.hypothesis.without(self), self.input)
+        if later := self._of_later_input(fit):
+            yield Move(fit.hypothesis.without(self).with_path(later), None)
+
+    def _of_later_input(self, fit: Fit) -> PathTerm | None:
+        """The same response as that to the last other input which began to move within this dead time.
+
+        Where inputs are stepped alike, one after another, an early one follows a later one's response just as well.
+        """
+        begins = {j: int(rows[0]) for j, rows in fit.record.inputs.few_moves.items() if len(rows)}
+        if self.dead_known or self.input not in begins:
+            return None
+        waits = {j: row - begins[self.input] for j, row in begins.items() if j in fit.constraints.inputs}
+        wait, j = max((wait, j) for j, wait in waits.items() if wait < self.dead + 1)
+        return fit.constraints.conformed(replace(self, input=j, dead=max(self.dead - wait, 0.0))) if wait > 0 else None
 
     @classmethod
     def additions(cls, fit: Fit, enough: float) -> Iterator[Move]:
@@ -179,6 +193,8 @@ class PathTerm(Carrier):
     def reshaped(self, fit: Fit) -> Iterator[PathTerm]:
         """The paths with one part more or less, each started near this one."""
         yield from (replace(self, zeros=zeros) for zeros in (self.zeros - 1, self.zeros + 1) if 0 <= zeros < self.order)
+        if self.order > 1 and not self.zeros and len(fit.constraints.inputs) > 1:
+            yield replace(self, zeros=1, dead=0.6 * self.dead)  # dead time may stand in for an inverse response
         yield from self._with_one_lag_more()
         yield from self._with_one_lag_less()
         j, lags, span = self.input, self.lags, fit.record.span

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENVS ?= .
 TESTS ?=
-BENCHMARKS ?= accuracy answers speed process series coverage scale operations report filters reading greybox responses control
+BENCHMARKS ?= accuracy answers halves logs speed process series coverage scale operations report filters reading greybox responses control
 
 .PHONY: demo test test-oldest test-newest bench
 

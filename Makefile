@@ -4,16 +4,21 @@ ENVS ?= .
 TESTS ?=
 BENCHMARKS ?= accuracy answers halves logs speed process series coverage scale operations report filters reading greybox responses control
 
-.PHONY: demo test test-oldest test-newest bench
+.PHONY: demo test lint pytest test-oldest test-newest bench
 
 demo: .venv/.product
 	$(BIN)/statefit demo
 
 test: .venv/.test
+	$(MAKE) --no-print-directory -j 2 lint pytest
+
+lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+pytest: .venv/.test
 	$(BIN)/pytest -q -n 2
 
 # The tests at both ends of the allowed versions, each in an environment of its own under ENVS. Give each its Python,
@@ -54,6 +59,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e '.[test,lint]'
+	$(BIN)/pip install -q --no-compile -e '.[test,lint]'
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -57,10 +57,12 @@ def test_a_pages_commands_run(page):
         assert all(Path(name).exists() for name in re.findall(r"--(?:out|report) (\S+)", line))
 
 
-def test_the_readmes_five_jobs_find_the_plants_of_the_logs():
+def test_the_readmes_jobs_find_the_plants_of_the_logs():
     exec("\n".join(PAGES[ROOT / "README.md"]), names := {})
     path = names["heater"].path()
     assert (path.gain, *path.time_constants, path.dead_time) == pytest.approx((0.7, 140, 20, 9.5), rel=0.05)
+    assert names["valve"].curves.kinds == ("input",)
+    assert (names["loop"].gain.item(), names["loop"].info.controller.kc) == pytest.approx((1.5, 0.6), rel=0.1)
     assert names["tank"].gain.item() == pytest.approx(1.5, rel=0.02)
     modes = sf.stabilisation(names["floors"]).modes
     assert [mode.frequency for mode in modes] == pytest.approx([2.454, 6.875, 9.935], rel=0.01)

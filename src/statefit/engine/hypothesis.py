@@ -116,7 +116,8 @@ class Hypothesis:
     @property
     def flexibility(self) -> int:
         """How many families of disturbance it has that could follow a wrong plant. Each order of noise is one."""
-        return self.noise.order + len({term.family for term in self.terms if term.family})
+        families = {term.family for term in self.terms if term.family and not term.is_the_start(self)}
+        return self.noise.order + len(families)
 
     @property
     def form(self) -> Form:

@@ -105,6 +105,10 @@ class Term:
         """The input without whose path it has no meaning."""
         return None
 
+    def is_the_start(self, hypothesis: Hypothesis) -> bool:
+        """Whether it only says how the record began, and so cannot follow a wrong plant's errors."""
+        return False
+
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
         """Its columns, which may use the numbers of other terms."""
         return ()

@@ -33,6 +33,9 @@ class Load(Step):
     def _carrier(self, hypothesis: Hypothesis) -> Carrier:
         return next(carrier for carrier in hypothesis.all(Carrier) if carrier.input == self.input)
 
+    def is_the_start(self, hypothesis: Hypothesis) -> bool:
+        return any(self.time <= _first_answer(carrier) for carrier in hypothesis.all(Carrier))
+
     def blocks(self, hypothesis: Hypothesis) -> tuple[Block, ...]:
         return (self._carrier(hypothesis).load_block(self.time),)
 
@@ -51,7 +54,7 @@ class Load(Step):
         record, allowed = fit.record, open_rows(fit)[1]
         for carrier in fit.hypothesis.all(Carrier):
             # Within the dead time, a load is only the start in other words.
-            late_enough = record.positions > 1.1 * carrier.dead + 2
+            late_enough = record.positions > _first_answer(carrier)
             row, gain = onsets(fit).best(carrier.load_shape(fit), allowed & late_enough)
             if gain > enough:
                 yield Move(fit.hypothesis.adding(cls(float(record.times[row]), carrier.input)))
@@ -63,3 +66,8 @@ class Load(Step):
         effect, record = fit.effect([self]) * naming.scale, fit.record
         row = round(float(np.interp(self.time, record.times, np.arange(len(record)))))
         yield DisturbanceRow(self.kind, naming.output, float(effect[-1] - effect[0]), naming.row(row))
+
+
+def _first_answer(carrier: Carrier) -> float:
+    """The row of an experiment up to which this response may be to inputs from before it."""
+    return 1.1 * carrier.dead + 2

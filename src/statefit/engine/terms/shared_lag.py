@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from statefit.engine.hypothesis import Hypothesis
 
 _EXACTLY, _LOOSELY = 1e-4, 0.4  # the standard deviations of the log of a ratio of lags
+# Of a parameter's penalty. A record knows a weak path's lag only roughly, so with the whole credit unlike lags are
+# tied, and the error bars of their gains are too narrow.
+_SPARED = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class SharedLag(Term):
         """A credit for the numbers that sharing spares: each further lag, and in a start in motion its state too."""
         hypothesis = fit.hypothesis
         each = 2 if hypothesis.first(InitialState) else 1
-        return -each * (len(_sharers(hypothesis)) - 1) - (_noise_lag(hypothesis) is not None)
+        return -_SPARED * each * (len(_sharers(hypothesis)) - 1) - (_noise_lag(hypothesis) is not None)
 
     def neighbours(self, fit: Fit) -> Iterator[Move]:
         yield Move(fit.hypothesis.without(self), None)

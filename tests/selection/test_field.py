@@ -134,6 +134,13 @@ def test_a_disturbance_does_not_take_over_the_response_to_a_few_tones(seed):
     assert plant_tests.error(sf.fit(case.y, case.u).step(len(truth)), truth) < 0.15
 
 
+@pytest.mark.parametrize("seed", [8129, 8304, 8345], ids=lambda seed: "-".join(plant_tests.mixed(seed)))
+def test_curves_and_loads_do_not_stand_in_for_a_tone_or_a_jump(seed):
+    case = plant_tests.draw(plant_tests.mixed(seed), seed)
+    truth, model = case.truth(), sf.fit(case.y, case.u)
+    assert plant_tests.error(model.step(len(truth)), truth) < 0.01 and model.curves is None
+
+
 def test_level_rows_inside_the_dead_time_are_not_taken_for_rest(rng):
     u = np.repeat([1.0, -1, 1, -1], [30, 40, 30, 20])  # it was 0 before the log began
     assert step_error(sf.fit(lagging(u, 11, 6) + 0.02 * rng.standard_normal(120), u), 11, 6) < 0.02

@@ -60,8 +60,9 @@ class Search:
                 start = self.scorer.refined(coloured(self.scorer.fit(start)), 6)
             if start.rank < best.rank or not self.is_lost(best):
                 best = best_of(best, self.walk(start, rival=best))
-        # With several inputs a curve can stand in for a path, or for a lag.
-        if best.hypothesis.curves and len(self.constraints.inputs) > 1 and not self.is_lost(best):
+        # A curve can stand in for one of several paths, or for a lag; and for whatever a pile of disturbances misses.
+        elaborate = len(self.constraints.inputs) > 1 or best.hypothesis.flexibility > 2
+        if best.hypothesis.curves and elaborate and not self.is_lost(best):
             best = best_of(best, self.walk(self.undisturbed, rival=best, curves=False))
         if self.constraints.events:
             best = self._with_tones_first(best)
@@ -77,13 +78,15 @@ class Search:
     def _with_tones_first(self, best: Scored) -> Scored:
         """A path that was found before a tone may have followed it. So the paths are found afresh beside the tones."""
         doubtful = self._worth_a_restart(best)
-        tones = rings(self.scorer.fit(best))
+        tones = rings(self.scorer.fit(best)) or (rings(self.scorer.fit(self.undisturbed)) if doubtful else [])
         if tones or doubtful or self.behind(best) > 0:
             tones = [*best.hypothesis.all(Tone), *tones][:MOST_TONES]
         if not (tones or doubtful):
             return best
         start = self._first(False, tones) if tones else self.rough
-        return best_of(best, self.walk(start, rival=best)) if start.rank < best.rank or not self.is_lost(best) else best
+        # Beside a tone that the paths have followed, a hypothesis is behind for that very reason.
+        hopeful = not (is_plants_own(self.scorer.fit(best)) if tones else self.is_lost(best))
+        return best_of(best, self.walk(start, rival=best, curves=False)) if start.rank < best.rank or hopeful else best
 
     @cached_property
     def undisturbed(self) -> Scored:

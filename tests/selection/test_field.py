@@ -141,6 +141,13 @@ def test_curves_and_loads_do_not_stand_in_for_a_tone_or_a_jump(seed):
     assert plant_tests.error(model.step(len(truth)), truth) < 0.01 and model.curves is None
 
 
+@pytest.mark.filterwarnings("ignore::statefit.FitWarning")
+def test_a_start_whose_signals_cancel_does_not_end_the_fit():
+    case = plant_tests.draw(plant_tests.mixed(15079), 15079)
+    truth = case.truth()
+    assert plant_tests.error(sf.fit(case.y, case.u).step(len(truth)), truth) < 0.15
+
+
 def test_level_rows_inside_the_dead_time_are_not_taken_for_rest(rng):
     u = np.repeat([1.0, -1, 1, -1], [30, 40, 30, 20])  # it was 0 before the log began
     assert step_error(sf.fit(lagging(u, 11, 6) + 0.02 * rng.standard_normal(120), u), 11, 6) < 0.02

@@ -35,6 +35,11 @@ def test_a_position_loop_keeps_the_mode_that_its_large_moves_hide():
     assert true_peak(case, sf.fit(*case.logs[0], structure=sf.Process())) < 2
 
 
+def test_a_noise_model_may_not_take_the_place_of_a_servos_mode():
+    case = rigs.draw("servo-friction", 952)
+    assert true_peak(case, sf.fit(*case.logs[0], structure=sf.Process())) < np.inf
+
+
 def test_a_sweep_is_searched_whole_so_that_its_late_mode_is_found():
     case = rigs.draw("servo-chirp", 200)
     assert true_peak(case, sf.fit(*case.logs[0], structure=sf.Process())) < 2

@@ -15,7 +15,7 @@ from statefit.engine.search.scoring import Scored, Scorer, best_of, ranked
 from statefit.engine.starts.fresh import swapped
 from statefit.likelihood.criteria import NEAR, penalty
 from statefit.structures.candidate import Candidate
-from statefit.structures.judging import Judge
+from statefit.structures.judging import Judge, blindness
 from statefit.structures.process.making import Maker
 from statefit.structures.process.searching import Searches
 from statefit.structures.process.simulator import ProcessSimulator
@@ -94,17 +94,18 @@ class ProcessField:
 
         Of the two balanced ones only the better over all octaves is put up. An integrator's free run gathers every
         disturbance, and would choose between them by chance. In a loop a fit of the free run is biased, and follows
-        the record the better for it. So there the one with a noise model stays unless it is plainly worse.
+        the record the better for it. So there the one with a noise model stays unless it is plainly worse, or
+        has given up a mode that the other follows.
         """
         field = [self._maker(best).candidate() for best in self.searches.simulators]
         balanced = [self._maker(best).candidate() for best in self.searches.balanced()]
         handicap = np.log(_FLATTERED) if self.searches.evidence.study.feedback else 0.0
-
-        def misfit(one: Candidate) -> float:
-            assert one.simulator is not None
-            return judge.misfit(one.simulator).octaves.mean() + handicap * one.simulates
-
-        return field + sorted(balanced, key=misfit)[:1]
+        misfits = [judge.misfit(one.simulator) for one in balanced if one.simulator]
+        ranks = [
+            (blindness(own, misfits), own.octaves.mean() + handicap * one.simulates)
+            for one, own in zip(balanced, misfits, strict=True)
+        ]
+        return [*field, balanced[ranks.index(min(ranks))]] if balanced else field
 
     def with_curves(self, field: list[Candidate], judge: Judge) -> list[Candidate]:
         """A judged field, whose winner gets curves if a plant with them would simulate other rows plainly better."""

@@ -166,7 +166,7 @@ def test_what_the_user_gives_is_kept(rng):
 
 def test_other_libraries_responses_and_spectra_are_taken(rng):
     control, skrf = pytest.importorskip("control"), pytest.importorskip("skrf")
-    plant = sf.fit_response(control.frd(control.tf(6, [1, 3], inputs="u", outputs="v"), 2 * np.pi * HERTZ))
+    plant = sf.fit_response(control.frd(control.tf(6, [1, 3]), 2 * np.pi * HERTZ, inputs="u", outputs="v"))
     assert plant.poles == pytest.approx([-3]) and plant.outputs == ("v",)
     assert sf.fit_response(skrf.Network(f=HERTZ, s=drive(HERTZ), f_unit="Hz")).order == 3
     u = rng.standard_normal(8000)

@@ -123,7 +123,9 @@ def _spread(fit: FormFit, lines: Lines, scales: WorkingUnits) -> Any:
     shared = sandwich(R, R, 1e-9 * np.linalg.norm(R, axis=0) + 1e-100, at_zero) if len(R) else R
     inverses = [solve_upper(root, np.eye(first)).T for root in regular(np.array(triangles)[:, :first, :first])]
     following = [-shared @ each[:first, first:].T @ inverse for each, inverse in zip(triangles, inverses, strict=True)]
-    own = sparse.hstack([sparse.csr_array((fit.own.size, len(R))), sparse.block_diag(inverses)])
+    own = sparse.hstack(
+        [sparse.csr_array((fit.own.size, len(R))), sparse.block_diag([*map(sparse.coo_array, inverses)])]
+    )
     root = sparse.vstack([sparse.csr_array(np.hstack([shared, *following])), own]).tocsr()
     count = root.shape[1]
     # Which parameter each entry is a multiple of, and what multiple.

@@ -25,7 +25,7 @@ from statefit.engine.terms.level import Level
 from statefit.engine.terms.load import Load
 from statefit.engine.terms.path import PathTerm
 from statefit.engine.terms.shared_lag import SharedLag
-from statefit.engine.terms.tone import MOST_TONES, Tone, rings
+from statefit.engine.terms.tone import Tone, rings
 
 _FEW_INPUTS = 2  # with more, a second walk costs many times as much, and each path is a smaller part of the score
 _ELABORATE = 0.03  # of the errors' variance: what a round must gain once there are several kinds of disturbance
@@ -79,8 +79,9 @@ class Search:
         """A path that was found before a tone may have followed it. So the paths are found afresh beside the tones."""
         doubtful = self._worth_a_restart(best)
         tones = rings(self.scorer.fit(best)) or (rings(self.scorer.fit(self.undisturbed)) if doubtful else [])
-        if tones or doubtful or self.behind(best) > 0:
-            tones = [*best.hypothesis.all(Tone), *tones][:MOST_TONES]
+        # Beside a resonance that follows the real tone, the tones that were found follow the input's own.
+        if not tones and (doubtful or self.behind(best) > 0):
+            tones = list(best.hypothesis.all(Tone))
         if not (tones or doubtful):
             return best
         start = self._first(False, tones) if tones else self.rough

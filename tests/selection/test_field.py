@@ -150,6 +150,13 @@ def test_a_start_whose_signals_cancel_does_not_end_the_fit():
     assert plant_tests.error(sf.fit(case.y, case.u).step(len(truth)), truth) < 0.15
 
 
+@pytest.mark.parametrize("seed", [9702, 9706])
+def test_inputs_that_are_stepped_in_turn_are_not_taken_for_a_late_clock(seed):
+    case = plant_tests.draw(plant_tests.KINDS["pairs-steps"], seed)
+    truth = case.truth()
+    assert plant_tests.error(sf.fit(case.y, case.u).step(len(truth)), truth) < 0.05
+
+
 def test_level_rows_inside_the_dead_time_are_not_taken_for_rest(rng):
     u = np.repeat([1.0, -1, 1, -1], [30, 40, 30, 20])  # it was 0 before the log began
     assert step_error(sf.fit(lagging(u, 11, 6) + 0.02 * rng.standard_normal(120), u), 11, 6) < 0.02

@@ -50,6 +50,20 @@ def test_a_candidate_that_misses_an_octave_which_another_follows_is_blind():
     assert blindness(slow, [even]) > 0 and blindness(even, [slow]) == blindness(slow, [noisy]) == 0
 
 
+def test_a_slow_sensors_octaves_are_judged_on_all_its_readings(rng):
+    u = np.repeat(rng.standard_normal(40), 50)
+    y = np.where(np.arange(2000) % 7, np.nan, Path(1, 0, [(20,)]).run(u))
+
+    class Nearly:
+        dead_time, events, whitened, looseness, parameters = 0, None, False, 1.0, 2
+
+        def simulate(self, u, y):
+            return Path(0.9, 0, [(20,)]).run(u[:, 0])[:, None]
+
+    judge = Judge(Record(np.column_stack([u, y]), 1, np.array([0, 2000])), at_rest=True)
+    assert np.exp(judge.misfit(Nearly()).octaves) == pytest.approx(0.1, rel=0.05)
+
+
 def test_one_lag_of_a_plant_with_three_follows_its_step_and_holds_its_loop(rng):
     plant, u = Path(0.7, 0, [(16,), (15,), (14,)]), np.repeat([0.0, 50, 20], [30, 300, 270])
     model = sf.fit(22 + plant.run(u) + rng.normal(0, 0.1, 600), u, structure=sf.Process(lags=1))

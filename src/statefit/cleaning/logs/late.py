@@ -28,6 +28,15 @@ def _around_steps(signal: Array) -> Array:
     return (np.flatnonzero(near) if near.any() else np.arange(len(signal)))[:_MOST_ROWS]
 
 
+def _follows_another_input(others: Array, leaps: Array, reach: int) -> bool:
+    """Whether most of the `leaps` come soon after another input's steps, which the output may be answering."""
+    for steps in (abs(np.diff(others, axis=0)) > _STEP * np.ptp(others, axis=0)).T:
+        after = widened(np.append(False, steps[:-1]), reach)
+        if steps.mean() <= _SELDOM and after[leaps].mean() > 0.5:
+            return True
+    return False
+
+
 def lateness(y: Array, u: Array, number: int, breaks: Array) -> int:
     """The rows by which the steps of input `number` follow the output's answer to them; 0 if they do not."""
     rows = _around_steps(u[:, number])
@@ -55,7 +64,7 @@ def lateness(y: Array, u: Array, number: int, breaks: Array) -> int:
     peak = int(ahead.argmax()) + 1
     stepped = np.append(False, leaps)[: len(predictor.y)]
     changed = (widened(stepped, 4) | widened(stepped[::-1], 2 * peak + 4)[::-1])[predictor.reach :] & predictor.rows
-    if not changed.any():
+    if not changed.any() or _follows_another_input(np.delete(u, number, axis=1)[::size], leaps, 2 * peak + 4):
         return 0
 
     def variance(shift: int) -> float:

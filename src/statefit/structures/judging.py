@@ -13,6 +13,7 @@ import numpy as np
 
 from statefit.basics.arrays import Array
 from statefit.cleaning.excitation import bandwidths
+from statefit.cleaning.logs.signals import bridged
 from statefit.cleaning.step_tests import seen_at_rest
 from statefit.data.record import Record
 from statefit.likelihood.criteria import CLOSE_ENOUGH, NEAR, excursions, optimism
@@ -79,7 +80,7 @@ class Judge:
         """(octave, output): the mean square of second differences over 1, 2, 4, ... rows, which no drift reaches."""
         positions, powers = self.record.positions, []
         if self.record.gappy:  # of a slow sensor's readings, hardly any three are evenly spaced
-            signals = np.column_stack([_bridged(column) for column in signals.T])
+            signals = bridged(signals)
         for step in self._steps:
             every = max(step // 4, 1)
             bends = signals[2 * step :: every] - 2 * signals[step:-step:every] + signals[: -2 * step : every]
@@ -136,12 +137,6 @@ def spreads(y: Array) -> Array:
     """What each output's errors are measured by. One that is constant over these rows keeps its working unit."""
     spread = np.nanstd(y, axis=0)
     return np.where(spread > 1e-12, spread, 1.0)
-
-
-def _bridged(signal: Array) -> Array:
-    """With straight lines across its gaps."""
-    read = np.flatnonzero(~np.isnan(signal))
-    return np.interp(np.arange(len(signal)), read, signal[read]) if len(read) else signal
 
 
 def _means(values: Array) -> Array:

@@ -62,9 +62,10 @@ def lateness(y: Array, u: Array, number: int, breaks: Array) -> int:
 
     # The shift is judged in the blocks that it changes, and a few after them.
     peak = int(ahead.argmax()) + 1
+    furthest = 2 * peak + 4  # the longest shift that is tried, in blocks
     stepped = np.append(False, leaps)[: len(predictor.y)]
-    changed = (widened(stepped, 4) | widened(stepped[::-1], 2 * peak + 4)[::-1])[predictor.reach :] & predictor.rows
-    if not changed.any() or _follows_another_input(np.delete(u, number, axis=1)[::size], leaps, 2 * peak + 4):
+    changed = (widened(stepped, 4) | widened(stepped[::-1], furthest)[::-1])[predictor.reach :] & predictor.rows
+    if not changed.any() or _follows_another_input(np.delete(u, number, axis=1)[::size], leaps, furthest):
         return 0
 
     def variance(shift: int) -> float:
@@ -74,7 +75,7 @@ def lateness(y: Array, u: Array, number: int, breaks: Array) -> int:
     # A periodic input looks as well early as late, so a long dead time must be ruled out too. So must an answer
     # within the block, which is a direct effect, or the order in which a logger writes.
     causal = min(variance(0), variance(size), variance(-size * max(int(behind.argmax()) - 3, 0)))
-    shifts = size * np.unique(np.linspace(peak, 2 * peak + 4, 12).astype(int))
+    shifts = size * np.unique(np.linspace(peak, furthest, 12).astype(int))
     variances = np.array([variance(shift) for shift in shifts])
     plain = variances.min() < causal * min(_BETTER, np.exp(-_EVIDENCE / changed.sum()))
     if not plain or causal < 1e-6 * np.square(moves[0]).mean():

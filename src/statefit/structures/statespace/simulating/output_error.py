@@ -65,7 +65,7 @@ class OutputError:
         gram, weights = self.products(signals, signals), like.weights if like else 1 / (self.counts * self.spread**2)
         weighted = (mixes * weights[:, None, None]).reshape(-1, mixes.shape[2]).T
         normal = weighted @ (gram @ mixes).reshape(len(weighted.T), -1)
-        R = cholesky(normal + (_SILENT + _ROUNDING * normal.max()) * np.eye(len(normal)))
+        R = _root(normal)
         linear = solve_upper(R, solve_upper(R, weighted @ (self.y @ signals.T).ravel(), transposed=True))
         e = self.y - (mixes @ linear) @ signals
         if self.read is not None:
@@ -166,7 +166,12 @@ class Simulated:
         parts[np.arange(B.size), each.repeat(2 * inputs)] = B.ravel()
         sizes = np.tile(abs((parts * (normal @ parts)).sum(axis=0)).repeat(2)[int(odd) :], groups)
         metric = np.sqrt(abs(normal.diagonal()[linear:-1]) / (sizes + 1e-100)) + 1e-100
-        return cholesky(normal + (_SILENT + _ROUNDING * normal.max()) * np.eye(len(normal)))[linear:, linear:], metric
+        return _root(normal)[linear:, linear:], metric
+
+
+def _root(normal: Array) -> Array:
+    """The Cholesky factor of normal equations, in which signals with no real power get no weight."""
+    return cholesky(normal + (_SILENT + _ROUNDING * normal.max()) * np.eye(len(normal)))
 
 
 def _shifted(blocks: Array) -> Array:
